@@ -1,0 +1,1 @@
+//! What the loom models share. Run them with `make loom`.

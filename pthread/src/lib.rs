@@ -1,0 +1,21 @@
+//! Roving's OS-thread layer: sleeping and waking, service threads, and which thread is the main one.
+//!
+//! This is the bottom crate. It depends on `libc` alone, and holds the one switch between `std` and loom.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("Roving runs on Linux only");
+
+pub mod affinity;
+mod main_thread;
+mod parker;
+mod service;
+#[doc(hidden)]
+pub mod shim;
+mod spin;
+mod tls;
+
+pub use main_thread::{become_thread_main, is_thread_main};
+pub use parker::Parker;
+pub use service::spawn_service;
+#[doc(hidden)]
+pub use spin::{Backoff, Spinner};

@@ -1,0 +1,35 @@
+//! Which OS thread is the main one.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// How many times a thread has become the main one.
+static INITS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// The value that this thread last gave `INITS`. Unlike a thread id, it is never reused.
+    static LAST_INIT: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
+/// Makes the calling OS thread the main one. Starting a runtime does this.
+#[inline(never)]
+pub fn become_thread_main() {
+    LAST_INIT.set(INITS.fetch_add(1, Relaxed) + 1);
+}
+
+/// Whether the caller runs on the OS thread that last started the runtime, which holds for every ULT on that thread.
+///
+/// Before any start, the main thread is the process's first.
+///
+/// ```
+/// assert!(!std::thread::spawn(roving_pthread::is_thread_main).join().unwrap());
+/// ```
+// Not inlined, so that a migrating ULT cannot keep the address of another thread's `LAST_INIT`.
+#[inline(never)]
+pub fn is_thread_main() -> bool {
+    match INITS.load(Relaxed) {
+        // SAFETY: neither call has a precondition.
+        0 => unsafe { libc::gettid() == libc::getpid() },
+        latest => LAST_INIT.get() == latest,
+    }
+}

@@ -1,0 +1,1 @@
+//! User-level threads for MPI programs.
