@@ -1,0 +1,129 @@
+//! The seam through which a scheduler makes the waits on its OS thread suspend a ULT.
+//!
+//! A thread with no host, such as a service thread or a foreign one, sleeps when it waits.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr;
+use std::task::RawWakerVTable;
+use std::time::Instant;
+
+use super::Reason;
+
+roving_pthread::thread_pointer!(installed);
+
+/// What a scheduler does for the waits on its threads. Each function acts on the current ULT.
+#[derive(Debug)]
+pub struct HostOps {
+    /// With [`Host::current`] as its data, a waker for that ULT.
+    pub waker: &'static RawWakerVTable,
+    /// Suspends until the waker is woken or the deadline passes. It may return early.
+    pub park: unsafe fn(&Host, &Reason, Option<&Instant>),
+    /// Lets other ULTs run, while the caller still counts as waiting. Returns whether there were any.
+    pub yield_waiting: unsafe fn(&Host, &Reason) -> bool,
+}
+
+/// A scheduler's presence on one OS thread.
+#[derive(Debug)]
+pub struct Host {
+    ops: &'static HostOps,
+    /// The part of an [`Identity`] that names this host.
+    tag: usize,
+    /// The running ULT.
+    pub current: Cell<*const ()>,
+    /// While this is above zero the running ULT must keep its thread, so a wait blocks the whole worker.
+    pub suspension_bans: Cell<u32>,
+}
+
+impl Host {
+    /// A host that `number` tells apart from the others.
+    pub fn new(ops: &'static HostOps, number: usize) -> Self {
+        let tag = (number % 0xffff + 1) << Identity::ADDRESS_BITS;
+        Self { ops, tag, current: Cell::new(ptr::null()), suspension_bans: Cell::new(0) }
+    }
+
+    /// Makes `host` this thread's host, or with null removes it.
+    ///
+    /// # Safety
+    ///
+    /// The host must stay valid until it is removed, and whenever code outside the scheduler runs on this thread,
+    /// `current` must suit the functions in `ops`.
+    pub unsafe fn install(host: *const Host) {
+        installed::set(host.cast());
+    }
+
+    /// This thread's host, or null. A ULT may resume on another thread, so it must ask again after each suspension.
+    #[inline(always)]
+    pub fn installed() -> *const Host {
+        installed::get().cast()
+    }
+
+    /// Runs `f` on this thread's host. `f` must not use the reference after a suspension.
+    #[inline(always)]
+    pub(super) fn with<R>(f: impl FnOnce(Option<&Host>) -> R) -> R {
+        // SAFETY: `install` demands that the host be valid while it is installed.
+        f(unsafe { Self::installed().as_ref() })
+    }
+
+    #[inline(always)]
+    pub(super) fn ops(&self) -> &'static HostOps {
+        self.ops
+    }
+
+    /// Whether the running ULT may give up its thread.
+    #[inline(always)]
+    pub fn may_suspend(&self) -> bool {
+        self.suspension_bans.get() == 0
+    }
+}
+
+/// Whether the caller is a ULT that would yield if it waited.
+#[inline]
+pub fn can_suspend() -> bool {
+    Host::with(|host| host.is_some_and(Host::may_suspend))
+}
+
+/// One pause in a polling wait: lets the worker's other ULTs run, and returns whether there were any.
+///
+/// On an OS thread it does nothing. A poller that is told `false` has the thread to itself, and should back off.
+#[inline]
+pub fn yield_waiting(reason: &Reason) -> bool {
+    // SAFETY: the host is this thread's, and its ULT may suspend.
+    Host::with(|host| host.is_some_and(|host| host.may_suspend() && unsafe { (host.ops.yield_waiting)(host, reason) }))
+}
+
+/// A number for the calling ULT, or else OS thread. It is never zero, stays the same when a ULT migrates, and may be
+/// reused once its owner has ended.
+#[inline]
+pub fn caller_id() -> usize {
+    Identity::of_caller().ult().unwrap_or_else(thread_id)
+}
+
+#[inline(never)]
+fn thread_id() -> usize {
+    roving_pthread::shim::thread_local!(static MARK: u8 = 0);
+    MARK.with(|mark| ptr::from_ref(mark).addr())
+}
+
+/// A ULT and its worker in one word, or zero for a thread that has no host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Identity(pub usize);
+
+impl Identity {
+    const ADDRESS_BITS: u32 = 48;
+
+    #[inline(always)]
+    pub fn of_caller() -> Self {
+        Self(Host::with(|host| host.map_or(0, |host| host.tag | host.current.get().addr())))
+    }
+
+    #[inline]
+    pub fn ult(self) -> Option<usize> {
+        (self.0 != 0).then_some(self.0 & ((1 << Self::ADDRESS_BITS) - 1))
+    }
+
+    #[inline]
+    pub fn shares_worker_with(self, other: Self) -> bool {
+        self.0 != 0 && (self.0 ^ other.0) >> Self::ADDRESS_BITS == 0
+    }
+}

@@ -1,0 +1,16 @@
+//! The one way to wait. Roving's other crates build on it; it is not a stable interface.
+//!
+//! Each slow path is written once, as a poll function that takes a [`Caller`]. An async form calls it with
+//! [`Caller::task`], and a blocking form hands it to [`block_on`]. A timeout and a dropped future both just drop the
+//! operation, so there is one cancel path too.
+
+mod block;
+pub mod host;
+mod queue;
+mod reason;
+mod waiter;
+
+pub use block::{Caller, CallerKind, block_on};
+pub use queue::{Claimed, Locked, WaitQueue};
+pub use reason::{Reason, WaitClass, WaitKind};
+pub use waiter::{Cancelled, Waiter};

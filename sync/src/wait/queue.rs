@@ -1,0 +1,256 @@
+//! A first-in, first-out list of waiters and a primitive's state, under one spin lock.
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+use std::pin::Pin;
+use std::ptr::{self, NonNull};
+use std::task::Waker;
+
+use roving_pthread::shim::atomic::AtomicBool;
+use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use roving_pthread::shim::{Cell, UnsafeCell};
+use roving_pthread::{Backoff, const_fn};
+
+use super::Waiter;
+use super::waiter::{Link, Node};
+
+/// The waiters on one primitive, with its state `S`. It is valid when all zero, if `S` is, and needs no destructor.
+pub struct WaitQueue<S = ()> {
+    head: Cell<Link>,
+    tail: Cell<Link>,
+    locked: AtomicBool,
+    /// Whether `head` was set when the lock was last released.
+    occupied: AtomicBool,
+    state: UnsafeCell<S>,
+}
+
+// SAFETY: the list and the state are reached only under the lock, and nodes hold only wakers, which are `Send`.
+unsafe impl<S: Send> Send for WaitQueue<S> {}
+// SAFETY: as above.
+unsafe impl<S: Send> Sync for WaitQueue<S> {}
+
+impl<S> WaitQueue<S> {
+    const_fn! {
+        /// An empty queue.
+        #[inline]
+        pub fn new(state: S) -> Self {
+            Self {
+                head: Cell::new(None),
+                tail: Cell::new(None),
+                locked: AtomicBool::new(false),
+                occupied: AtomicBool::new(false),
+                state: UnsafeCell::new(state),
+            }
+        }
+    }
+
+    /// Takes the lock. Its holder must not suspend, block or run foreign code.
+    #[inline]
+    pub fn lock(&self) -> Locked<'_, S> {
+        if !self.try_lock() {
+            self.lock_contended();
+        }
+        Locked { queue: self, claimed: Claimed::default() }
+    }
+
+    #[inline]
+    fn try_lock(&self) -> bool {
+        // Acquire: pairs with the release in `Locked::drop`.
+        self.locked.compare_exchange(false, true, Acquire, Relaxed).is_ok()
+    }
+
+    #[cold]
+    fn lock_contended(&self) {
+        let mut backoff = Backoff::default();
+        loop {
+            backoff.snooze();
+            if !self.locked.load(Relaxed) && self.try_lock() {
+                return;
+            }
+        }
+    }
+
+    /// Whether anybody is queued, without the lock. It sees every waiter whose queueing happened before the call.
+    #[inline]
+    pub fn has_waiters(&self) -> bool {
+        self.occupied.load(Relaxed)
+    }
+}
+
+/// A locked [`WaitQueue`]. Dropping it unlocks, and then wakes the waiters that were claimed through it.
+pub struct Locked<'q, S = ()> {
+    queue: &'q WaitQueue<S>,
+    claimed: Claimed,
+}
+
+impl<S> Locked<'_, S> {
+    /// Whether nobody is queued.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.queue.head.get().is_none()
+    }
+
+    /// Queues an [armed](Waiter::arm) waiter behind all others.
+    #[inline]
+    pub fn push_back(&mut self, waiter: Pin<&Waiter<'_, S>>) {
+        self.link(waiter, self.queue.tail.get(), None);
+    }
+
+    /// Queues an [armed](Waiter::arm) waiter ahead of all others.
+    #[inline]
+    pub fn push_front(&mut self, waiter: Pin<&Waiter<'_, S>>) {
+        self.link(waiter, None, self.queue.head.get());
+    }
+
+    #[inline]
+    fn link(&mut self, waiter: Pin<&Waiter<'_, S>>, previous: Link, next: Link) {
+        assert!(ptr::eq(waiter.queue, self.queue) && waiter.is_idle(), "only an idle waiter of this queue can join it");
+        waiter.node.previous.set(previous);
+        waiter.node.next.set(next);
+        waiter.node.mark_queued();
+        let node = Some(NonNull::from(&waiter.node));
+        self.set_neighbours(previous, node, next, node);
+    }
+
+    /// # Safety
+    ///
+    /// The node must be in this queue.
+    #[inline]
+    pub(super) unsafe fn unlink(&mut self, node: NonNull<Node>) {
+        // SAFETY: a queued node is alive: it is pinned, and its destructor needs this lock.
+        let node = unsafe { node.as_ref() };
+        let (previous, next) = (node.previous.get(), node.next.get());
+        self.set_neighbours(previous, next, next, previous);
+    }
+
+    /// Makes `after` follow `previous`, and `before` precede `next`. A missing neighbour stands for that end of the list.
+    #[inline]
+    fn set_neighbours(&mut self, previous: Link, after: Link, next: Link, before: Link) {
+        // SAFETY: both neighbours are queued, and so alive while we hold the lock.
+        unsafe {
+            previous.map_or(&self.queue.head, |node| &node.as_ref().next).set(after);
+            next.map_or(&self.queue.tail, |node| &node.as_ref().previous).set(before);
+        }
+    }
+
+    /// Claims the first waiter if `wanted` accepts its token. Returns whether that waiter is a blocking one.
+    #[inline]
+    pub fn claim_if(&mut self, wanted: impl FnOnce(usize) -> bool) -> Option<bool> {
+        let first = self.queue.head.get()?;
+        // SAFETY: the node is queued, and so alive while we hold the lock.
+        let node = unsafe { first.as_ref() };
+        if !wanted(node.token) {
+            return None;
+        }
+        // SAFETY: it is the head of this queue.
+        unsafe { self.unlink(first) };
+        node.next.set(None);
+        node.mark_claimed();
+        self.claimed.append(Claimed(Some((first, first))));
+        Some(node.blocking.get())
+    }
+
+    /// Claims the first waiter, and returns whether there was one.
+    #[inline]
+    pub fn claim_one(&mut self) -> bool {
+        self.claim_if(|_| true).is_some()
+    }
+
+    /// Claims waiters up to and including the first blocking one, and returns whether there was such a one.
+    ///
+    /// This is "wake one" for a resource: a task may ignore its wake-up, so waking one does not count.
+    #[inline]
+    pub fn claim_through_blocking(&mut self) -> bool {
+        while let Some(blocking) = self.claim_if(|_| true) {
+            if blocking {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Claims every waiter, and returns how many there were.
+    #[inline]
+    pub fn claim_all(&mut self) -> usize {
+        std::iter::from_fn(|| self.claim_if(|_| true)).count()
+    }
+
+    /// Unlocks, and leaves the waking to the caller, who has a last store to make to the primitive.
+    #[inline]
+    pub fn unlock(mut self) -> Claimed {
+        std::mem::take(&mut self.claimed)
+    }
+}
+
+impl<S> Deref for Locked<'_, S> {
+    type Target = S;
+
+    #[inline]
+    fn deref(&self) -> &S {
+        // SAFETY: we hold the lock.
+        self.queue.state.with(|state| unsafe { &*state })
+    }
+}
+
+impl<S> DerefMut for Locked<'_, S> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut S {
+        // SAFETY: we hold the lock, and the guard is borrowed exclusively.
+        self.queue.state.with_mut(|state| unsafe { &mut *state })
+    }
+}
+
+impl<S> Drop for Locked<'_, S> {
+    #[inline]
+    fn drop(&mut self) {
+        self.queue.occupied.store(!self.is_empty(), Relaxed);
+        // Release: pairs with the acquire in `try_lock`.
+        self.queue.locked.store(false, Release);
+    }
+}
+
+/// Waiters taken out of a queue, as the first and last of a chain. Dropping it notifies and wakes them, in order.
+///
+/// A claimed waiter that cancels spins until then, so the holder must not suspend, block or run foreign code.
+#[derive(Default)]
+pub struct Claimed(Option<(NonNull<Node>, NonNull<Node>)>);
+
+impl Claimed {
+    /// Adds `more` at the end.
+    #[inline]
+    pub fn append(&mut self, mut more: Claimed) {
+        self.0 = match (self.0, more.0.take()) {
+            (Some((first, last)), Some((more_first, more_last))) => {
+                // SAFETY: a claimed node is alive, and ours.
+                unsafe { last.as_ref() }.next.set(Some(more_first));
+                Some((first, more_last))
+            }
+            (ours, theirs) => ours.or(theirs),
+        };
+    }
+
+    /// Notifies every node before it wakes any, because a waker may drop a future that holds a later node.
+    #[inline(never)]
+    fn wake_several(first: Option<Waker>, mut rest: Link) {
+        let mut wakers = Vec::new();
+        while let Some(node) = rest {
+            // SAFETY: the chain holds nodes that we claimed, and each is visited once.
+            let (waker, next) = unsafe { Node::notify(node) };
+            wakers.extend(waker);
+            rest = next;
+        }
+        first.into_iter().chain(wakers).for_each(Waker::wake);
+    }
+}
+
+impl Drop for Claimed {
+    #[inline]
+    fn drop(&mut self) {
+        let Some((first, _)) = self.0 else { return };
+        // SAFETY: we claimed the node, and the chain ends here.
+        match unsafe { Node::notify(first) } {
+            (Some(waker), None) => waker.wake(),
+            (waker, rest) => Self::wake_several(waker, rest),
+        }
+    }
+}
