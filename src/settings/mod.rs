@@ -1,0 +1,145 @@
+//! The settings. Each comes from the builder, or else the environment, or else its default.
+//!
+//! ```
+//! use roving::settings::{Settings, Source};
+//!
+//! let settings = Settings::with_overrides([("ROVING_STACK_SIZE", "64 kB")])?;
+//! assert_eq!(settings.stack_size.value, 65536);
+//! assert_eq!(settings.stack_size.source, Source::Builder);
+//! # Ok::<(), roving::Error>(())
+//! ```
+
+mod lookup;
+mod syntax;
+mod thread_level;
+
+use std::fmt;
+use std::time::Duration;
+
+use lookup::Lookup;
+#[doc(hidden)]
+pub use syntax::Value;
+pub use thread_level::ThreadLevel;
+
+use crate::Error;
+use crate::component::ComponentList;
+
+/// Declares [`Settings`] from rows of `NAME => field: Type = default, syntax;`, each under a one-line description.
+macro_rules! settings {
+    ($(#[doc = $about:literal] $name:ident => $field:ident: $type:ty = $default:expr, $syntax:expr;)*) => {
+        /// Every setting, with its value and where that came from.
+        #[derive(Clone, Debug)]
+        #[non_exhaustive]
+        pub struct Settings {
+            $(#[doc = concat!("`", stringify!($name), "`.", $about)] pub $field: Setting<$type>,)*
+        }
+
+        const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+        impl Settings {
+            fn read(lookup: &Lookup) -> Result<Self, Error> {
+                Ok(Self { $($field: lookup.read(stringify!($name), &$syntax, || $default)?),* })
+            }
+
+            /// The settings in a uniform shape, for showing.
+            #[doc(hidden)]
+            pub fn rows(&self) -> Vec<Row> {
+                vec![$(Row {
+                    name: stringify!($name),
+                    about: $about.trim(),
+                    accepts: $syntax.accepts,
+                    value: ($syntax.show)(&self.$field.value),
+                    source: self.$field.source,
+                }),*]
+            }
+        }
+    };
+}
+
+// Each row has a twin in docs/settings.md.
+settings! {
+    /// How many OS threads run ULTs.
+    ROVING_WORKERS => workers: usize = roving_pthread::affinity::cpu_count(), syntax::WORKERS;
+    /// The address space of each ULT's stack.
+    ROVING_STACK_SIZE => stack_size: usize = 256 * 1024, syntax::STACK_SIZE;
+    /// The thread level to ask MPI for.
+    ROVING_THREAD_LEVEL => thread_level: ThreadLevel = ThreadLevel::Multiple, syntax::THREAD_LEVEL;
+    /// How long an idle thread of the offload pool stays.
+    ROVING_OFFLOAD_IDLE => offload_idle: Duration = Duration::from_secs(10), syntax::DURATION;
+    /// What a spawn creates: `ult` or `pthread`.
+    ROVING_THREADS => threads: ComponentList = ComponentList::default(), syntax::COMPONENTS;
+    /// How stacks are guarded: `madvise` or `mprotect`.
+    ROVING_GUARD => guard: ComponentList = ComponentList::default(), syntax::COMPONENTS;
+    /// How a worker switches between ULTs: `jump` or `corosensei`.
+    ROVING_SWITCH => switch: ComponentList = ComponentList::default(), syntax::COMPONENTS;
+}
+
+impl Settings {
+    /// Reads the environment. An unknown `ROVING_*` variable draws a warning on standard error, once.
+    pub fn from_env() -> Result<Self, Error> {
+        Self::with_overrides::<&str, &str>([])
+    }
+
+    /// Like [`from_env`](Self::from_env), but these pairs of a name and a value come first. Of two with the same name,
+    /// the later counts.
+    pub fn with_overrides<N: AsRef<str>, V: AsRef<str>>(
+        overrides: impl IntoIterator<Item = (N, V)>,
+    ) -> Result<Self, Error> {
+        let mut lookup = Lookup::default();
+        for (name, value) in overrides {
+            lookup.set(name.as_ref(), value.as_ref())?;
+        }
+        lookup::warn_of_unknown_variables();
+        Self::read(&lookup)
+    }
+}
+
+/// One setting's value, and where it came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Setting<T> {
+    /// The value in force.
+    pub value: T,
+    /// Who chose it.
+    pub source: Source,
+}
+
+impl<T> Setting<T> {
+    /// The value, unless it is merely the default.
+    pub fn explicit(&self) -> Option<&T> {
+        (self.source != Source::Default).then_some(&self.value)
+    }
+}
+
+/// Who chose a setting's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    /// The program.
+    Builder,
+    /// An environment variable.
+    Environment,
+    /// Nobody.
+    Default,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Builder => "builder",
+            Self::Environment => "environment",
+            Self::Default => "default",
+        })
+    }
+}
+
+/// One setting as `roving info` shows it.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Row {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub accepts: &'static str,
+    pub value: Value,
+    pub source: Source,
+}

@@ -1,0 +1,116 @@
+//! How each kind of value is typed and shown.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::ThreadLevel;
+use crate::component::ComponentList;
+
+/// One kind of value.
+pub(super) struct Syntax<T> {
+    /// Completes the sentence "it accepts ...".
+    pub accepts: &'static str,
+    /// Reads text that has no space at either end.
+    pub parse: fn(&str) -> Option<T>,
+    pub show: fn(&T) -> Value,
+}
+
+pub(super) const WORKERS: Syntax<usize> = Syntax {
+    accepts: "a whole number from 1 to 4096",
+    parse: |text| text.parse().ok().filter(|count| (1..=4096).contains(count)),
+    show: |&count| Value::Count(count),
+};
+
+pub(super) const STACK_SIZE: Syntax<usize> = Syntax {
+    accepts: "a size from 8 KiB to 64 GiB, such as 65536, 64k, 64KiB or 1.5 MB",
+    parse: |text| size(text).filter(|bytes| (8 << 10..=64 << 30).contains(bytes)),
+    show: |&bytes| Value::Bytes(bytes),
+};
+
+pub(super) const DURATION: Syntax<Duration> = Syntax {
+    accepts: "a time in seconds, or with one of the units ns, us, ms, s, min and h, such as 0.5 or 500ms",
+    parse: duration,
+    show: |&time| Value::Time(time),
+};
+
+pub(super) const THREAD_LEVEL: Syntax<ThreadLevel> = Syntax {
+    accepts: "single, funneled, serialized or multiple, the same after MPI_THREAD_, or 0 to 3",
+    parse: ThreadLevel::parse,
+    show: |level| Value::Text(level.to_string()),
+};
+
+pub(super) const COMPONENTS: Syntax<ComponentList> = Syntax {
+    accepts: ComponentList::ACCEPTS,
+    parse: ComponentList::parse,
+    show: |list| if *list == ComponentList::default() { Value::Unset } else { Value::Text(list.to_string()) },
+};
+
+/// The spellings of a unit, and how many of the smallest unit it is.
+type Unit = (&'static [&'static str], u64);
+
+/// Nobody who types "64 kB" for a stack means 64,000, so every prefix is binary.
+const SIZE_UNITS: &[Unit] = &[
+    (&["", "b", "byte", "bytes"], 1),
+    (&["k", "ki", "kb", "kib"], 1 << 10),
+    (&["m", "mi", "mb", "mib"], 1 << 20),
+    (&["g", "gi", "gb", "gib"], 1 << 30),
+];
+
+const TIME_UNITS: &[Unit] = &[
+    (&["ns", "nsec"], 1),
+    (&["us", "µs", "μs", "usec"], 1_000),
+    (&["ms", "msec"], 1_000_000),
+    (&["", "s", "sec", "secs", "second", "seconds"], 1_000_000_000),
+    (&["m", "min", "mins", "minute", "minutes"], 60_000_000_000),
+    (&["h", "hr", "hour", "hours"], 3_600_000_000_000),
+];
+
+fn size(text: &str) -> Option<usize> {
+    quantity(text, SIZE_UNITS)?.try_into().ok()
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    quantity(text, TIME_UNITS).map(Duration::from_nanos)
+}
+
+/// Reads a decimal number and a unit exactly, rounding up to a whole number of the smallest unit.
+fn quantity(text: &str, units: &[Unit]) -> Option<u64> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || matches!(c, '.' | '_'));
+    let number = text[..text.len() - unit.len()].replace('_', "");
+    let unit = unit.trim_start().to_ascii_lowercase();
+    let &(_, scale) = units.iter().find(|(spellings, _)| spellings.contains(&&*unit))?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
+    let digits: u128 = [whole, fraction].concat().parse().ok()?;
+    let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+    digits.checked_mul(scale.into())?.div_ceil(divisor).try_into().ok()
+}
+
+/// Any setting's value, for showing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// A feature that is off, or a choice that is left open.
+    Unset,
+    /// A number of things.
+    Count(usize),
+    /// A size.
+    Bytes(usize),
+    /// A length of time.
+    Time(Duration),
+    /// A name, a list or a path.
+    Text(String),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unset => out.write_str("-"),
+            Self::Count(count) => count.fmt(out),
+            Self::Bytes(bytes) => {
+                let step = (bytes.trailing_zeros() as usize / 10).min(3);
+                write!(out, "{} {}", bytes >> (10 * step), ["B", "KiB", "MiB", "GiB"][step])
+            }
+            Self::Time(time) => write!(out, "{time:?}"),
+            Self::Text(text) => text.fmt(out),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! MPI's levels of thread support.
+
+use std::fmt;
+
+/// How many threads may call MPI, from least to most. The values of MPI's own constants vary, so these are not them.
+///
+/// ```
+/// use roving::ThreadLevel;
+///
+/// assert!(ThreadLevel::Funneled < ThreadLevel::Multiple);
+/// assert_eq!(ThreadLevel::Funneled.to_string(), "funneled");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ThreadLevel {
+    /// The process has one thread.
+    Single,
+    /// Only the OS thread that initialised MPI calls it.
+    Funneled,
+    /// Any thread calls MPI, but never two at once.
+    Serialized,
+    /// Any thread calls MPI, at any time.
+    Multiple,
+}
+
+impl ThreadLevel {
+    /// Every level, from least to most.
+    pub const ALL: [Self; 4] = [Self::Single, Self::Funneled, Self::Serialized, Self::Multiple];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Single => "single",
+            Self::Funneled => "funneled",
+            Self::Serialized => "serialized",
+            Self::Multiple => "multiple",
+        }
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        if let Ok(number) = text.parse::<usize>() {
+            return Self::ALL.get(number).copied();
+        }
+        let text = text.to_ascii_lowercase();
+        let name = text.strip_prefix("mpi_thread_").unwrap_or(&text);
+        Self::ALL.into_iter().find(|level| level.name() == name)
+    }
+}
+
+impl fmt::Display for ThreadLevel {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name())
+    }
+}
