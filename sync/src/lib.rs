@@ -8,8 +8,12 @@ mod condvar;
 mod mutex;
 #[doc(hidden)]
 pub mod wait;
+mod wait_sync;
 
 pub use condvar::{Condvar, WaitTimeoutResult};
 #[doc(hidden)]
 pub use mutex::RawMutex;
 pub use mutex::{Mutex, MutexGuard};
+#[doc(hidden)]
+pub use wait_sync::Idle;
+pub use wait_sync::{Completer, Failures, Progress, WaitSync, Waiting};

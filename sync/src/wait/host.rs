@@ -92,6 +92,12 @@ pub fn yield_waiting(reason: &Reason) -> bool {
     Host::with(|host| host.is_some_and(|host| host.may_suspend() && unsafe { (host.ops.yield_waiting)(host, reason) }))
 }
 
+/// The number of this thread's host, which tells one worker from another.
+#[inline]
+pub fn worker_number() -> Option<usize> {
+    Host::with(|host| host.map(|host| (host.tag >> Identity::ADDRESS_BITS) - 1))
+}
+
 /// A number for the calling ULT, or else OS thread. It is never zero, stays the same when a ULT migrates, and may be
 /// reused once its owner has ended.
 #[inline]

@@ -1,0 +1,76 @@
+//! A failure that ends many waits at once.
+
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use roving_pthread::const_fn;
+use roving_pthread::shim::atomic::AtomicU64;
+use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::wait::WaitQueue;
+
+/// Fails every unfinished [`WaitSync`](super::WaitSync) that is watching, as when a peer has died.
+///
+/// A failure starts a new epoch, so it reaches all that were created before it, whether or not anybody waits on them
+/// yet, and none created after it.
+///
+/// ```
+/// use roving_sync::{Failures, WaitSync};
+///
+/// static FAILURES: Failures = Failures::new();
+///
+/// let before = WaitSync::watching(1, &FAILURES);
+/// FAILURES.raise(75);
+/// assert_eq!(before.all().wait(), Err(75));
+/// assert_eq!(WaitSync::watching(1, &FAILURES).all().try_wait(), None);
+/// ```
+pub struct Failures {
+    /// The epoch in the high half, and the status that started it in the low. Written under the queue's lock.
+    latest: AtomicU64,
+    pub(super) queue: WaitQueue,
+}
+
+impl UnwindSafe for Failures {}
+impl RefUnwindSafe for Failures {}
+
+impl Failures {
+    const_fn! {
+        /// No failure so far.
+        pub fn new() -> Self {
+            Self { latest: AtomicU64::new(0), queue: WaitQueue::new(()) }
+        }
+    }
+
+    /// Fails the watchers with `status`. Zero is no error, and does nothing.
+    pub fn raise(&self, status: i32) {
+        if status != 0 {
+            let mut queue = self.queue.lock();
+            // Release: pairs with the acquire in `status_since`.
+            self.latest.store(u64::from(self.epoch().wrapping_add(1)) << 32 | u64::from(status as u32), Release);
+            queue.claim_all();
+        }
+    }
+
+    pub(super) fn epoch(&self) -> u32 {
+        (self.latest.load(Relaxed) >> 32) as u32
+    }
+
+    /// The status of the latest failure if there has been one since `epoch`, or else zero.
+    pub(super) fn status_since(&self, epoch: u32) -> i32 {
+        // Acquire: pairs with the release in `raise`.
+        let latest = self.latest.load(Acquire);
+        if (latest >> 32) as u32 == epoch { 0 } else { latest as i32 }
+    }
+}
+
+impl Default for Failures {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Failures {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Failures").field("epoch", &self.epoch()).finish_non_exhaustive()
+    }
+}

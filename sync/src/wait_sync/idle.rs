@@ -1,0 +1,55 @@
+//! How a poller backs off while nothing happens.
+
+use std::time::{Duration, Instant};
+
+use roving_pthread::shim;
+
+use crate::wait::Reason;
+use crate::wait::host::yield_waiting;
+
+/// Rounds between looks at the clock, while the poller spins.
+const ROUNDS_PER_LOOK: u32 = 32;
+/// After this long a poller with nothing else to run offers its core to other threads, one of which may be the peer.
+const SPIN: Duration = Duration::from_micros(20);
+/// After this long it naps between rounds.
+const STAY_AWAKE: Duration = Duration::from_millis(2);
+/// A nap is this fraction of the time since the last event, which bounds what it adds to a wait.
+const NAP_DIVISOR: u32 = 32;
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+/// How long a poller has gone without an event.
+#[derive(Debug, Default)]
+pub struct Idle {
+    rounds: u32,
+    since: Option<Instant>,
+}
+
+impl Idle {
+    /// Pauses after a round that saw `events`. If the poller should nap as well, returns until when.
+    #[inline]
+    pub fn pause(&mut self, events: usize, reason: &Reason) -> Option<Instant> {
+        let others_ran = yield_waiting(reason);
+        if shim::MODEL {
+            shim::thread::yield_now();
+            return None;
+        }
+        if events > 0 {
+            *self = Self::default();
+        }
+        self.rounds += 1;
+        if self.rounds < ROUNDS_PER_LOOK { None } else { self.back_off(others_ran) }
+    }
+
+    fn back_off(&mut self, others_ran: bool) -> Option<Instant> {
+        let now = Instant::now();
+        let idle = now - *self.since.get_or_insert(now);
+        self.rounds = if idle < SPIN { 0 } else { ROUNDS_PER_LOOK };
+        if idle >= STAY_AWAKE {
+            return Some(now + (idle / NAP_DIVISOR).min(LONGEST_NAP));
+        }
+        if idle >= SPIN && !others_ran {
+            shim::thread::yield_now();
+        }
+        None
+    }
+}

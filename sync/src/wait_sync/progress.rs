@@ -1,0 +1,156 @@
+//! A progress domain, and the duty to poll it.
+//!
+//! A ULT can poll only when its worker lets it, and that worker may be stuck on something that a waiter elsewhere has
+//! to do first. So each worker has a seat of its own, and all other threads share one. The waiter in a seat polls, and
+//! the others stand by in its queue.
+//!
+//! While a seat is free and its queue is not empty, some waiter is sure to come back to it: one that was woken from
+//! the queue, or one that left the seat for a nap. Every waiter keeps this true as it leaves, for whatever reason.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::pin::Pin;
+use std::task::{Poll, ready};
+
+use roving_pthread::shim::atomic::AtomicBool;
+use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use roving_pthread::shim::{self, UnsafeCell};
+
+use crate::wait::host::worker_number;
+use crate::wait::{Caller, CallerKind, Cancelled, Locked, WaitQueue, Waiter};
+
+/// Workers beyond this many share seats.
+const WORKER_SEATS: usize = if shim::MODEL { 1 } else { 64 };
+
+/// Something that must be polled for completions to happen, such as a network.
+///
+/// Of the waiters that are [`polling`](super::Waiting::polling) it, one on each worker does so, and one among all
+/// other threads, while the rest sleep. A poller yields after each round, backs off while there are no events, and
+/// hands the duty on when it leaves.
+///
+/// ```
+/// use roving_sync::{Progress, WaitSync};
+///
+/// static ARRIVED: WaitSync = WaitSync::new(2);
+///
+/// let network = Progress::new(|| ARRIVED.completers().take(1).map(|message| message.complete(0)).count());
+/// assert_eq!(ARRIVED.all().polling(&network).wait(), Ok(()));
+/// ```
+pub struct Progress {
+    poll: UnsafeCell<Box<dyn FnMut() -> usize + Send>>,
+    /// Whether somebody is inside `poll`.
+    busy: AtomicBool,
+    seats: [WaitQueue<Seat>; 1 + WORKER_SEATS],
+}
+
+struct Seat {
+    taken: bool,
+}
+
+// SAFETY: `busy` lets one thread at a time reach the function, which is `Send`.
+unsafe impl Sync for Progress {}
+impl UnwindSafe for Progress {}
+impl RefUnwindSafe for Progress {}
+
+impl Progress {
+    /// A domain that `poll` drives. It returns how many events it saw, and is never run twice at once, so it must not
+    /// itself wait on this domain.
+    pub fn new(poll: impl FnMut() -> usize + Send + 'static) -> Self {
+        let seats = std::array::from_fn(|_| WaitQueue::new(Seat { taken: false }));
+        Self { poll: UnsafeCell::new(Box::new(poll)), busy: AtomicBool::new(false), seats }
+    }
+
+    /// Polls once, unless somebody is doing so already. Returns the number of events.
+    #[inline]
+    pub fn poll(&self) -> usize {
+        struct Busy<'p>(&'p AtomicBool);
+
+        impl Drop for Busy<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                // Release: pairs with the acquire below.
+                self.0.store(false, Release);
+            }
+        }
+
+        // Acquire: pairs with the release above.
+        if self.busy.compare_exchange(false, true, Acquire, Relaxed).is_err() {
+            return 0;
+        }
+        let _busy = Busy(&self.busy);
+        // SAFETY: we set `busy`.
+        self.poll.with_mut(|poll| unsafe { (*poll)() })
+    }
+}
+
+impl fmt::Debug for Progress {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Progress").finish_non_exhaustive()
+    }
+}
+
+/// One blocking waiter's share in the duty to poll. Dropping it passes the duty on.
+pub(super) struct Duty<'p> {
+    seat: &'p WaitQueue<Seat>,
+    standby: Waiter<'p, Seat>,
+    seated: Cell<bool>,
+}
+
+impl<'p> Duty<'p> {
+    #[inline]
+    pub fn new(progress: &'p Progress) -> Self {
+        let seat = &progress.seats[worker_number().map_or(0, |worker| 1 + worker % WORKER_SEATS)];
+        Self { seat, standby: Waiter::new(seat), seated: Cell::new(false) }
+    }
+
+    /// Ready when the caller is to poll.
+    #[inline]
+    pub fn poll_turn(self: Pin<&Self>, caller: Caller<'_>) -> Poll<()> {
+        // The ULT in the seat could not run while this caller waited for it.
+        if caller.kind == CallerKind::Stalling {
+            return Poll::Ready(());
+        }
+        // SAFETY: the field is pinned with its struct, which never moves it.
+        let standby = unsafe { self.map_unchecked(|this| &this.standby) };
+        if !standby.is_idle() {
+            ready!(standby.poll_notified(caller));
+        }
+        standby.arm(caller);
+        let mut seat = self.seat.lock();
+        if seat.taken {
+            // The newest waiter is likely to finish last, so making it the successor saves hand-overs.
+            seat.push_front(standby);
+            return Poll::Pending;
+        }
+        seat.taken = true;
+        self.seated.set(true);
+        Poll::Ready(())
+    }
+
+    /// Frees the seat for a newcomer, and wakes nobody. The caller must come back, or drop this.
+    pub fn rest(&self) {
+        if self.seated.replace(false) {
+            self.seat.lock().taken = false;
+        }
+    }
+
+    #[inline]
+    fn pass_on(&self, seat: &mut Locked<'_, Seat>) {
+        if self.seated.get() || !seat.taken {
+            seat.taken = false;
+            seat.claim_one();
+        }
+    }
+}
+
+impl Drop for Duty<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // A waiter that was still queued owed the seat nothing.
+        if self.standby.cancel() != Cancelled::Queued {
+            self.pass_on(&mut self.seat.lock());
+        }
+    }
+}
