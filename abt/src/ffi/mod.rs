@@ -1,0 +1,12 @@
+//! The types in which entry points take their arguments and give their results.
+//!
+//! Each has the ABI of the C type that it stands for. They rule out null, and beyond that they trust the C caller, as
+//! `abt.h` entitles them to: a handle names a live object, and a pointer is valid. That trust is given here, once.
+
+mod error;
+mod handle;
+mod pointer;
+
+pub use error::{Error, Status};
+pub use handle::{Handle, Kind, Object};
+pub use pointer::{Bool, Out};
