@@ -5,8 +5,11 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 pub use loom::cell::{Cell, UnsafeCell};
-pub use loom::sync::{Mutex, MutexGuard, atomic};
+pub use loom::sync::{Mutex, MutexGuard};
 pub use loom::{lazy_static, thread, thread_local};
+
+#[path = "model_atomic.rs"]
+pub mod atomic;
 
 /// Makes a function `const`, except under loom, whose types cannot be built at compile time.
 #[doc(hidden)]

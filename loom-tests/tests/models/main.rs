@@ -1,0 +1,5 @@
+//! loom models of the shipped crates, one module a subject.
+#![cfg(roving_loom)]
+
+mod harness;
+mod parker;
