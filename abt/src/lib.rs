@@ -11,5 +11,9 @@
 
 #[allow(dead_code)]
 mod config;
+#[allow(dead_code)]
+mod env;
 #[allow(dead_code, unused_imports)]
 mod ffi;
+#[allow(dead_code)]
+mod time;

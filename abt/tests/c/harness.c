@@ -1,0 +1,74 @@
+/* Runs the tests whose file or name contains the argument, or all of them. */
+
+#include "harness.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MAX_TESTS = 1024, DEADLINE_SECONDS = 60 };
+
+static struct test {
+    char name[160];
+    void (*body)(void);
+} tests[MAX_TESTS];
+static int test_count;
+
+void register_test(const char *file, const char *name, void (*body)(void))
+{
+    CHECK(test_count < MAX_TESTS);
+    struct test *test = &tests[test_count++];
+    snprintf(test->name, sizeof test->name, "%s: %s", basename(file), name);
+    test->body = body;
+}
+
+void check_equal(intptr_t actual, intptr_t expected, const char *text, const char *file, int line)
+{
+    if (actual == expected)
+        return;
+    fprintf(stderr, "%s:%d: %s is %td, not %td\n", file, line, text, actual, expected);
+    _exit(1);
+}
+
+double cpu_seconds(void)
+{
+    return (double)clock() / CLOCKS_PER_SEC;
+}
+
+struct timespec seconds_from_now(double seconds)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    long long nanoseconds = time.tv_sec * 1000000000LL + time.tv_nsec + (long long)(seconds * 1e9);
+    return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
+static bool passes(const struct test *test)
+{
+    fflush(stdout);
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        alarm(DEADLINE_SECONDS);
+        test->body();
+        exit(0);
+    }
+
+    int status;
+    EQUAL(waitpid(child, &status, 0), child);
+    if (WIFSIGNALED(status))
+        printf("FAILED %s (%s)\n", test->name, WTERMSIG(status) == SIGALRM ? "hung" : strsignal(WTERMSIG(status)));
+    else
+        printf("%s %s\n", status == 0 ? "ok    " : "FAILED", test->name);
+    return status == 0;
+}
+
+int main(int argc, char **argv)
+{
+    int passed = 0, failed = 0;
+    for (int i = 0; i < test_count; i++)
+        if (argc < 2 || strstr(tests[i].name, argv[1]))
+            ++*(passes(&tests[i]) ? &passed : &failed);
+    printf("%d passed, %d failed\n", passed, failed);
+    return failed > 0 || passed == 0;
+}

@@ -1,0 +1,30 @@
+# The C library's own tests. `make test-abt FILTER=mutex` runs those whose names contain the word.
+
+LINTS += lint-abt
+TESTS += test-abt
+
+# libabt.so.1 as the dev profile builds it, and the C programs that use it.
+ABT_OUT := target/c
+ABT_HEADERS := $(wildcard abt/include/*.h)
+ABT_CFLAGS := -std=c11 -D_GNU_SOURCE -g -O1 $(CFLAGS_STRICT) -Iabt/include
+ABT_LIBS := -L$(ABT_OUT) -l:libabt.so.1 -Wl,-rpath,'$$ORIGIN' -pthread -lm
+ABT_TEST_OBJECTS := $(patsubst abt/tests/c/%.c,$(ABT_OUT)/%.o,$(wildcard abt/tests/c/*.c))
+
+.PHONY: lint-abt test-abt abt-dev
+
+lint-abt:
+	$(CC) -std=c11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c $(ABT_HEADERS)
+	$(CXX) -std=c++11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c++ $(ABT_HEADERS)
+
+abt-dev:
+	$(CARGO) build -p roving-abt
+	@mkdir -p $(ABT_OUT) && ln -sf ../debug/libabt.so $(ABT_OUT)/libabt.so.1
+
+$(ABT_OUT)/%.o: abt/tests/c/%.c $(wildcard abt/tests/c/*.h) $(ABT_HEADERS) | abt-dev
+	$(CC) $(ABT_CFLAGS) -c $< -o $@
+
+$(ABT_OUT)/tests: $(ABT_TEST_OBJECTS)
+	$(CC) $^ $(ABT_LIBS) -o $@
+
+test-abt: $(ABT_OUT)/tests
+	$< $(FILTER)
