@@ -6,6 +6,7 @@
 compile_error!("Roving runs on Linux only");
 
 pub mod affinity;
+mod biased;
 mod main_thread;
 mod parker;
 mod service;
@@ -14,6 +15,8 @@ pub mod shim;
 mod spin;
 mod tls;
 
+#[doc(hidden)]
+pub use biased::BiasedLock;
 pub use main_thread::{become_thread_main, is_thread_main};
 pub use parker::Parker;
 pub use service::spawn_service;

@@ -1,0 +1,39 @@
+//! The biased lock. In a model one request earns the bias.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use roving_loom_tests::{Kind, model_with};
+use roving_pthread::BiasedLock;
+
+fn count(lock: &BiasedLock<u32>, me: usize, seek_bias: bool) -> u32 {
+    // SAFETY: each thread of a model has a name of its own, and the closure only counts.
+    unsafe { lock.with(me, seek_bias, |count| std::mem::replace(count, *count + 1)) }
+}
+
+#[test]
+fn a_withdrawal_excludes_the_thread_that_had_the_bias() {
+    model_with(3, || {
+        let lock = Arc::new(BiasedLock::new(0));
+        count(&lock, 1, true);
+        let other = lock.clone();
+        let visitor = Kind::Thread.spawn(move || count(&other, 2, false));
+        count(&lock, 1, true);
+        count(&lock, 1, true);
+        visitor.join();
+        assert_eq!(count(&lock, 1, true), 4);
+    });
+}
+
+#[test]
+fn threads_that_all_seek_the_bias_exclude_each_other() {
+    model_with(3, || {
+        let lock = Arc::new(BiasedLock::new(0));
+        let other = lock.clone();
+        let rival = Kind::Thread.spawn(move || [count(&other, 2, true), count(&other, 2, true)]);
+        count(&lock, 1, true);
+        count(&lock, 1, true);
+        rival.join();
+        assert_eq!(count(&lock, 1, true), 4);
+    });
+}

@@ -1,0 +1,144 @@
+//! A spin lock that costs its one regular user no atomic read-modify-write.
+//!
+//! It starts as a plain spin lock. A thread that takes it many times in a row earns the *bias*: from then on it only
+//! raises a flag and checks that the bias still stands. Any other thread takes the spin lock, withdraws the bias, has
+//! the kernel run a memory barrier on every CPU of the process, and waits for the flag to fall. That is Dekker's
+//! protocol with the whole cost on the rare side. Each withdrawal doubles the run that earns the bias back, so a lock
+//! that is really shared stays a spin lock.
+//!
+//! The bias only ever goes to one thread. A second would share the flag with the first, which may still be about to
+//! raise and lower it on the strength of a stale look.
+#![allow(unsafe_code)]
+
+use std::sync::OnceLock;
+
+use crate::shim::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::shim::atomic::{AtomicBool, AtomicUsize, fence};
+use crate::shim::{Cell, MODEL, UnsafeCell};
+use crate::spin::Backoff;
+
+/// No thread has this name, not even one that goes by zero for want of another.
+const NOBODY: usize = usize::MAX;
+const SHORTEST_RUN: u32 = if MODEL { 1 } else { 128 };
+const LONGEST_RUN: u32 = if MODEL { 1 } else { 1 << 15 };
+
+/// A `T` under a lock that is nearly free for the thread that uses it most.
+#[derive(Debug)]
+pub struct BiasedLock<T> {
+    /// Who has the bias. Written under `locked`.
+    biased_to: AtomicUsize,
+    /// Whether the thread with the bias is inside.
+    entered: AtomicBool,
+    locked: AtomicBool,
+    /// Reached under `locked`.
+    history: Cell<History>,
+    value: UnsafeCell<T>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct History {
+    /// The only thread that may have the bias, once one has had it.
+    favourite: usize,
+    /// The last thread to lock, and how many times in a row it has asked for the bias.
+    last: usize,
+    run: u32,
+    run_needed: u32,
+}
+
+// SAFETY: the value is reached only inside the lock, and the history only under `locked`.
+unsafe impl<T: Send> Sync for BiasedLock<T> {}
+
+impl<T> BiasedLock<T> {
+    /// A lock with no bias. The first of a process registers with the kernel, which can take some milliseconds.
+    pub fn new(value: T) -> Self {
+        let favourite = if can_fence_all_threads() { NOBODY } else { NOBODY - 1 };
+        Self {
+            biased_to: AtomicUsize::new(NOBODY),
+            entered: AtomicBool::new(false),
+            locked: AtomicBool::new(false),
+            history: Cell::new(History { favourite, last: NOBODY, run: 0, run_needed: SHORTEST_RUN }),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    /// Runs `f` inside the lock. With `seek_bias`, the call counts towards earning the bias.
+    ///
+    /// # Safety
+    ///
+    /// If any thread seeks the bias under the name `me`, no other may go by that name until that one is done with the
+    /// lock. `f` must not suspend, unwind or take this lock.
+    #[inline(always)]
+    pub unsafe fn with<R>(&self, me: usize, seek_bias: bool, f: impl FnOnce(&mut T) -> R) -> R {
+        let held = if self.enter_by_bias(me) { &self.entered } else { self.lock_slow(me, seek_bias) };
+        // SAFETY: we are inside the lock.
+        let result = self.value.with_mut(|value| f(unsafe { &mut *value }));
+        // Release: pairs with the acquires in `lock_slow`.
+        held.store(false, Release);
+        result
+    }
+
+    #[inline(always)]
+    fn enter_by_bias(&self, me: usize) -> bool {
+        if self.biased_to.load(Relaxed) != me {
+            return false;
+        }
+        // Release: a withdrawer that waits out the previous visit may see this store in place of that visit's last.
+        self.entered.store(true, Release);
+        // SeqCst: pairs with `fence_all_threads`. Either we see the withdrawal, or the withdrawer sees our flag.
+        if MODEL {
+            fence(SeqCst)
+        } else {
+            std::sync::atomic::compiler_fence(SeqCst)
+        }
+        let stands = self.biased_to.load(Relaxed) == me;
+        if !stands {
+            // Release: as above.
+            self.entered.store(false, Release);
+        }
+        stands
+    }
+
+    #[inline(never)]
+    fn lock_slow(&self, me: usize, seek_bias: bool) -> &AtomicBool {
+        let mut backoff = Backoff::default();
+        // Acquire, here and below: pairs with the release in `with`.
+        while self.locked.load(Relaxed) || self.locked.compare_exchange(false, true, Acquire, Relaxed).is_err() {
+            backoff.snooze();
+        }
+        let mut history = self.history.get();
+        if self.biased_to.load(Relaxed) != NOBODY {
+            self.biased_to.store(NOBODY, Relaxed);
+            fence_all_threads();
+            while self.entered.load(Acquire) {
+                backoff.snooze();
+            }
+            history.run_needed = LONGEST_RUN.min(history.run_needed * 2);
+        }
+        history.run = if history.last == me { history.run } else { 0 }.saturating_add(seek_bias.into());
+        history.last = me;
+        if history.run >= history.run_needed && (history.favourite == me || history.favourite == NOBODY) {
+            history.favourite = me;
+            self.biased_to.store(me, Relaxed);
+        }
+        self.history.set(history);
+        &self.locked
+    }
+}
+
+fn membarrier(command: libc::c_int) -> bool {
+    // SAFETY: the call touches no memory.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+/// A seccomp filter or an old kernel may refuse, and then nobody gets a bias.
+fn can_fence_all_threads() -> bool {
+    static REGISTERED: OnceLock<bool> = OnceLock::new();
+    MODEL || *REGISTERED.get_or_init(|| membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED))
+}
+
+#[cold]
+fn fence_all_threads() {
+    // SeqCst: pairs with the fence in `enter_by_bias`, which the kernel turns into a real one.
+    fence(SeqCst);
+    assert!(MODEL || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED), "membarrier failed after registration");
+}
