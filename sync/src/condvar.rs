@@ -70,6 +70,12 @@ impl Condvar {
         if self.queue.has_waiters() { self.queue.lock().claim_all() } else { 0 }
     }
 
+    /// Whether anybody is queued at this instant.
+    #[doc(hidden)]
+    pub fn has_waiters(&self) -> bool {
+        self.queue.has_waiters()
+    }
+
     /// Unlocks the mutex, waits for a notification, and locks it again.
     #[inline]
     pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {

@@ -4,16 +4,38 @@
 //! lock poisons. This crate depends on `roving-pthread` alone and knows nothing of coroutines: a scheduler takes part
 //! by installing a host on its threads.
 
+mod barrier;
+pub mod channel;
 mod condvar;
+mod event;
 mod mutex;
+mod operation;
+mod permits;
+mod reentrant_mutex;
+mod rwlock;
+mod semaphore;
 #[doc(hidden)]
 pub mod wait;
 mod wait_sync;
 
+use std::fmt;
+use std::ops::Deref;
+
+pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};
-#[doc(hidden)]
-pub use mutex::RawMutex;
+pub use event::Event;
 pub use mutex::{Mutex, MutexGuard};
-#[doc(hidden)]
-pub use wait_sync::Idle;
+pub use reentrant_mutex::{ReentrantMutex, ReentrantMutexGuard};
+pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub use semaphore::{Semaphore, SemaphorePermit};
 pub use wait_sync::{Completer, Failures, Progress, WaitSync, Waiting};
+#[doc(hidden)]
+pub use {mutex::RawMutex, reentrant_mutex::RawReentrantMutex, rwlock::RawRwLock, wait_sync::Idle};
+
+/// Shows a lock's data if `guard` could be had without waiting.
+fn debug_lock(out: &mut fmt::Formatter<'_>, name: &str, guard: Option<impl Deref<Target: fmt::Debug>>) -> fmt::Result {
+    match guard {
+        Some(guard) => out.debug_tuple(name).field(&&*guard).finish(),
+        None => write!(out, "{name}(<locked>)"),
+    }
+}

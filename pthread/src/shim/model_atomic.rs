@@ -55,5 +55,7 @@ macro_rules! checked_when_freed {
 
 checked_when_freed!(AtomicU8(u8), AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize) => |word| word.with_mut(|_| ()));
 // This one has no `with_mut`, so only a late store is caught, and not a late load.
-// SAFETY: the borrow is exclusive.
-checked_when_freed!(AtomicBool(bool) => |flag| _ = unsafe { flag.unsync_load() });
+checked_when_freed!(AtomicBool(bool) => |flag| {
+    // SAFETY: the borrow is exclusive.
+    unsafe { flag.unsync_load() };
+});

@@ -110,10 +110,7 @@ impl<T> From<T> for Mutex<T> {
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.try_lock() {
-            Some(guard) => out.debug_tuple("Mutex").field(&&*guard).finish(),
-            None => out.write_str("Mutex(<locked>)"),
-        }
+        crate::debug_lock(out, "Mutex", self.try_lock())
     }
 }
 

@@ -30,7 +30,7 @@ const LOCKED: u32 = 1;
 const QUEUED: u32 = 2;
 const RESERVED: u32 = 4;
 const ONE_GRACE: u32 = 8;
-const GRACE: u32 = if shim::MODEL { 1 } else { 63 } * ONE_GRACE;
+const GRACE: u32 = if shim::MODEL { 3 } else { 63 } * ONE_GRACE;
 
 /// How long a woken waiter goes on losing to newcomers before it reserves the mutex.
 const PATIENCE: Duration = Duration::from_micros(200);
@@ -106,10 +106,19 @@ impl RawMutex {
     /// The mutex must be locked, and the caller must be entitled to end that critical section.
     #[inline]
     pub unsafe fn unlock(&self) {
+        // SAFETY: our caller's promise.
+        unsafe { self.unlock_if_locked() };
+    }
+
+    /// Like [`unlock`](Self::unlock), but on a mutex that nobody holds it does nothing and returns `false`.
+    ///
+    /// # Safety
+    ///
+    /// If the mutex is locked, the caller must be entitled to end that critical section.
+    #[inline]
+    pub unsafe fn unlock_if_locked(&self) -> bool {
         // Release: pairs with the acquires in `try_acquire` and `try_lock`.
-        if let Err(state) = self.state.compare_exchange(LOCKED, 0, Release, Relaxed) {
-            self.unlock_slow(state);
-        }
+        self.state.compare_exchange(LOCKED, 0, Release, Relaxed).map_or_else(|state| self.unlock_slow(state), |_| true)
     }
 
     #[inline]
@@ -133,7 +142,10 @@ impl RawMutex {
     }
 
     #[inline(never)]
-    fn unlock_slow(&self, mut state: u32) {
+    fn unlock_slow(&self, mut state: u32) -> bool {
+        if state & LOCKED == 0 {
+            return false;
+        }
         let mut claimed = Claimed::default();
         loop {
             if state & (QUEUED | GRACE) == QUEUED {
@@ -149,7 +161,7 @@ impl RawMutex {
             let grace = if state & QUEUED == 0 { 0 } else { (state & GRACE).saturating_sub(ONE_GRACE) };
             // Release: as in `unlock`.
             match self.state.compare_exchange(state, state & !(LOCKED | GRACE) | grace, Release, Relaxed) {
-                Ok(_) => return,
+                Ok(_) => return true,
                 Err(changed) => state = changed,
             }
         }

@@ -11,8 +11,8 @@ use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::{Cell, UnsafeCell};
 use roving_pthread::{Backoff, const_fn};
 
-use super::Waiter;
 use super::waiter::{Link, Node};
+use super::{CallerKind, Waiter};
 
 /// The waiters on one primitive, with its state `S`. It is valid when all zero, if `S` is, and needs no destructor.
 pub struct WaitQueue<S = ()> {
@@ -90,6 +90,13 @@ impl<S> Locked<'_, S> {
         self.queue.head.get().is_none()
     }
 
+    /// The token of the first waiter.
+    #[inline]
+    pub fn first_token(&self) -> Option<usize> {
+        // SAFETY: the node is queued, and so alive while we hold the lock.
+        self.queue.head.get().map(|first| unsafe { first.as_ref() }.token)
+    }
+
     /// Queues an [armed](Waiter::arm) waiter behind all others.
     #[inline]
     pub fn push_back(&mut self, waiter: Pin<&Waiter<'_, S>>) {
@@ -143,11 +150,37 @@ impl<S> Locked<'_, S> {
             return None;
         }
         // SAFETY: it is the head of this queue.
-        unsafe { self.unlink(first) };
-        node.next.set(None);
-        node.mark_claimed();
-        self.claimed.append(Claimed(Some((first, first))));
-        Some(node.blocking.get())
+        unsafe { self.claim(first) };
+        Some(node.kind.get() != CallerKind::Task)
+    }
+
+    /// Claims each waiter that stalls its worker and whose token `wanted` accepts, wherever it is in the queue.
+    #[cold]
+    pub fn claim_stalling(&mut self, mut wanted: impl FnMut(usize) -> bool) {
+        let mut rest = self.queue.head.get();
+        while let Some(next) = rest {
+            // SAFETY: the node is queued, and so alive while we hold the lock.
+            let node = unsafe { next.as_ref() };
+            rest = node.next.get();
+            if node.kind.get() == CallerKind::Stalling && wanted(node.token) {
+                // SAFETY: it is in this queue.
+                unsafe { self.claim(next) };
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The node must be in this queue.
+    #[inline]
+    unsafe fn claim(&mut self, node: NonNull<Node>) {
+        // SAFETY: the node is in this queue, and stays alive while it is claimed.
+        unsafe {
+            self.unlink(node);
+            node.as_ref().next.set(None);
+            node.as_ref().mark_claimed();
+        }
+        self.claimed.append(Claimed(Some((node, node))));
     }
 
     /// Claims the first waiter, and returns whether there was one.

@@ -21,7 +21,7 @@ use roving_pthread::shim::Cell;
 use roving_pthread::shim::atomic::AtomicU8;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Caller, WaitQueue};
+use super::{Caller, CallerKind, WaitQueue};
 
 const IDLE: u8 = 0;
 const QUEUED: u8 = 1;
@@ -34,7 +34,7 @@ pub(super) type Link = Option<NonNull<Node>>;
 pub(super) struct Node {
     pub next: Cell<Link>,
     pub previous: Cell<Link>,
-    pub blocking: Cell<bool>,
+    pub kind: Cell<CallerKind>,
     pub token: usize,
     waker: Cell<Option<Waker>>,
     state: AtomicU8,
@@ -104,7 +104,7 @@ impl<'q, S> Waiter<'q, S> {
         let node = Node {
             next: Cell::new(None),
             previous: Cell::new(None),
-            blocking: Cell::new(false),
+            kind: Cell::new(CallerKind::Task),
             token,
             waker: Cell::new(None),
             state: AtomicU8::new(IDLE),
@@ -129,7 +129,7 @@ impl<'q, S> Waiter<'q, S> {
     #[inline]
     pub fn arm(&self, caller: Caller<'_>) {
         assert!(self.is_idle(), "a waiter is armed only while idle");
-        self.node.blocking.set(caller.is_blocking());
+        self.node.kind.set(caller.kind);
         self.node.waker.set(Some(caller.waker.clone()));
     }
 
