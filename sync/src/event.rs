@@ -49,12 +49,19 @@ impl Event {
 
     /// Releases every waiter, now and later. Returns `false` if the event was set already.
     pub fn set(&self) -> bool {
+        self.set_after(|| ())
+    }
+
+    /// Like [`set`](Self::set), but the setter that wins first runs `publish`, under the queue's lock.
+    #[doc(hidden)]
+    pub fn set_after(&self, publish: impl FnOnce()) -> bool {
         let mut queue = self.queue.lock();
         if self.state.load(Relaxed) != UNSET {
             drop(queue);
             self.settle();
             return false;
         }
+        publish();
         self.state.store(SETTING, Relaxed);
         queue.claim_all();
         let _claimed = queue.unlock();

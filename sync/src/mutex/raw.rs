@@ -58,20 +58,26 @@ impl RawMutex {
     /// Locks, waiting for as long as it takes.
     #[inline]
     pub fn lock(&self) {
-        if !self.try_acquire(0, LOCKED) {
+        if !self.lock_uncontended() {
             self.lock_slow(None);
         }
+    }
+
+    /// The fast path of every lock: takes a mutex that nobody holds or waits for. Returns whether it did.
+    #[inline]
+    pub fn lock_uncontended(&self) -> bool {
+        self.try_acquire(0, LOCKED)
     }
 
     /// Locks, unless the deadline comes first. Returns whether it did.
     #[inline]
     pub fn lock_until(&self, deadline: Option<Instant>) -> bool {
-        self.try_acquire(0, LOCKED) || self.lock_slow(deadline.as_ref())
+        self.lock_uncontended() || self.lock_slow(deadline.as_ref())
     }
 
     /// Locks from an async task. Dropping the future gives up the wait.
     pub async fn lock_async(&self) {
-        if !self.try_acquire(0, LOCKED) {
+        if !self.lock_uncontended() {
             let mut locking = pin!(Locking::new(self));
             std::future::poll_fn(move |context| locking.as_mut().into_ref().poll(Caller::task(context))).await;
         }
