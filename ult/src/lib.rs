@@ -1,1 +1,45 @@
-//! User-level threads.
+//! User-level threads: coroutines on guarded stacks, run by work-stealing workers.
+//!
+//! Programs use this through the `roving` crate, which adds settings and one runtime per process. It may depend on
+//! `roving-pthread` and `roving-sync`, and reads no environment variable.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `context` | Switching between stacks |
+//! | `memory` | Stacks, their guards, descriptors and the overflow report |
+//! | `unit` | One ULT: its descriptor, states and waker |
+//! | `sched` | Workers: queues, suspension, idling, timers, start and shutdown |
+//! | `api` | The safe interface |
+//! | `raw` | The unsafe interface for the C library and for diagnosis |
+//!
+//! ```
+//! let _scheduler = roving_ult::Scheduler::start(roving_ult::Config::default())?;
+//! let answer = roving_ult::spawn(|| {
+//!     roving_ult::yield_now();
+//!     42
+//! });
+//! assert_eq!(answer.join().unwrap(), 42);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod api;
+mod context;
+mod memory;
+#[doc(hidden)]
+pub mod raw;
+mod sched;
+mod unit;
+
+pub use api::builder::{Builder, spawn, spawn_local, spawn_migrating, spawn_on};
+pub use api::current::{NoSuspend, current_name, current_worker, is_primary, is_ult, no_suspend};
+pub use api::current::{sleep, sleep_until, yield_now};
+pub use api::error::SpawnError;
+pub use api::join::JoinHandle;
+pub use api::local::LocalKey;
+pub use api::os_threads::OsThreads;
+pub use api::scope::{Scope, ScopedJoinHandle, scope};
+pub use api::spawner::Spawner;
+pub use context::Switch;
+pub use memory::guard::Guard;
+pub use memory::overflow::rearm_overflow_report;
+pub use sched::scheduler::{Config, Scheduler};

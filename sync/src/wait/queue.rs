@@ -47,14 +47,19 @@ impl<S> WaitQueue<S> {
     /// Takes the lock. Its holder must not suspend, block or run foreign code.
     #[inline]
     pub fn lock(&self) -> Locked<'_, S> {
-        if !self.try_lock() {
+        if !self.try_acquire() {
             self.lock_contended();
         }
         Locked { queue: self, claimed: Claimed::default() }
     }
 
+    /// Takes the lock if it is free, as a signal handler must.
+    pub fn try_lock(&self) -> Option<Locked<'_, S>> {
+        self.try_acquire().then(|| Locked { queue: self, claimed: Claimed::default() })
+    }
+
     #[inline]
-    fn try_lock(&self) -> bool {
+    fn try_acquire(&self) -> bool {
         // Acquire: pairs with the release in `Locked::drop`.
         self.locked.compare_exchange(false, true, Acquire, Relaxed).is_ok()
     }
@@ -64,7 +69,7 @@ impl<S> WaitQueue<S> {
         let mut backoff = Backoff::default();
         loop {
             backoff.snooze();
-            if !self.locked.load(Relaxed) && self.try_lock() {
+            if !self.locked.load(Relaxed) && self.try_acquire() {
                 return;
             }
         }
@@ -237,7 +242,7 @@ impl<S> Drop for Locked<'_, S> {
     #[inline]
     fn drop(&mut self) {
         self.queue.occupied.store(!self.is_empty(), Relaxed);
-        // Release: pairs with the acquire in `try_lock`.
+        // Release: pairs with the acquire in `try_acquire`.
         self.queue.locked.store(false, Release);
     }
 }

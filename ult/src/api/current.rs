@@ -1,0 +1,135 @@
+//! What the calling ULT can do to itself, and ask about itself. All of it works on an OS thread too.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use roving_pthread::shim::{self, deadline_after};
+use roving_sync::wait::{WaitClass, WaitKind, block_on};
+
+use super::spawner::Spawner;
+use crate::sched::worker::Worker;
+use crate::unit::Footing;
+
+static SLEEPING: WaitKind = WaitKind::plain("sleep", WaitClass::Idle);
+
+/// Lets the worker's other ULTs run. An OS thread offers its CPU to other threads.
+///
+/// ```
+/// # let _scheduler = roving_ult::Scheduler::start(Default::default()).unwrap();
+/// # use roving_ult::{spawn_local, yield_now};
+/// let other = spawn_local(|| ());
+/// yield_now();
+/// assert!(other.is_finished());
+/// ```
+#[inline(never)]
+pub fn yield_now() {
+    match Worker::suspendable() {
+        // SAFETY: the worker is ours, and its ULT may suspend.
+        Some(worker) => _ = unsafe { worker.yield_running() },
+        None => shim::thread::yield_now(),
+    }
+}
+
+/// Waits for at least `duration`, using no CPU.
+///
+/// ```
+/// # use roving_ult::sleep;
+/// # use std::time::{Duration, Instant};
+/// let start = Instant::now();
+/// sleep(Duration::from_millis(2));
+/// assert!(start.elapsed() >= Duration::from_millis(2));
+/// ```
+pub fn sleep(duration: Duration) {
+    sleep_by(deadline_after(duration));
+}
+
+/// Waits until `deadline` at the earliest, using no CPU.
+pub fn sleep_until(deadline: Instant) {
+    sleep_by(Some(deadline));
+}
+
+fn sleep_by(deadline: Option<Instant>) {
+    let mut waited = false;
+    block_on(&SLEEPING.with([0; 3]), deadline, |_| {
+        waited |= !shim::has_passed(deadline);
+        Poll::<()>::Pending
+    });
+    // A loop of very short sleeps must still let the others run.
+    if !waited && is_ult() {
+        yield_now();
+    }
+}
+
+/// Whether the caller is a ULT.
+#[inline]
+pub fn is_ult() -> bool {
+    Worker::current().is_some()
+}
+
+/// Whether the caller is the very ULT that started the runtime, or on the `pthread` backend, that OS thread.
+///
+/// ```
+/// # let _scheduler = roving_ult::Scheduler::start(Default::default()).unwrap();
+/// # use roving_ult::{is_primary, spawn_local};
+/// assert!(is_primary());
+/// assert!(!spawn_local(is_primary).join().unwrap());
+/// ```
+pub fn is_primary() -> bool {
+    match Worker::current() {
+        Some(worker) => worker.port().number == 0 && worker.running().footing.get() == Footing::OsStack,
+        None => roving_pthread::is_thread_main() && Spawner::published().is_some_and(|runtime| runtime.is_os_threads()),
+    }
+}
+
+/// The number of the worker that runs the caller, or `None` on any other OS thread.
+#[inline]
+pub fn current_worker() -> Option<usize> {
+    Worker::current().map(|worker| worker.port().number)
+}
+
+/// The name of the calling ULT, or else OS thread.
+#[inline(never)]
+pub fn current_name() -> Option<String> {
+    match Worker::current() {
+        Some(worker) => worker.running().name(),
+        None => std::thread::current().name().map(String::from),
+    }
+}
+
+/// Keeps the calling ULT on its worker until the guard is dropped, so that no other ULT runs there meanwhile.
+///
+/// Hold it beside something that belongs to the OS thread, such as a `std` mutex guard or a borrow of a thread-local.
+/// Yields then do nothing, and a wait blocks the whole worker, so it must not be for another ULT of that worker.
+///
+/// ```
+/// # let _scheduler = roving_ult::Scheduler::start(Default::default()).unwrap();
+/// # use roving_ult::{no_suspend, spawn_local, yield_now};
+/// let other = spawn_local(|| ());
+/// let _guard = no_suspend();
+/// yield_now();
+/// assert!(!other.is_finished());
+/// ```
+#[inline]
+pub fn no_suspend() -> NoSuspend {
+    let bans = Worker::current().map(|worker| &worker.host.suspension_bans);
+    NoSuspend { counted: bans.inspect(|bans| bans.set(bans.get() + 1)).is_some(), _thread: PhantomData }
+}
+
+/// The guard of [`no_suspend`].
+#[derive(Debug)]
+#[must_use = "the ULT may suspend again as soon as the guard is dropped"]
+pub struct NoSuspend {
+    counted: bool,
+    _thread: PhantomData<*const ()>,
+}
+
+impl Drop for NoSuspend {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(worker) = Worker::current().filter(|_| self.counted) {
+            worker.host.suspension_bans.set(worker.host.suspension_bans.get().saturating_sub(1));
+        }
+    }
+}

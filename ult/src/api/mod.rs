@@ -1,0 +1,10 @@
+//! The safe interface, which is the same on workers and on an OS thread per spawn.
+
+pub(crate) mod builder;
+pub(crate) mod current;
+pub(crate) mod error;
+pub(crate) mod join;
+pub(crate) mod local;
+pub(crate) mod os_threads;
+pub(crate) mod scope;
+pub(crate) mod spawner;

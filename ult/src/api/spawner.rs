@@ -1,0 +1,199 @@
+//! Makes a new ULT and hands it to a runtime, from a worker or from any other thread.
+#![allow(unsafe_code)]
+
+use std::ptr::{self, NonNull};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::error::SpawnError;
+use super::os_threads::Threads;
+use crate::memory::stacks::Stack;
+use crate::raw::Why;
+use crate::sched;
+use crate::sched::team::Team;
+use crate::sched::worker::Worker;
+use crate::unit::observe::{self, Event};
+use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef};
+
+/// The runtime in which threads that are not workers spawn.
+static PUBLISHED: RwLock<Option<Spawner>> = RwLock::new(None);
+
+/// Where a new ULT may run.
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    FirstWorker,
+    ThisWorker,
+    Worker(usize),
+    Anywhere,
+}
+
+/// Everything about a new ULT but its closure.
+pub(crate) struct Request {
+    pub body: Body,
+    pub place: Place,
+    pub stack_size: Option<usize>,
+    pub name: Option<Box<str>>,
+    pub group: usize,
+}
+
+/// A handle to a runtime, for threads that are not its workers.
+#[derive(Clone)]
+pub struct Spawner(Backend);
+
+#[derive(Clone)]
+enum Backend {
+    Workers(Arc<Team>),
+    OsThreads(Arc<Threads>),
+}
+
+impl Spawner {
+    pub(crate) fn for_team(team: Arc<Team>) -> Self {
+        Self(Backend::Workers(team))
+    }
+
+    pub(crate) fn for_os_threads(threads: Arc<Threads>) -> Self {
+        Self(Backend::OsThreads(threads))
+    }
+
+    /// Makes this the runtime in which every thread that is not a worker spawns, until it shuts down.
+    pub fn publish(self) {
+        *PUBLISHED.write().unwrap_or_else(PoisonError::into_inner) = Some(self);
+    }
+
+    pub(crate) fn withdraw(&self) {
+        let mut published = PUBLISHED.write().unwrap_or_else(PoisonError::into_inner);
+        let _withdrawn = published.take_if(|published| published.address() == self.address());
+    }
+
+    #[inline(never)]
+    pub(crate) fn published() -> Option<Self> {
+        PUBLISHED.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The team of the calling worker, or else the published one.
+    pub(crate) fn nearest_team() -> Option<Arc<Team>> {
+        match Worker::current()
+            .map(|worker| Backend::Workers(worker.team.clone()))
+            .or_else(|| Some(Self::published()?.0))?
+        {
+            Backend::Workers(team) => Some(team),
+            Backend::OsThreads(_) => None,
+        }
+    }
+
+    pub(crate) fn is_os_threads(&self) -> bool {
+        matches!(self.0, Backend::OsThreads(_))
+    }
+
+    fn address(&self) -> usize {
+        match &self.0 {
+            Backend::Workers(team) => Arc::as_ptr(team).addr(),
+            Backend::OsThreads(threads) => Arc::as_ptr(threads).addr(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Spawner {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Spawner").finish_non_exhaustive()
+    }
+}
+
+/// Spawns a ULT whose payload is `closure`, in the given runtime or else the caller's.
+///
+/// # Safety
+///
+/// The request's body must take an `F` from the payload, and be sound to run wherever the request allows.
+#[inline(always)]
+pub(crate) unsafe fn launch<F>(spawner: Option<Spawner>, request: Request, closure: F) -> Result<UltRef, SpawnError> {
+    match Worker::current() {
+        Some(worker) if spawner.is_none() && (worker.is_member() || matches!(request.place, Place::ThisWorker)) => {
+            let placement = placement(&worker.team, Some(worker), request.place)?;
+            let size = worker.team.stack_size_for(request.stack_size);
+            worker.stacks.promise(size).map_err(SpawnError::Resources)?;
+            let (ult, runnable) = create(Some(worker), &worker.team, request, placement, size, closure)?;
+            worker.port().tally.count_spawn();
+            match placement {
+                Placement::On(_) => sched::schedule(runnable, Why::Created),
+                _ => worker.offer(runnable),
+            }
+            Ok(ult)
+        }
+        _ => launch_from_outside(spawner, request, closure),
+    }
+}
+
+#[inline(never)]
+fn launch_from_outside<F>(spawner: Option<Spawner>, request: Request, closure: F) -> Result<UltRef, SpawnError> {
+    let own = || Worker::current().map(|worker| Spawner::for_team(worker.team.clone()));
+    let team = match spawner.or_else(own).or_else(Spawner::published).ok_or(SpawnError::NoRuntime)?.0 {
+        Backend::Workers(team) => team,
+        Backend::OsThreads(threads) => return threads.launch(request, closure),
+    };
+    let placement = placement(&team, None, request.place)?;
+    let size = team.stack_size_for(request.stack_size);
+    team.stacks.promise(size, 1).map_err(SpawnError::Resources)?;
+    let (ult, runnable) = create(None, &team, request, placement, size, closure)?;
+    if !team.admit() {
+        team.stacks.release(size, 1);
+        // SAFETY: `create` stored the closure, and nobody else has the ULT.
+        drop(unsafe { runnable.payload().take::<F>() });
+        runnable.finish();
+        return Err(SpawnError::NoRuntime);
+    }
+    match placement {
+        Placement::On(_) => sched::schedule(runnable, Why::Created),
+        _ => team.inject(runnable),
+    }
+    Ok(ult)
+}
+
+#[inline(always)]
+fn placement(team: &Team, spawner: Option<&Worker>, place: Place) -> Result<Placement, SpawnError> {
+    let port = match place {
+        Place::FirstWorker => return Ok(Placement::FirstWorker),
+        Place::Anywhere => return Ok(Placement::Anywhere),
+        Place::ThisWorker => spawner.ok_or(SpawnError::NotOnWorker)?.port(),
+        Place::Worker(worker) => {
+            team.members.get(worker).ok_or(SpawnError::NoSuchWorker { worker, workers: team.members.len() })?
+        }
+    };
+    Ok(Placement::On(NonNull::from(port)))
+}
+
+/// Makes the ULT for which a stack of `size` has been promised.
+#[inline(always)]
+fn create<F>(
+    worker: Option<&Worker>,
+    team: &Team,
+    request: Request,
+    placement: Placement,
+    size: usize,
+    closure: F,
+) -> Result<(UltRef, Runnable), SpawnError> {
+    let assign = |ult: &Ult| {
+        ult.assign(request.body, Footing::Pooled, Stack { bottom: 0, size }, placement);
+        ult.counted.set(true);
+        // Only an entry that starts in a member's deque is sure to be cleared out at shutdown if it goes stale.
+        ult.team.set(if worker.is_some() { ptr::from_ref(team).addr() } else { 0 });
+        request.fill(ult, closure);
+    };
+    let created = UltRef::create(worker, assign).ok_or_else(|| {
+        team.stacks.release(size, 1);
+        SpawnError::no_memory()
+    })?;
+    observe::emit(Event::Created, &created.0);
+    Ok(created)
+}
+
+impl Request {
+    /// Gives a descriptor that is being assigned its name, group and closure.
+    #[inline(always)]
+    pub fn fill<F>(self, ult: &Ult, closure: F) {
+        if self.name.is_some() {
+            ult.set_name(self.name);
+        }
+        ult.group.set(self.group);
+        // SAFETY: nobody else has the descriptor yet.
+        unsafe { ult.payload().put(closure) };
+    }
+}

@@ -1,0 +1,86 @@
+//! A symmetric switch between stacks. Nothing outside this module depends on who resumes whom.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod jump;
+mod portable;
+
+use std::cell::Cell;
+use std::ops::Range;
+
+/// How a worker gets from one stack to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Switch {
+    /// One indirect jump, which keeps the processor's return predictor in step. For x86-64.
+    Jump,
+    /// corosensei's coroutines, on any processor.
+    Corosensei,
+}
+
+impl Switch {
+    /// Whether this switch works here, or else why not.
+    pub fn probe(self) -> Result<(), String> {
+        match self {
+            Self::Jump if !cfg!(target_arch = "x86_64") => Err("it is written for x86-64 only".to_owned()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Default for Switch {
+    /// The fastest that works here.
+    fn default() -> Self {
+        if Self::Jump.probe().is_ok() { Self::Jump } else { Self::Corosensei }
+    }
+}
+
+/// The first function on a new stack. It leaves by switching away for good.
+pub(crate) type Entry = unsafe extern "C" fn() -> !;
+
+/// Where a suspended stack resumes, in a form that each [`Switch`] defines. All zero stands for an OS thread's own stack.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Context([Cell<usize>; 4]);
+
+impl Context {
+    /// Makes this the context of the calling OS thread's own stack.
+    pub fn adopt_os_stack(&self) {
+        self.0[0].set(0);
+    }
+
+    /// Arranges that the first switch to this context calls `entry` on `stack`.
+    ///
+    /// # Safety
+    ///
+    /// `stack` must be writable and unused, end on a multiple of 16, and stay so until the context has left for good.
+    #[inline]
+    pub unsafe fn prepare(&self, how: Switch, stack: Range<usize>, entry: Entry) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match how {
+                #[cfg(target_arch = "x86_64")]
+                Switch::Jump => jump::prepare(self, stack.end, entry),
+                _ => portable::prepare(self, stack, entry),
+            }
+        }
+    }
+
+    /// Saves the running stack in `self` and resumes `to`. Returns when something switches back, on any OS thread.
+    ///
+    /// # Safety
+    ///
+    /// `self` must be the running context. `to` must be prepared or suspended, with the same `how`, and resumed by
+    /// nobody else. An OS thread's own stack may be resumed only on that thread.
+    #[inline(always)]
+    pub unsafe fn switch(&self, how: Switch, to: &Context) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match how {
+                #[cfg(target_arch = "x86_64")]
+                Switch::Jump => jump::switch(self, to),
+                _ => portable::switch(self, to),
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Where ULT descriptors come from.
+//!
+//! The depot belongs to the process, because a handle or a waker may outlive its runtime. Every slot in it is a valid,
+//! reusable descriptor at all times, so its slabs are also the list of all ULTs, at no cost to spawning.
+#![allow(unsafe_code)]
+
+use std::ptr::{self, NonNull};
+use std::sync::Mutex;
+
+use roving_pthread::shim::MODEL;
+
+use super::lock;
+use super::slabs::{Handful, MAX_SLOTS, Slabs};
+use crate::unit::{Ult, UltRef};
+
+/// How many free descriptors are kept ready while a worker exists.
+const WARM_LIMIT: usize = 1 << 14;
+const BATCH: usize = Handful::CAPACITY / 2;
+
+struct Depot {
+    slabs: Slabs<Vec<Ult>>,
+    warm: Vec<usize>,
+    caches: usize,
+}
+
+static DEPOT: Mutex<Depot> = Mutex::new(Depot::EMPTY);
+
+impl Depot {
+    const EMPTY: Self = Self { slabs: Slabs::new(size_of::<Ult>()), warm: Vec::new(), caches: 0 };
+
+    fn take(&mut self) -> Option<usize> {
+        if let Some(slot) = self.warm.pop() {
+            return Some(slot);
+        }
+        if self.slabs.free_slots() == 0 {
+            let mut slab = Vec::new();
+            slab.try_reserve_exact(MAX_SLOTS).ok()?;
+            slab.resize_with(MAX_SLOTS, Ult::blank);
+            self.slabs.add(slab.as_ptr().expose_provenance(), MAX_SLOTS, slab);
+        }
+        self.slabs.take().map(|(slot, ..)| slot)
+    }
+
+    fn put(&mut self, slot: usize) {
+        if self.caches > 0 && self.warm.len() < WARM_LIMIT && self.warm.try_reserve(1).is_ok() {
+            return self.warm.push(slot);
+        }
+        self.slabs.put(slot, 0);
+        if self.caches == 0 && self.slabs.slab_count() == 0 {
+            *self = Self::EMPTY;
+        }
+    }
+}
+
+/// A worker's own free descriptors.
+pub(crate) struct DescriptorCache(Handful);
+
+impl DescriptorCache {
+    pub fn new() -> Self {
+        lock(&DEPOT).caches += 1;
+        Self(Handful::new())
+    }
+}
+
+impl Drop for DescriptorCache {
+    fn drop(&mut self) {
+        let mut depot = lock(&DEPOT);
+        depot.caches -= 1;
+        let warm = if depot.caches == 0 { std::mem::take(&mut depot.warm) } else { Vec::new() };
+        warm.into_iter().chain(self.0.drain(usize::MAX)).for_each(|slot| depot.put(slot));
+    }
+}
+
+/// An unused descriptor, or `None` if memory has run out.
+#[inline]
+pub(crate) fn allocate(cache: Option<&DescriptorCache>) -> Option<NonNull<Ult>> {
+    // loom's objects must not outlive an execution.
+    if MODEL {
+        return Some(NonNull::from(Box::leak(Box::new(Ult::blank()))));
+    }
+    let slot = cache.and_then(|cache| cache.0.pop()).or_else(|| refill(cache))?;
+    NonNull::new(ptr::with_exposed_provenance_mut(slot))
+}
+
+#[cold]
+fn refill(cache: Option<&DescriptorCache>) -> Option<usize> {
+    let mut depot = lock(&DEPOT);
+    let Some(cache) = cache else { return depot.take() };
+    for slot in std::iter::from_fn(|| depot.take()).take(BATCH) {
+        cache.0.push(slot);
+    }
+    cache.0.pop()
+}
+
+/// # Safety
+///
+/// The descriptor must come from [`allocate`], and nothing may refer to it any more.
+#[inline]
+pub(crate) unsafe fn free(cache: Option<&DescriptorCache>, ult: NonNull<Ult>) {
+    if MODEL {
+        // SAFETY: `allocate` boxed it.
+        return drop(unsafe { Box::from_raw(ult.as_ptr()) });
+    }
+    let slot = ult.addr().get();
+    if !cache.is_some_and(|cache| cache.0.push(slot)) {
+        spill(cache, slot);
+    }
+}
+
+#[cold]
+fn spill(cache: Option<&DescriptorCache>, slot: usize) {
+    let mut depot = lock(&DEPOT);
+    cache.into_iter().flat_map(|cache| cache.0.drain(BATCH)).chain([slot]).for_each(|slot| depot.put(slot));
+}
+
+/// Every ULT in the process that has not finished. It works while every worker is stuck.
+pub fn all_ults() -> Vec<UltRef> {
+    let depot = lock(&DEPOT);
+    // SAFETY: a slot is a valid descriptor for as long as its slab exists, which the lock ensures.
+    depot.slabs.taken().filter_map(|slot| UltRef::if_alive(unsafe { &*ptr::with_exposed_provenance(slot) })).collect()
+}

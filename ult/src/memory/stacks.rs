@@ -1,0 +1,200 @@
+//! A runtime's stacks.
+//!
+//! Spawning gets a *promise* of a stack, which maps address space if need be and so is where a shortage is reported.
+//! The ULT redeems it when it first runs, so short ULTs take turns on the same few warm stacks.
+//!
+//! ```text
+//! a slab:  | guard | stack 0 | guard | stack 1 | ...      stacks grow to the left
+//! ```
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::{io, ptr};
+
+use corosensei::stack::valgrind::ValgrindStackRegistration;
+
+use super::guard::{GUARD_SIZE, Guard, Mapping, page_size};
+use super::slabs::{MAX_SLOTS, Slabs};
+use super::{lock, overflow};
+
+/// Enough for the scheduler's own frames and a small body. A smaller request is rounded up to this.
+const MIN_SIZE: usize = 16 << 10;
+/// The most address space in one slab, unless a single stack is larger.
+const SLAB_BYTES: usize = 32 << 20;
+/// Of each size, how much address space in free stacks keeps its pages. Beyond it, pages and empty slabs are returned.
+const SPARE_BYTES: usize = 2 << 30;
+
+/// Where a ULT's stack is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stack {
+    /// Its lowest usable address, or zero while the ULT has none.
+    pub bottom: usize,
+    /// Its size in bytes.
+    pub size: usize,
+}
+
+impl Stack {
+    /// The part to run on. Tops are staggered, because stacks with one page offset would share their cache sets.
+    #[inline]
+    pub(crate) fn staggered(self) -> Range<usize> {
+        let colour = (self.bottom >> 12).wrapping_mul(0x9e37_79b9) >> 20 & 31;
+        self.bottom..self.bottom + self.size - colour * 64
+    }
+
+    /// All of it, up to an aligned top.
+    pub(crate) fn whole(self) -> Range<usize> {
+        self.bottom..(self.bottom + self.size) & !15
+    }
+}
+
+struct Slab {
+    /// A bit for each stack that has its guard, and one for each that valgrind knows of.
+    guarded: u64,
+    announced: u64,
+    registrations: Vec<ValgrindStackRegistration>,
+    _mapping: Mapping,
+}
+
+/// The stacks of one size. `warm.len() + slabs.free_slots()` is never below `promised`.
+struct Class {
+    size: usize,
+    slabs: Slabs<Slab>,
+    /// The bottoms of free stacks that still have their pages.
+    warm: Vec<usize>,
+    promised: usize,
+    spare_limit: usize,
+}
+
+impl Class {
+    fn new(size: usize) -> Self {
+        let stride = size + GUARD_SIZE;
+        Self { size, slabs: Slabs::new(stride), warm: Vec::new(), promised: 0, spare_limit: SPARE_BYTES / stride }
+    }
+
+    fn unpromised(&self) -> usize {
+        self.warm.len() + self.slabs.free_slots() - self.promised
+    }
+
+    /// Slabs start small and double, so that a size that is used once takes little.
+    fn grow(&mut self, guard: Guard) -> io::Result<()> {
+        let most = (SLAB_BYTES / (self.size + GUARD_SIZE)).clamp(1, MAX_SLOTS);
+        let count = most.min(4 << self.slabs.slab_count().min(4));
+        self.add_slab(guard, count).or_else(|_| {
+            // Address space is scarce, so from now on hoard none.
+            self.spare_limit = 0;
+            self.add_slab(guard, 1)
+        })
+    }
+
+    fn add_slab(&mut self, guard: Guard, count: usize) -> io::Result<()> {
+        let stride = self.size + GUARD_SIZE;
+        let mapping = Mapping::new(count * stride)?;
+        let base = mapping.base;
+        // Once one guard region holds, the rest can wait until their stacks are used. `mprotect` may run out at any
+        // stack, and spawning has to hear of it, so it guards them all now.
+        // SAFETY: the start of a new mapping.
+        let guarded = if guard == Guard::Madvise && unsafe { guard.install(base) }.is_ok() {
+            1
+        } else {
+            // SAFETY: parts of a new mapping, at multiples of the page size.
+            (0..count).try_for_each(|index| unsafe { Guard::Mprotect.install(base + index * stride) })?;
+            u64::MAX
+        };
+        self.slabs.add(base, count, Slab { guarded, announced: 0, registrations: Vec::new(), _mapping: mapping });
+        Ok(())
+    }
+
+    /// A stack that has no pages, and whether it still lacks its guard.
+    fn take_cold(&mut self) -> (usize, bool) {
+        let (slot, index, slab) = self.slabs.take().expect("a promised stack exists");
+        let (bottom, bit) = (slot + GUARD_SIZE, 1 << index);
+        if slab.announced & bit == 0 && slab.registrations.try_reserve(1).is_ok() {
+            slab.announced |= bit;
+            slab.registrations
+                .push(ValgrindStackRegistration::new(ptr::with_exposed_provenance_mut(bottom), self.size));
+        }
+        let unguarded = slab.guarded & bit == 0;
+        slab.guarded |= bit;
+        (bottom, unguarded)
+    }
+}
+
+/// The stacks that no worker has cached. Dropping it unmaps them all, in use or not.
+pub(crate) struct StackDepot {
+    guard: Guard,
+    classes: Mutex<BTreeMap<usize, Class>>,
+}
+
+impl StackDepot {
+    pub fn new(guard: Guard) -> Self {
+        Self { guard, classes: Mutex::default() }
+    }
+
+    /// The size of the stacks that serve a request. One that no address space could hold fails when it is mapped.
+    pub fn size_for(requested: usize) -> usize {
+        requested.clamp(MIN_SIZE, 1 << 60).next_multiple_of(page_size())
+    }
+
+    fn with_class<R>(&self, size: usize, f: impl FnOnce(&mut Class) -> R) -> R {
+        f(lock(&self.classes).entry(size).or_insert_with(|| Class::new(size)))
+    }
+
+    /// Promises between one and `most` stacks, and returns how many.
+    pub fn promise(&self, size: usize, most: usize) -> io::Result<usize> {
+        self.with_class(size, |class| {
+            if class.unpromised() == 0 {
+                class.grow(self.guard)?;
+            }
+            let count = class.unpromised().min(most);
+            class.promised += count;
+            Ok(count)
+        })
+    }
+
+    /// Takes back promises that will not be redeemed.
+    pub fn release(&self, size: usize, count: usize) {
+        self.with_class(size, |class| class.promised -= count);
+    }
+
+    /// Trades a promise for the bottom of a guarded stack. Up to `extras` more that are warm and unpromised go to `keep`.
+    pub fn redeem(&self, size: usize, extras: usize, keep: impl FnMut(usize)) -> usize {
+        let (bottom, unguarded) = self.with_class(size, |class| {
+            let taken = class.warm.pop().map_or_else(|| class.take_cold(), |bottom| (bottom, false));
+            class.promised -= 1;
+            let kept = class.warm.len().saturating_sub(extras.min(class.unpromised()));
+            class.warm.drain(kept..).for_each(keep);
+            taken
+        });
+        if unguarded {
+            // SAFETY: the guard's place under a stack that is now ours.
+            let install = |guard: Guard| unsafe { guard.install(bottom - GUARD_SIZE) };
+            if let Err(error) = install(Guard::Madvise).or_else(|_| install(Guard::Mprotect)) {
+                eprintln!("roving: a ULT cannot start, because its stack cannot be guarded: {error}");
+                std::process::abort();
+            }
+            overflow::rearm_overflow_report();
+        }
+        bottom
+    }
+
+    /// Takes back stacks on which nothing runs any more.
+    pub fn put(&self, size: usize, mut bottoms: impl Iterator<Item = usize>) {
+        let surplus = self.with_class(size, |class| {
+            while class.warm.len() < class.spare_limit && class.warm.try_reserve(1).is_ok() {
+                class.warm.push(bottoms.next()?);
+            }
+            Some(bottoms)
+        });
+        for bottom in surplus.into_iter().flatten() {
+            // SAFETY: the stack is unused, and still ours alone.
+            unsafe { Mapping::discard(bottom, size) };
+            let emptied = self.with_class(size, |class| {
+                class.slabs.put(bottom - GUARD_SIZE, class.promised.saturating_sub(class.warm.len()))
+            });
+            // Unmapped outside the lock.
+            drop(emptied);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Running and suspending raw units.
+
+use std::ptr::NonNull;
+
+use crate::sched::dispatch::{Action, Pick, Picker};
+use crate::sched::worker::Worker;
+use crate::unit::{Runnable, Ult};
+
+/// The calling ULT or stackless unit. The reference is good until that unit ends.
+#[inline(always)]
+pub fn current<'a>() -> Option<&'a Ult> {
+    Worker::current().map(Worker::running)
+}
+
+/// # Safety
+///
+/// The caller must be on a worker.
+#[inline(always)]
+unsafe fn worker<'a>() -> &'a Worker {
+    // SAFETY: the caller's promise.
+    unsafe { Worker::current().unwrap_unchecked() }
+}
+
+/// Runs `ult` until it suspends or ends, and then whichever successors `picker` gives. It is re-entrant.
+///
+/// A unit that is bound to another worker is forwarded there. The picker runs on the stack of the suspending ULT, and
+/// must neither suspend nor unwind.
+///
+/// # Safety
+///
+/// The caller must be a ULT that may suspend, and `ult` must belong to the same runtime.
+#[inline(always)]
+pub unsafe fn run_one(ult: Runnable, picker: Option<&dyn Fn() -> Pick>) {
+    // SAFETY: the caller's promise. The picker's lifetime is erased, and it is used only until this returns.
+    unsafe {
+        let erase = std::mem::transmute::<NonNull<dyn Fn() -> Pick + '_>, NonNull<dyn Fn() -> Pick>>;
+        worker().run_one(ult, picker.map_or(Picker::Runner, |picker| Picker::Custom(erase(picker.into()))));
+    }
+}
+
+/// Asks the picker of the caller's runner who should run next. A [`Pick::Run`] must be passed to [`suspend`].
+///
+/// # Safety
+///
+/// The caller must be a ULT that may suspend.
+#[inline(always)]
+pub unsafe fn pick() -> Pick {
+    // SAFETY: the caller's promise.
+    unsafe { worker() }.pick()
+}
+
+/// Suspends the caller in favour of `next`, or else of its runner, and performs `action` once it is off its stack.
+///
+/// # Safety
+///
+/// The caller must be a ULT that may suspend, and `next` must belong to the same runtime. To end, use [`exit`].
+#[inline(always)]
+pub unsafe fn suspend(action: Action, next: Option<Runnable>) {
+    // SAFETY: the caller's promise.
+    unsafe { worker().suspend(action, next) }
+}
+
+/// Ends the caller where it stands, with no unwinding, in favour of `next` or else of its runner's pick.
+///
+/// # Safety
+///
+/// The caller must be a raw ULT on a stack of its own, and nothing on that stack may need dropping.
+#[inline(always)]
+pub unsafe fn exit(next: Option<Runnable>) -> ! {
+    // SAFETY: the caller's promise.
+    unsafe { Worker::exit(|worker| next.or_else(|| worker.pick().into_next())) }
+}
+
+/// Does the worker's chores, such as firing timers, for a scheduler that keeps it busy. It is cheap enough for every
+/// pick. Returns whether the worker has ULTs of its own to run, in which case that scheduler should yield.
+#[inline(always)]
+pub fn collect() -> bool {
+    Worker::current().is_some_and(Worker::collect)
+}

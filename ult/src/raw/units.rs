@@ -1,0 +1,171 @@
+//! Making raw units, and saying where they run.
+
+use std::io;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::{Pool, Why};
+use crate::api::error::SpawnError;
+use crate::api::spawner::Spawner;
+use crate::memory::stacks::Stack;
+use crate::sched::extra::ExtraWorker;
+use crate::sched::port::Port;
+use crate::sched::worker::Worker;
+use crate::unit::observe::{self, Event};
+use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef};
+
+/// A worker, as something to pin a unit to.
+#[derive(Clone)]
+pub struct WorkerRef(Arc<Port>);
+
+impl WorkerRef {
+    /// The caller's worker.
+    pub fn current() -> Option<Self> {
+        Worker::current().map(|worker| Self(worker.shared_port()))
+    }
+
+    /// Its number, as [`current_worker`](crate::current_worker) gives it.
+    pub fn number(&self) -> usize {
+        self.0.number
+    }
+}
+
+impl ExtraWorker {
+    /// The worker, as something to pin a unit to.
+    pub fn worker(&self) -> WorkerRef {
+        WorkerRef(self.port.clone())
+    }
+}
+
+/// Adds a worker to the caller's runtime, or else to the published one.
+pub fn add_worker() -> io::Result<ExtraWorker> {
+    ExtraWorker::start(&Spawner::nearest_team().ok_or(SpawnError::NoRuntime)?)
+}
+
+/// Where a unit goes whenever it becomes runnable.
+#[derive(Clone, Copy)]
+pub enum Home<'a> {
+    /// To the worker's own queue.
+    Worker(&'a WorkerRef),
+    /// To the pool.
+    Pool(NonNull<dyn Pool>),
+}
+
+impl Home<'_> {
+    #[inline]
+    fn placement(self) -> Placement {
+        match self {
+            Self::Worker(worker) => Placement::On(NonNull::from(&*worker.0)),
+            Self::Pool(pool) => Placement::Pool(pool),
+        }
+    }
+}
+
+/// What a unit runs on.
+#[derive(Clone, Copy)]
+pub enum StackSpec {
+    /// A guarded stack of at least this size, or of the runtime's, bound at the first run.
+    Pooled(Option<usize>),
+    /// The caller's memory, with no guard.
+    Borrowed(Stack),
+    /// Its runner's stack. It cannot suspend, so a wait in it blocks the worker.
+    None,
+}
+
+/// What a unit is to run, on what, and where.
+#[derive(Clone, Copy)]
+pub struct Spec<'a> {
+    /// What it runs.
+    pub body: Body,
+    /// What it runs on.
+    pub stack: StackSpec,
+    /// Where it runs.
+    pub home: Home<'a>,
+}
+
+impl Spec<'_> {
+    /// Gets the promise of a stack, if one is needed, and returns what assigns a descriptor.
+    #[inline(always)]
+    fn reserve(self) -> Result<impl FnOnce(&Ult), SpawnError> {
+        let (footing, stack) = match self.stack {
+            StackSpec::Pooled(requested) => (Footing::Pooled, Stack { bottom: 0, size: promise(requested)? }),
+            StackSpec::Borrowed(stack) => (Footing::Borrowed, stack),
+            StackSpec::None => (Footing::Stackless, Stack::default()),
+        };
+        Ok(move |ult: &Ult| ult.assign(self.body, footing, stack, self.home.placement()))
+    }
+}
+
+/// Returns the size of the promised stack.
+#[inline(always)]
+fn promise(requested: Option<usize>) -> Result<usize, SpawnError> {
+    #[cold]
+    fn from_outside(requested: Option<usize>) -> Result<usize, SpawnError> {
+        let team = Spawner::nearest_team().ok_or(SpawnError::NoRuntime)?;
+        let size = team.stack_size_for(requested);
+        team.stacks.promise(size, 1).map(|_| size).map_err(SpawnError::Resources)
+    }
+    let Some(worker) = Worker::current() else { return from_outside(requested) };
+    let size = worker.team.stack_size_for(requested);
+    worker.stacks.promise(size).map(|()| size).map_err(SpawnError::Resources)
+}
+
+/// Makes a unit with `payload` in its descriptor, which the caller must in time take out. It is not yet scheduled.
+///
+/// # Safety
+///
+/// The body must be sound to run with that payload wherever the home sends it. The home and a borrowed stack must
+/// outlive the unit's run.
+#[inline(always)]
+pub unsafe fn create<P>(spec: Spec<'_>, payload: P) -> Result<(UltRef, Runnable), SpawnError> {
+    let assign = spec.reserve()?;
+    let created = UltRef::create(Worker::current(), |ult| {
+        assign(ult);
+        // SAFETY: nobody else has the descriptor yet.
+        unsafe { ult.payload().put(payload) };
+    });
+    created.inspect(|(ult, _)| observe::emit(Event::Created, ult)).ok_or_else(SpawnError::no_memory)
+}
+
+/// Brings a unit back to life, with its payload and name. It is not yet scheduled.
+///
+/// # Safety
+///
+/// As for [`create`]. The unit must be a raw one that is done, and nobody else may be reviving it.
+pub unsafe fn revive(ult: &Ult, spec: Spec<'_>) -> Result<Runnable, SpawnError> {
+    spec.reserve()?(ult);
+    ult.state.revive();
+    observe::emit(Event::Created, ult);
+    // SAFETY: it is alive again, and nobody else has the right to run it.
+    Ok(unsafe { Runnable::from_raw(NonNull::from(ult)) })
+}
+
+impl Runnable {
+    /// Queues the unit at its home.
+    #[inline]
+    pub fn schedule(self, why: Why) {
+        crate::sched::schedule(self, why);
+    }
+}
+
+impl Ult {
+    /// Changes where the unit goes when it next becomes runnable.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be the unit itself or hold its [`Runnable`], and the home must outlive that use. A running unit
+    /// may be pinned only to its own worker. A ULT from the safe interface must not be moved, the primary one apart.
+    #[inline]
+    pub unsafe fn set_home(&self, home: Home<'_>) {
+        self.placement.set(home.placement());
+    }
+
+    /// Its stack. The bottom is zero until a pooled one is bound, and both are zero on an OS thread's own stack.
+    ///
+    /// # Safety
+    ///
+    /// The unit must not be starting or being revived meanwhile.
+    pub unsafe fn stack_bounds(&self) -> Stack {
+        self.stack()
+    }
+}

@@ -1,0 +1,393 @@
+//! Suspending and resuming: the mechanism, with no policy.
+//!
+//! Every running ULT has a *runner*, which is suspended in [`Worker::run_one`]: at bottom the worker's scheduler, or
+//! else a joiner or a scheduler of the C library's. A ULT that suspends asks the runner's picker for a successor and
+//! switches straight to it, so the runner is resumed only when there is none.
+//!
+//! Whatever must wait until a ULT is off its stack is left as an [`Action`], which the next unit performs on arrival.
+
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::port::Port;
+use super::schedule;
+use super::worker::Worker;
+use crate::api::current::no_suspend;
+use crate::context::Switch;
+use crate::memory::stacks::Stack;
+use crate::raw::Why;
+use crate::unit::observe::{self, Event};
+use crate::unit::{Footing, Placement, Runnable, Ult};
+
+type Callback = unsafe fn(Runnable, *mut ());
+
+/// What becomes of a ULT once it is off its stack.
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// It is runnable, and goes where its placement says.
+    Yield,
+    /// It waits for its waker.
+    Park,
+    /// It has ended. Its stack is taken back, with no unwinding.
+    Exit,
+    /// The function gets its `Runnable`, and the argument. It must not unwind, and a wait in it blocks the worker.
+    Call(Callback, *mut ()),
+}
+
+/// A picker's answer to a ULT that is about to suspend.
+pub enum Pick {
+    /// Switch to this one.
+    Run(Runnable),
+    /// Nothing else can run, so a ULT that only yields may as well go on.
+    Nothing,
+    /// Go back to the runner.
+    Return,
+}
+
+impl Pick {
+    /// The successor, for a ULT that cannot go on.
+    #[inline(always)]
+    pub fn into_next(self) -> Option<Runnable> {
+        if let Self::Run(next) = self { Some(next) } else { None }
+    }
+}
+
+/// Who chooses the successor of a ULT that suspends.
+#[derive(Clone, Copy)]
+pub(crate) enum Picker {
+    /// The worker, from its own queues.
+    Worker,
+    /// Nobody: the runner is resumed.
+    Runner,
+    Custom(NonNull<dyn Fn() -> Pick>),
+}
+
+/// An [`Action`] without its data, which keeps a switch to a one-byte store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Yield,
+    Park,
+    Exit,
+    Call,
+    /// The unit that left is a runner, and needs nothing.
+    Run,
+}
+
+pub(super) struct Dispatch {
+    switch: Switch,
+    step: Cell<Step>,
+    /// The unit that a switch in progress is leaving.
+    leaving: Cell<*const Ult>,
+    pub runner: Cell<NonNull<Ult>>,
+    picker: Cell<Picker>,
+    /// A successor that only the runner can start, since that takes a lock, a system call or the runner's stack.
+    deferred: Cell<Option<Runnable>>,
+    call: Cell<(Callback, *mut ())>,
+}
+
+impl Dispatch {
+    pub fn new(switch: Switch, runner: &Ult) -> Self {
+        Self {
+            switch,
+            step: Cell::new(Step::Run),
+            leaving: Cell::new(ptr::null()),
+            runner: Cell::new(NonNull::from(runner)),
+            picker: Cell::new(Picker::Worker),
+            deferred: Cell::new(None),
+            call: Cell::new((|_, _| (), ptr::null_mut())),
+        }
+    }
+}
+
+impl Worker {
+    /// Asks the runner's picker for a successor to the running ULT.
+    #[inline(always)]
+    pub fn pick(&self) -> Pick {
+        match self.dispatch.picker.get() {
+            Picker::Worker => self.next().map_or(Pick::Nothing, Pick::Run),
+            Picker::Runner => Pick::Return,
+            // SAFETY: the picker is borrowed by a `run_one` that has not returned.
+            Picker::Custom(picker) => unsafe { picker.as_ref()() },
+        }
+    }
+
+    /// Lets other ULTs run, and returns whether there were any.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend).
+    #[inline(always)]
+    pub unsafe fn yield_running(&self) -> bool {
+        let next = match self.pick() {
+            Pick::Nothing => return false,
+            pick => pick.into_next(),
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.suspend(Action::Yield, next) };
+        true
+    }
+
+    /// Suspends the running ULT in favour of `next`, or else of its runner. `self` is not to be used afterwards.
+    ///
+    /// # Safety
+    ///
+    /// This must be the calling thread's worker, and the running ULT one that may suspend.
+    #[inline(always)]
+    pub unsafe fn suspend(&self, action: Action, next: Option<Runnable>) {
+        let step = match action {
+            Action::Yield => Step::Yield,
+            Action::Park => Step::Park,
+            Action::Exit => Step::Exit,
+            Action::Call(function, argument) => {
+                self.dispatch.call.set((function, argument));
+                Step::Call
+            }
+        };
+        let to = match next {
+            Some(next) if self.can_enter(&next) => next.into_raw(),
+            _ => {
+                self.dispatch.deferred.set(next);
+                self.dispatch.runner.get()
+            }
+        };
+        // SAFETY: we hold the right to run `to`, or it is our runner, suspended on this thread. Whoever resumes us does
+        // so from a worker.
+        unsafe {
+            self.switch(step, to);
+            Worker::current().unwrap_unchecked().arrive();
+        }
+    }
+
+    /// Runs `ult`, and whichever successors `picker` gives, until one of them comes back. It is re-entrant.
+    ///
+    /// # Safety
+    ///
+    /// This must be the calling thread's worker, and the running unit one that may suspend. The picker must outlive
+    /// the call.
+    #[inline(always)]
+    pub unsafe fn run_one(&self, ult: Runnable, picker: Picker) {
+        let dispatch = &self.dispatch;
+        let outer = (dispatch.runner.replace(NonNull::from(self.running())), dispatch.picker.replace(picker));
+        dispatch.deferred.set(Some(ult));
+        // SAFETY: the caller's promise.
+        unsafe { self.run_deferred() };
+        dispatch.runner.set(outer.0);
+        dispatch.picker.set(outer.1);
+    }
+
+    /// # Safety
+    ///
+    /// The running unit must be the runner. A runner is resumed only on its own worker, so `self` stays good.
+    #[inline(always)]
+    pub(super) unsafe fn run_deferred(&self) {
+        while let Some(ult) = self.dispatch.deferred.take() {
+            if let Some(ult) = if self.can_enter(&ult) { Some(ult) } else { self.make_enterable(ult) } {
+                // SAFETY: we hold the right to run it, and it is ready to be switched to.
+                unsafe { self.switch(Step::Run, ult.into_raw()) };
+                self.arrive();
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `to` must have a context that is the caller's to resume, on this thread.
+    #[inline(always)]
+    unsafe fn switch(&self, step: Step, to: NonNull<Ult>) {
+        let from = self.running();
+        self.dispatch.step.set(step);
+        self.dispatch.leaving.set(from);
+        self.host.current.set(to.as_ptr().cast());
+        // SAFETY: the caller's promise.
+        unsafe { from.context.switch(self.dispatch.switch, &to.as_ref().context) };
+    }
+
+    /// The first thing on the far side of every switch.
+    #[inline(always)]
+    fn arrive(&self) {
+        let (step, left) = (self.dispatch.step.get(), self.dispatch.leaving.replace(ptr::null()));
+        if step != Step::Run {
+            // SAFETY: the ULT is off its stack, and left its `Runnable` to us.
+            let left = unsafe { Runnable::from_raw(NonNull::new_unchecked(left.cast_mut())) };
+            match (step, left.placement.get()) {
+                _ if observe::is_observed() => self.settle_observed(step, left),
+                (Step::Yield, Placement::On(_)) => self.ready.push(left),
+                (Step::Park, Placement::On(_) | Placement::Pool(_)) => Self::park_left(left),
+                (Step::Exit, _) => self.retire(left),
+                _ => self.settle(step, left),
+            }
+        } else {
+            observe::emit(Event::Running, self.running());
+        }
+    }
+
+    #[cold]
+    fn settle_observed(&self, step: Step, left: Runnable) {
+        match step {
+            Step::Yield => observe::emit(Event::Yielded, &left),
+            Step::Park => observe::emit(Event::Parked, &left),
+            _ => {}
+        }
+        self.settle(step, left);
+        observe::emit(Event::Running, self.running());
+    }
+
+    #[inline(never)]
+    fn settle(&self, step: Step, left: Runnable) {
+        // A panic in flight is counted per OS thread, so a ULT that may be unwinding has to stay on this one.
+        if matches!(left.placement.get(), Placement::Anywhere) && std::thread::panicking() {
+            left.placement.set(Placement::On(NonNull::from(self.port())));
+        }
+        match step {
+            Step::Yield => schedule(left, Why::Yielded),
+            Step::Park => Self::park_left(left),
+            Step::Exit => self.retire(left),
+            Step::Call => {
+                let (_ban, (function, argument)) = (no_suspend(), self.dispatch.call.get());
+                // SAFETY: whoever suspended with this action vouched for it.
+                unsafe { function(left, argument) };
+            }
+            Step::Run => unreachable!("a runner keeps its own `Runnable`"),
+        }
+    }
+
+    #[inline(always)]
+    fn park_left(left: Runnable) {
+        #[cold]
+        fn woken_early(left: Runnable) {
+            observe::emit(Event::Woken, &left);
+            schedule(left, Why::Woken);
+        }
+        // Once it is parked, the right to run it is its waker's.
+        if !left.state.park() {
+            woken_early(left);
+        }
+    }
+
+    /// Takes back the stack of a unit that has ended, and finishes it.
+    #[inline]
+    fn retire(&self, ult: Runnable) {
+        if ult.has_pooled_stack() {
+            self.stacks.put(ult.stack());
+        }
+        if !ult.resident_on.get().is_null() {
+            self.port.tally.add_residents(-1);
+        }
+        let counted = ult.counted.get();
+        ult.finish();
+        if counted {
+            self.port.tally.count_finish();
+        }
+    }
+
+    /// Whether `ult` can be switched to, after making it so if that is cheap.
+    #[inline(always)]
+    fn can_enter(&self, ult: &Runnable) -> bool {
+        ptr::eq(ult.resident_on.get(), self.port()) || self.move_in(ult)
+    }
+
+    #[inline]
+    fn move_in(&self, ult: &Runnable) -> bool {
+        let started = !ult.resident_on.get().is_null();
+        match (ult.placement.get(), ult.footing.get()) {
+            (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => return false,
+            (_, Footing::Stackless | Footing::OsStack) => return false,
+            _ if started => self.adopt(ult),
+            (_, Footing::Borrowed) => self.start(ult, ult.stack()),
+            (_, Footing::Pooled) => match self.stacks.redeem_hot(ult.stack().size) {
+                Some(stack) => self.start(ult, stack),
+                None => return false,
+            },
+        }
+        true
+    }
+
+    /// On the runner's stack, deals with a unit that `can_enter` refused. Returns it if it can now be switched to.
+    #[inline(never)]
+    fn make_enterable(&self, ult: Runnable) -> Option<Runnable> {
+        let home = match (ult.placement.get(), ult.footing.get()) {
+            (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => port.as_ptr().cast_const(),
+            (_, Footing::OsStack) => ult.resident_on.get(),
+            (_, Footing::Stackless) => {
+                self.run_stackless(ult);
+                return None;
+            }
+            (_, Footing::Pooled | Footing::Borrowed) => {
+                self.start(&ult, self.stacks.redeem(ult.stack().size));
+                return Some(ult);
+            }
+        };
+        // SAFETY: a worker outlives the units that are bound to it.
+        unsafe { Port::send(home, ult) };
+        None
+    }
+
+    #[inline]
+    fn adopt(&self, ult: &Ult) {
+        ult.resident_on.set(self.port());
+        ult.worker_number.store(self.port.number as u32, Relaxed);
+    }
+
+    /// Readies an unstarted ULT to run on `stack`.
+    #[inline]
+    pub(super) fn start(&self, ult: &Runnable, stack: Stack) {
+        if matches!(ult.placement.get(), Placement::FirstWorker) {
+            ult.placement.set(Placement::On(NonNull::from(self.port())));
+        }
+        self.adopt(ult);
+        self.port.tally.add_residents(1);
+        ult.stack.set(stack);
+        let usable = if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() };
+        // SAFETY: the stack is this ULT's until it retires.
+        unsafe { ult.context.prepare(self.dispatch.switch, usable, enter) };
+    }
+
+    fn run_stackless(&self, unit: Runnable) {
+        let ban = no_suspend();
+        let runner = self.host.current.replace(ptr::from_ref::<Ult>(&unit).cast());
+        observe::emit(Event::Running, &unit);
+        // SAFETY: whoever made the unit vouched for its body.
+        unsafe { unit.body.get()(&unit) };
+        unit.locals.clear();
+        self.host.current.set(runner);
+        drop(ban);
+        self.retire(unit);
+    }
+
+    /// Ends the running ULT where it stands.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be a ULT on a stack of its own, and nothing on that stack may need dropping.
+    #[inline(always)]
+    pub unsafe fn exit(next: impl FnOnce(&Worker) -> Option<Runnable>) -> ! {
+        // SAFETY: the caller's promise. Nothing resumes a ULT that has exited.
+        unsafe {
+            Worker::current().unwrap_unchecked().running().locals.clear();
+            let worker = Worker::current().unwrap_unchecked();
+            // A guard that was forgotten must not pass to the next ULT.
+            worker.host.suspension_bans.set(0);
+            worker.suspend(Action::Exit, next(worker));
+            std::hint::unreachable_unchecked()
+        }
+    }
+
+    /// The units whose stacks may be in use: the running one, and one that a switch is leaving.
+    pub fn on_cpu(&self) -> [Option<&Ult>; 2] {
+        // SAFETY: a unit that is leaving is not done.
+        [Some(self.running()), unsafe { self.dispatch.leaving.get().as_ref() }]
+    }
+}
+
+/// The first function on every ULT's stack. Being `extern "C"`, it aborts if a body unwinds.
+unsafe extern "C" fn enter() -> ! {
+    // SAFETY: only a worker switches to a ULT, and whoever made this one vouched for its body.
+    unsafe {
+        let worker = Worker::current().unwrap_unchecked();
+        worker.arrive();
+        let ult = worker.running();
+        ult.body.get()(ult);
+        Worker::exit(|worker| worker.pick().into_next())
+    }
+}

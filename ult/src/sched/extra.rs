@@ -1,0 +1,44 @@
+//! Workers added while the runtime runs. They neither steal nor are stolen from: they run what is pinned to them.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use roving_pthread::shim::thread;
+use roving_sync::{Condvar, Mutex};
+
+use super::port::Port;
+use super::team::Team;
+use super::worker::Parts;
+
+/// A worker beyond those that the runtime started with. It must be retired before the runtime shuts down.
+pub struct ExtraWorker {
+    pub(crate) port: Arc<Port>,
+    thread: thread::JoinHandle<()>,
+    ended: Arc<(Mutex<bool>, Condvar)>,
+}
+
+impl ExtraWorker {
+    pub(crate) fn start(team: &Arc<Team>) -> io::Result<Self> {
+        let (port, deque) = Port::new(team.numbered.fetch_add(1, Relaxed));
+        let ended = Arc::new((Mutex::new(false), Condvar::new()));
+        let signal = ended.clone();
+        let thread = Parts::new(team, &port, deque)?.spawn(move || {
+            *signal.0.lock() = true;
+            signal.1.notify_one();
+        })?;
+        Ok(Self { port, thread, ended })
+    }
+
+    /// Ends the worker once it is idle and its `spawn_local` ULTs have finished. A calling ULT yields meanwhile.
+    ///
+    /// # Safety
+    ///
+    /// Every raw unit that is pinned to it must be done.
+    pub unsafe fn retire(self) {
+        self.port.stop();
+        self.ended.1.wait_while(&mut self.ended.0.lock(), |ended| !*ended);
+        // A worker's own code does not panic.
+        let _ = self.thread.join();
+    }
+}

@@ -1,0 +1,61 @@
+//! Workers, and how ULTs get to them.
+//!
+//! A [`Worker`](worker::Worker) is private to its OS thread. Its [`Port`](port::Port) is what other threads see of it,
+//! and the [`Team`](team::Team) is what a runtime's workers share. `dispatch` is the mechanism, which suspends and
+//! resumes, and `pick` and `search` are the policy.
+#![allow(unsafe_code)]
+
+#[cfg_attr(roving_loom, path = "deque_model.rs")]
+mod deque;
+pub(crate) mod dispatch;
+pub(crate) mod extra;
+mod fifo;
+mod idle;
+mod inbox;
+mod pick;
+pub(crate) mod port;
+pub(crate) mod scheduler;
+mod search;
+pub(crate) mod team;
+mod timers;
+pub(crate) mod worker;
+
+use std::ptr;
+
+use crate::api::current::no_suspend;
+use crate::raw::Why;
+use crate::unit::{Placement, Runnable};
+use port::Port;
+use worker::Worker;
+
+/// Queues a ULT that has become runnable, wherever its placement says. Any thread may call this, with no lock held.
+#[inline]
+pub(crate) fn schedule(ult: Runnable, why: Why) {
+    match (ult.placement.get(), Worker::current()) {
+        (Placement::On(port), Some(worker)) if ptr::eq(port.as_ptr(), worker.port()) => worker.ready.push(ult),
+        _ => schedule_elsewhere(ult, why),
+    }
+}
+
+#[inline(never)]
+fn schedule_elsewhere(ult: Runnable, why: Why) {
+    // SAFETY: a worker outlives the ULTs that are pinned to it or that its team counts, and whoever set a pool promised
+    // the same for it.
+    unsafe {
+        match ult.placement.get() {
+            Placement::On(port) => Port::send(port.as_ptr(), ult),
+            Placement::Pool(pool) => {
+                // A pool is foreign code, and we may be in the middle of a switch.
+                let _ban = no_suspend();
+                pool.as_ref().push(ult, why);
+            }
+            Placement::FirstWorker | Placement::Anywhere => {
+                let last = ult.resident_on.get();
+                match Worker::current() {
+                    Some(worker) if worker.is_member() && worker.team.has_member(&*last) => worker.offer(ult),
+                    _ => Port::send(last, ult),
+                }
+            }
+        }
+    }
+}

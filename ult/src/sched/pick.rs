@@ -1,0 +1,274 @@
+//! Which of a worker's own ULTs runs next.
+//!
+//! New ULTs start oldest first and ahead of started ones, so that a yield after some spawns lets them all run. A joiner
+//! runs its unstarted target itself, which makes fork-join depth-first. No queue starves another.
+
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+use std::time::{Duration, Instant};
+
+use roving_pthread::shim::{self, MODEL};
+
+use super::dispatch::Picker;
+use super::worker::Worker;
+use crate::unit::{Runnable, Ult, UltRef};
+
+/// How many ULTs start in a row while started ones are ready.
+const MAX_STREAK: u32 = 64;
+/// Timers and outside work are looked at every so many picks, or at every pick while ULTs run for long.
+const MAX_TEND_INTERVAL: u32 = 255;
+const TEND_PERIOD: Duration = Duration::from_micros(100);
+/// How many ULTs joiners run before one yields. Each such yield may start another branch of a fork-join, so it is rare.
+const HELPS_PER_YIELD: u32 = 1 << 16;
+/// How long new ULTs are left to a worker that is on its way.
+const COURTESY: Duration = Duration::from_micros(500);
+const MAX_STALE: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Fairness {
+    until_tend: Cell<u32>,
+    /// False only if the deque is empty.
+    has_offers: Cell<bool>,
+    streak: Cell<u32>,
+    helps: Cell<u32>,
+    /// About how many entries in the deque were claimed by their joiners.
+    stale: Cell<usize>,
+    tend_interval: Cell<u32>,
+    last_tend: Cell<Option<Instant>>,
+    courteous_since: Cell<Option<Instant>>,
+}
+
+/// The ULT behind an entry that was taken from a deque, unless its joiner has claimed it.
+#[inline]
+pub(super) fn claim(entry: Runnable) -> Option<Runnable> {
+    if !entry.claimable.get() || entry.state.claim_by_entry() {
+        return Some(entry);
+    }
+    discard(entry);
+    None
+}
+
+fn discard(stale: Runnable) {
+    // SAFETY: the joiner that claimed the ULT left its entry a reference.
+    drop(unsafe { UltRef::from_raw(stale.into_raw()) });
+}
+
+impl Worker {
+    /// Queues a ULT that any member may run. Only for a member.
+    #[inline]
+    pub fn offer(&self, ult: Runnable) {
+        self.deque.push(ult);
+        self.announce_offers();
+    }
+
+    #[inline]
+    pub(super) fn announce_offers(&self) {
+        self.fairness.has_offers.set(true);
+        if self.team.members.len() > 1 {
+            self.team.announce_work();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn next(&self) -> Option<Runnable> {
+        self.collect();
+        if self.fairness.has_offers.get()
+            && let Some(ult) = self.next_offer()
+        {
+            return Some(ult);
+        }
+        self.ready.pop()
+    }
+
+    /// Brings in what has become runnable from outside. Returns whether the worker's own queues may hold anything.
+    #[inline(always)]
+    pub fn collect(&self) -> bool {
+        match self.fairness.until_tend.get() {
+            0 => self.tend(),
+            left => self.fairness.until_tend.set(left - 1),
+        }
+        if self.port.inbox.has_mail() {
+            self.port.inbox.drain_into(&self.ready);
+        }
+        self.has_offers() || !self.ready.is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn has_offers(&self) -> bool {
+        self.fairness.has_offers.get()
+    }
+
+    /// What a worker that is never idle must still do: fire timers, and take work from those who cannot run it.
+    #[cold]
+    fn tend(&self) {
+        let fairness = &self.fairness;
+        if MODEL {
+            // The models are of the idle path, which does all this too.
+            return fairness.until_tend.set(MAX_TEND_INTERVAL);
+        }
+        let now = Instant::now();
+        let recent = fairness.last_tend.replace(Some(now)).is_some_and(|last| now - last < TEND_PERIOD);
+        let interval = if recent { (fairness.tend_interval.get() * 2 + 1).min(MAX_TEND_INTERVAL) } else { 0 };
+        fairness.tend_interval.set(interval);
+        fairness.until_tend.set(interval);
+        self.fire_timers(|| now);
+        if let Some(ult) = self.steal_while_busy() {
+            self.ready.push(ult);
+        }
+    }
+
+    /// Returns the earliest deadline left.
+    #[inline]
+    pub(super) fn fire_timers(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
+        if !self.has_timers.get() {
+            return None;
+        }
+        let now = now();
+        let next = self.port.timers.fire(|deadline| deadline <= now);
+        self.has_timers.set(next.is_some());
+        next
+    }
+
+    #[inline(never)]
+    fn next_offer(&self) -> Option<Runnable> {
+        let fairness = &self.fairness;
+        if fairness.streak.get() >= MAX_STREAK && !self.ready.is_empty() {
+            fairness.streak.set(0);
+            return None;
+        }
+        while self.deque.len() > 0 {
+            if self.leaves_offers_to_seeker() {
+                return None;
+            }
+            if let Some(ult) = self.port.stealer.steal().and_then(claim) {
+                // A migrating ULT that yields comes back here, and takes turns with the pinned ones.
+                let started = !ult.resident_on.get().is_null();
+                fairness.streak.set(if started { MAX_STREAK } else { fairness.streak.get().saturating_add(1) });
+                return Some(ult);
+            }
+        }
+        fairness.has_offers.set(false);
+        fairness.streak.set(0);
+        fairness.stale.set(0);
+        None
+    }
+
+    /// A ULT stays where it starts, and a worker can start hundreds before a sleeping one has woken. So a worker that
+    /// has more ULTs than one that is looking for work holds back, briefly, and long-lived ULTs end up spread.
+    fn leaves_offers_to_seeker(&self) -> bool {
+        let since = &self.fairness.courteous_since;
+        let is_lighter =
+            |&seeker: &usize| self.team.members[seeker].tally.residents() + 1 < self.port.tally.residents();
+        if let Some(seeker) = self.team.idle.seeker().filter(is_lighter).filter(|_| !MODEL) {
+            let now = shim::now();
+            since.set(since.get().or(Some(now)));
+            if since.get().is_some_and(|since| now - since < COURTESY) {
+                return true;
+            }
+            self.team.idle.forget_seeker(seeker);
+        }
+        since.set(None);
+        false
+    }
+
+    /// Runs `target` until it first suspends, if it has not started. `self` is not to be used afterwards.
+    ///
+    /// # Safety
+    ///
+    /// This must be the calling thread's worker, and the caller a ULT that may suspend. It must hold the only handle to
+    /// `target`, and call this at most once for it.
+    #[inline(always)]
+    pub unsafe fn help(&self, target: &Ult) {
+        if !target.claimable.get() || !self.has_offers() || target.state.is_claimed() {
+            return;
+        }
+        let claimed = self.pop_newest_if(|newest| ptr::eq(newest, target)).or_else(|| self.claim_buried(target));
+        if let Some(target) = claimed {
+            // SAFETY: the caller's promise.
+            unsafe { self.run_for_joiner(target) };
+        }
+    }
+
+    /// Runs the newest unstarted ULT until it first suspends, if it belongs to `group`. Returns whether it did.
+    ///
+    /// # Safety
+    ///
+    /// This must be the calling thread's worker, and the caller a ULT that may suspend.
+    pub unsafe fn help_group(&self, group: usize) -> bool {
+        let Some(entry) = self.pop_newest_if(|newest| newest.group.get() == group) else { return false };
+        if let Some(ult) = claim(entry) {
+            // SAFETY: the caller's promise.
+            unsafe { self.run_for_joiner(ult) };
+        }
+        true
+    }
+
+    #[inline(always)]
+    unsafe fn run_for_joiner(&self, ult: Runnable) {
+        let helps = self.fairness.helps.get().wrapping_add(1);
+        self.fairness.helps.set(helps);
+        // SAFETY: our callers' promise. A runner is resumed on its own worker.
+        unsafe {
+            self.run_one(ult, Picker::Runner);
+            if helps.is_multiple_of(HELPS_PER_YIELD) {
+                self.yield_after_helping();
+            }
+        }
+    }
+
+    /// A loop of spawns and joins never suspends, and would starve the rest of the worker.
+    #[cold]
+    unsafe fn yield_after_helping(&self) {
+        self.fairness.until_tend.set(0);
+        if self.collect() {
+            // SAFETY: our caller's promise.
+            unsafe { self.yield_running() };
+        }
+    }
+
+    #[inline(always)]
+    fn pop_newest_if(&self, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
+        loop {
+            let newest = self.deque.pop()?;
+            if wanted(&newest) {
+                return Some(newest);
+            }
+            if !newest.state.is_claimed() {
+                // Announced again, since a worker may have gone to sleep on seeing the deque without it.
+                self.offer(newest);
+                return None;
+            }
+            self.fairness.stale.set(self.fairness.stale.get().saturating_sub(1));
+            discard(newest);
+        }
+    }
+
+    /// Claims a ULT of this runtime whose entry is not on top of our deque.
+    #[inline(never)]
+    fn claim_buried(&self, target: &Ult) -> Option<Runnable> {
+        if target.team.get() != ptr::from_ref(&*self.team).addr() || !target.state.claim_past_entry() {
+            return None;
+        }
+        let stale = self.fairness.stale.get() + 1;
+        self.fairness.stale.set(stale);
+        if stale >= MAX_STALE && stale * 2 >= self.deque.len() {
+            self.discard_stale_entries();
+        }
+        // SAFETY: the claim took the right to run it from the entry.
+        Some(unsafe { Runnable::from_raw(NonNull::from(target)) })
+    }
+
+    /// Rebuilds the deque without its stale entries, which would pile up under a ULT that never suspends.
+    #[cold]
+    pub(super) fn discard_stale_entries(&self) {
+        self.fairness.stale.set(0);
+        let mut live = Vec::new();
+        while let Some(entry) = self.deque.pop() {
+            if entry.state.is_claimed() { discard(entry) } else { live.push(entry) }
+        }
+        if !live.is_empty() {
+            live.into_iter().rev().for_each(|entry| self.deque.push(entry));
+            self.announce_offers();
+        }
+    }
+}

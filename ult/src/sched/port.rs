@@ -1,0 +1,111 @@
+//! What other threads can see of a worker.
+
+use std::sync::Arc;
+
+use roving_pthread::Parker;
+use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize};
+
+use super::deque::{Deque, Stealer};
+use super::inbox::Inbox;
+use super::timers::Timers;
+use crate::unit::Runnable;
+
+/// The shared half of a worker. It always lives in an `Arc`.
+pub(crate) struct Port {
+    pub inbox: Inbox,
+    pub tally: Tally,
+    pub number: usize,
+    pub stealer: Stealer,
+    pub parker: Parker,
+    pub timers: Timers,
+    stopping: AtomicBool,
+}
+
+impl Port {
+    pub fn new(number: usize) -> (Arc<Self>, Deque) {
+        let (deque, stealer) = Deque::new();
+        let port = Self {
+            inbox: Inbox::new(),
+            tally: Tally::default(),
+            number,
+            stealer,
+            parker: Parker::new(),
+            timers: Timers::default(),
+            stopping: AtomicBool::new(false),
+        };
+        (Arc::new(port), deque)
+    }
+
+    /// Gives a ULT to the worker, and wakes it if it sleeps.
+    ///
+    /// # Safety
+    ///
+    /// The port must stay alive at least until `ult` has finished, which may be before this returns.
+    #[inline]
+    pub unsafe fn send(port: *const Port, ult: Runnable) {
+        // SAFETY: the port is alive up to the push, and from there on only the new reference is used.
+        let sleeper = unsafe {
+            (*port).inbox.push(ult, || {
+                Arc::increment_strong_count(port);
+                Arc::from_raw(port)
+            })
+        };
+        if let Some(sleeper) = sleeper {
+            sleeper.parker.unpark();
+        }
+    }
+
+    /// Tells the worker to end once it has nothing to run.
+    pub fn stop(&self) {
+        // The parker's release and acquire carry this to a worker that is about to sleep.
+        self.stopping.store(true, Relaxed);
+        self.parker.unpark();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Relaxed)
+    }
+}
+
+/// Counts that only their worker writes, so that no line is written by every worker.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Tally {
+    spawned: AtomicUsize,
+    finished: AtomicUsize,
+    /// How many ULTs with a stack started here and have not finished. Only a hint, so loom need not explore it.
+    residents: std::sync::atomic::AtomicIsize,
+}
+
+impl Tally {
+    #[inline]
+    pub fn count_spawn(&self) {
+        self.spawned.store(self.spawned.load(Relaxed) + 1, Relaxed);
+    }
+
+    #[inline]
+    pub fn count_finish(&self) {
+        // Release: pairs with the acquire in `finished`, which then sees the spawn of this ULT and those that it made.
+        self.finished.store(self.finished.load(Relaxed) + 1, Release);
+    }
+
+    #[inline]
+    pub fn add_residents(&self, change: isize) {
+        self.residents.store(self.residents() + change, Relaxed);
+    }
+
+    pub fn spawned(&self) -> usize {
+        self.spawned.load(Relaxed)
+    }
+
+    pub fn finished(&self) -> usize {
+        // Acquire: pairs with the release in `count_finish`.
+        self.finished.load(Acquire)
+    }
+
+    #[inline]
+    pub fn residents(&self) -> isize {
+        self.residents.load(Relaxed)
+    }
+}

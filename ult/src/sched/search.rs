@@ -1,0 +1,179 @@
+//! What a worker does when it has nothing to run: steal, spin briefly, and sleep.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use roving_pthread::{Backoff, Spinner, shim};
+
+use super::dispatch::Picker;
+use super::pick::claim;
+use super::port::Port;
+use super::worker::Worker;
+use crate::unit::Runnable;
+
+/// How many deques one look covers, so that its cost does not grow with the team.
+const VICTIMS_PER_LOOK: usize = 4;
+/// A spinning worker watches its inbox all the time, but the others' deques only this often, since each look costs
+/// their owners a cache miss. Until the first such look it does not count as searching, and so writes nothing shared.
+const SPINS_PER_LOOK: u32 = 64;
+
+pub(super) struct Search {
+    spinner: Spinner,
+    /// Whether the team counts this worker as searching.
+    searching: Cell<bool>,
+    last_victim: Cell<usize>,
+    /// How many ULTs had finished here when it last fell asleep.
+    finished_at_sleep: Cell<usize>,
+}
+
+impl Search {
+    pub fn new(number: usize) -> Self {
+        Self {
+            spinner: Spinner::default(),
+            searching: Cell::new(false),
+            last_victim: Cell::new(number),
+            finished_at_sleep: Cell::new(0),
+        }
+    }
+}
+
+impl Worker {
+    /// Runs ULTs until the port is stopped.
+    ///
+    /// # Safety
+    ///
+    /// This must be the calling thread's worker, and the running unit its first runner.
+    pub(super) unsafe fn run_scheduler(&self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            // Worker 0's scheduler is first entered by a ULT that may have left it a successor.
+            self.run_deferred();
+            while let Some(ult) = self.next().or_else(|| self.wait_for_work()) {
+                self.run_one(ult, Picker::Worker);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_work(&self) -> Option<Runnable> {
+        let mut backoff = Backoff::default();
+        let found = loop {
+            let deadline = self.fire_timers(shim::now);
+            if let Some(ult) = self.next() {
+                break Some(ult);
+            }
+            if self.has_offers() {
+                // They are being left to another worker, for a moment.
+                backoff.snooze();
+            } else if let Some(ult) = self.steal(VICTIMS_PER_LOOK) {
+                break Some(ult);
+            } else if self.may_stop() {
+                break None;
+            } else if let Some(ult) = self.spin(deadline).unwrap_or_else(|| self.sleep(deadline)) {
+                break Some(ult);
+            }
+        };
+        if self.search.searching.replace(false) {
+            self.team.idle.end_search(self.port.number);
+            if self.team.idle.needs_call() && self.team.has_stealable_work() {
+                self.team.call_sleeper();
+            }
+        }
+        found
+    }
+
+    /// The team has drained before a member is stopped. Any other worker first finishes its own ULTs.
+    fn may_stop(&self) -> bool {
+        self.port.is_stopping() && (self.is_member() || self.port.tally.spawned() == self.port.tally.finished())
+    }
+
+    /// Returns `None` if nothing turned up, and `Some(None)` if there is mail.
+    #[inline]
+    fn spin(&self, deadline: Option<Instant>) -> Option<Option<Runnable>> {
+        let mut spins = 0_u32;
+        self.search.spinner.spin(deadline, || {
+            if self.port.inbox.has_mail() {
+                return Some(None);
+            }
+            spins += 1;
+            if !spins.is_multiple_of(SPINS_PER_LOOK) || !self.is_member() {
+                return None;
+            }
+            if !self.search.searching.replace(true) {
+                self.team.idle.begin_search(self.port.number);
+            }
+            self.steal(VICTIMS_PER_LOOK).map(Some)
+        })
+    }
+
+    /// Sleeps until there is mail, a call or the deadline. Returns a ULT if it then finds one to steal.
+    #[cold]
+    fn sleep(&self, deadline: Option<Instant>) -> Option<Runnable> {
+        let (team, port) = (&self.team, &self.port);
+        let park = || port.inbox.sleep_if_empty(|| _ = port.parker.park(deadline));
+        if !self.is_member() {
+            park();
+            return None;
+        }
+        team.idle.fall_asleep(port.number, self.search.searching.get());
+        if self.search.finished_at_sleep.replace(port.tally.finished()) != self.search.finished_at_sleep.get() {
+            team.prompt_drainer();
+        }
+        let overlooked = team.has_stealable_work();
+        if !overlooked && self.ready.is_empty() && !self.has_offers() {
+            park();
+        }
+        let called = team.idle.wake_up(port.number);
+        if overlooked && !called {
+            // Whoever offered that work may have left it to us, so we owe the check that ends a search.
+            team.idle.begin_search(port.number);
+        }
+        self.search.searching.set(called || overlooked);
+        if called || overlooked { self.steal(team.members.len()) } else { None }
+    }
+
+    /// The next `count` other members, going round from where the last look ended.
+    fn victims(&self, count: usize) -> impl Iterator<Item = &Port> {
+        let (members, last) = (&self.team.members, &self.search.last_victim);
+        let advance = move || {
+            last.set(if last.get() + 1 < members.len() { last.get() + 1 } else { 0 });
+            &*members[last.get()]
+        };
+        std::iter::repeat_with(advance)
+            .filter(|port| port.number != self.port.number)
+            .take(count.min(members.len() - 1))
+    }
+
+    /// Takes a batch from the injector or from one of `count` other members, and returns its first ULT.
+    fn steal(&self, count: usize) -> Option<Runnable> {
+        if !self.is_member() {
+            return None;
+        }
+        self.take_injected().or_else(|| {
+            let mut stocked = self.victims(count).filter(|victim| !victim.stealer.is_empty());
+            stocked.find_map(|victim| self.keep_batch(victim.stealer.steal_batch(&self.deque)))
+        })
+    }
+
+    /// Takes injected work, or a single ULT from a member that may be stuck in a long computation.
+    pub(super) fn steal_while_busy(&self) -> Option<Runnable> {
+        if !self.is_member() {
+            return None;
+        }
+        self.take_injected().or_else(|| {
+            let victim = self.victims(1).find(|victim| !self.has_offers() && !victim.stealer.is_empty())?;
+            claim(victim.stealer.steal()?)
+        })
+    }
+
+    fn take_injected(&self) -> Option<Runnable> {
+        if self.team.injector.is_empty() { None } else { self.keep_batch(self.team.injector.steal_batch(&self.deque)) }
+    }
+
+    fn keep_batch(&self, first: Option<Runnable>) -> Option<Runnable> {
+        if self.deque.len() > 0 {
+            self.announce_offers();
+        }
+        claim(first?)
+    }
+}

@@ -1,0 +1,133 @@
+//! What the workers of one runtime share.
+
+use std::pin::pin;
+use std::ptr;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Instant;
+
+use roving_pthread::shim::atomic::Ordering::{Relaxed, SeqCst};
+use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize, fence};
+use roving_sync::wait::{WaitClass, WaitKind, WaitQueue, Waiter, block_on};
+
+use super::deque::{Deque, Injector};
+use super::idle::Idle;
+use super::port::Port;
+use super::scheduler::Config;
+use crate::context::Switch;
+use crate::memory::stacks::StackDepot;
+use crate::unit::Runnable;
+
+/// In `Team::admitted`: the runtime has drained, and takes no more ULTs.
+const CLOSED: usize = 1 << (usize::BITS - 1);
+
+static DRAINING: WaitKind = WaitKind::plain("every other ULT, at shutdown", WaitClass::Other);
+
+pub(crate) struct Team {
+    /// The workers that steal from one another, by number.
+    pub members: Box<[Arc<Port>]>,
+    pub injector: Injector,
+    pub idle: Idle,
+    pub stacks: Arc<StackDepot>,
+    pub stack_size: usize,
+    pub switch: Switch,
+    /// How many workers there have been, extra ones included.
+    pub numbered: std::sync::atomic::AtomicUsize,
+    /// How many ULTs were spawned by threads other than the members.
+    admitted: AtomicUsize,
+    draining: AtomicBool,
+    drainer: WaitQueue,
+}
+
+impl Team {
+    /// The team, and the owner's end of each member's deque.
+    pub fn new(config: &Config) -> (Arc<Self>, Vec<Deque>) {
+        let (members, deques): (Vec<_>, _) = (0..config.workers).map(Port::new).unzip();
+        let team = Self {
+            members: members.into(),
+            injector: Injector::default(),
+            idle: Idle::new(config.workers),
+            stacks: Arc::new(StackDepot::new(config.guard)),
+            stack_size: StackDepot::size_for(config.stack_size),
+            switch: config.switch,
+            numbered: config.workers.into(),
+            admitted: AtomicUsize::new(0),
+            draining: AtomicBool::new(false),
+            drainer: WaitQueue::new(()),
+        };
+        (Arc::new(team), deques)
+    }
+
+    pub fn has_member(&self, port: &Port) -> bool {
+        self.members.get(port.number).is_some_and(|member| ptr::eq(&**member, port))
+    }
+
+    /// The size of the stack that a ULT gets if it asks for `requested`.
+    #[inline]
+    pub fn stack_size_for(&self, requested: Option<usize>) -> usize {
+        requested.filter(|&size| size != self.stack_size).map_or(self.stack_size, StackDepot::size_for)
+    }
+
+    /// Queues a new ULT from a thread that is not a member.
+    pub fn inject(&self, ult: Runnable) {
+        self.injector.push(ult);
+        self.announce_work();
+    }
+
+    /// Makes sure that somebody will look at stealable work that was just queued.
+    #[inline]
+    pub fn announce_work(&self) {
+        if self.idle.needs_call() {
+            self.call_sleeper();
+        }
+    }
+
+    #[cold]
+    pub fn call_sleeper(&self) {
+        if let Some(worker) = self.idle.call() {
+            self.members[worker].parker.unpark();
+        }
+    }
+
+    pub fn has_stealable_work(&self) -> bool {
+        !self.injector.is_empty() || self.members.iter().any(|member| !member.stealer.is_empty())
+    }
+
+    /// Counts a ULT that a thread other than a member is about to spawn. Returns `false` once the runtime has drained.
+    pub fn admit(&self) -> bool {
+        self.admitted.fetch_add(1, Relaxed) & CLOSED == 0
+    }
+
+    /// Waits until every counted ULT has finished, and then admits no more. Returns `false` at the deadline.
+    pub fn drain(&self, deadline: Option<Instant>) -> bool {
+        let waiter = pin!(Waiter::new(&self.drainer));
+        let drained = block_on(&DRAINING.with([0; 3]), deadline, |caller| {
+            if !waiter.is_idle() && waiter.as_ref().poll_notified(caller).is_pending() {
+                return Poll::Pending;
+            }
+            waiter.arm(caller);
+            self.drainer.lock().push_back(waiter.as_ref());
+            self.draining.store(true, Relaxed);
+            // SeqCst: pairs with the fence in `Idle::fall_asleep`. We see a worker's count, or it sees the flag.
+            fence(SeqCst);
+            if self.close_if_quiet() { Poll::Ready(()) } else { Poll::Pending }
+        });
+        drained.is_some()
+    }
+
+    /// Ends are read before spawns, so every end that is counted has its spawn counted too.
+    fn close_if_quiet(&self) -> bool {
+        let finished: usize = self.members.iter().map(|member| member.tally.finished()).sum();
+        let spawned: usize = self.members.iter().map(|member| member.tally.spawned()).sum();
+        finished
+            .checked_sub(spawned)
+            .is_some_and(|admitted| self.admitted.compare_exchange(admitted, CLOSED, Relaxed, Relaxed).is_ok())
+    }
+
+    /// For a worker that is falling asleep, and has finished ULTs since it last did.
+    pub fn prompt_drainer(&self) {
+        if self.draining.load(Relaxed) {
+            self.drainer.lock().claim_one();
+        }
+    }
+}

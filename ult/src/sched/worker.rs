@@ -1,0 +1,221 @@
+//! A worker's private state, and its life.
+
+use std::cell::Cell;
+use std::io;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Instant;
+
+use roving_pthread::shim::thread;
+use roving_sync::wait::Reason;
+use roving_sync::wait::host::{Host, HostOps};
+
+use super::deque::Deque;
+use super::dispatch::{Action, Dispatch};
+use super::fifo::Fifo;
+use super::pick::Fairness;
+use super::port::Port;
+use super::search::Search;
+use super::team::Team;
+use crate::memory::descriptors::DescriptorCache;
+use crate::memory::overflow::SignalStack;
+use crate::memory::stack_cache::StackCache;
+use crate::memory::stacks::Stack;
+use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef, waker};
+
+static HOST_OPS: HostOps = HostOps { waker: &waker::VTABLE, park, yield_waiting };
+
+/// An OS thread that runs ULTs. Only that thread touches this.
+///
+/// A ULT may resume on another worker, so no reference to one is used after a suspension.
+#[repr(C)]
+pub(crate) struct Worker {
+    /// First, so that the thread's host pointer is also the pointer to its worker.
+    pub host: Host,
+    pub(super) dispatch: Dispatch,
+    /// Started ULTs that are pinned here, and new ones that were sent here.
+    pub ready: Fifo,
+    pub(super) fairness: Fairness,
+    pub(super) port: Arc<Port>,
+    pub team: Arc<Team>,
+    member: bool,
+    /// ULTs that any member may run.
+    pub(super) deque: Deque,
+    pub(super) has_timers: Cell<bool>,
+    pub(super) search: Search,
+    pub stacks: StackCache,
+    pub descriptors: DescriptorCache,
+    _signal_stack: SignalStack,
+}
+
+/// What a worker is made from. Making it is the step that can fail, and happens before its thread starts.
+pub(super) struct Parts {
+    team: Arc<Team>,
+    port: Arc<Port>,
+    deque: Deque,
+    signal_stack: SignalStack,
+    os_stack: (UltRef, Runnable),
+}
+
+impl Parts {
+    pub fn new(team: &Arc<Team>, port: &Arc<Port>, deque: Deque) -> io::Result<Self> {
+        let signal_stack = SignalStack::new()?;
+        let os_stack = pinned_unit(port, |_| (), Footing::OsStack, Stack::default())?;
+        os_stack.0.context.adopt_os_stack();
+        os_stack.0.resident_on.set(&**port);
+        os_stack.0.worker_number.store(port.number as u32, std::sync::atomic::Ordering::Relaxed);
+        Ok(Self { team: team.clone(), port: port.clone(), deque, signal_stack, os_stack })
+    }
+
+    /// Makes the calling thread a worker. Its stack becomes the running unit, which is returned.
+    pub fn install(mut self) -> (NonNull<Worker>, (UltRef, Runnable)) {
+        self.signal_stack.install();
+        let worker = Box::new(Worker {
+            host: Host::new(&HOST_OPS, self.port.number),
+            dispatch: Dispatch::new(self.team.switch, &self.os_stack.0),
+            ready: Fifo::default(),
+            fairness: Fairness::default(),
+            member: self.team.has_member(&self.port),
+            deque: self.deque,
+            has_timers: Cell::new(false),
+            search: Search::new(self.port.number),
+            stacks: StackCache::new(self.team.stacks.clone(), self.team.stack_size),
+            descriptors: DescriptorCache::new(),
+            _signal_stack: self.signal_stack,
+            port: self.port,
+            team: self.team,
+        });
+        worker.host.current.set(ptr::from_ref::<Ult>(&self.os_stack.0).cast());
+        let worker = NonNull::from(Box::leak(worker));
+        // SAFETY: the worker lives until `Worker::remove`, and `current` is always a descriptor.
+        unsafe { Host::install(worker.as_ptr().cast()) };
+        (worker, self.os_stack)
+    }
+
+    /// Runs a worker on a new OS thread until its port is stopped. `on_exit` is that thread's last act.
+    pub fn spawn(self, on_exit: impl FnOnce() + Send + 'static) -> io::Result<thread::JoinHandle<()>> {
+        let number = self.port.number;
+        let life = move || {
+            let (worker, (_, scheduler)) = self.install();
+            // SAFETY: the worker is this thread's, and its scheduler is what runs on this stack.
+            unsafe {
+                worker.as_ref().run_scheduler();
+                Worker::remove(worker);
+            }
+            scheduler.finish();
+            on_exit();
+        };
+        // Stackless units run on this stack, so it is as large as a main thread's. loom's threads are coroutines.
+        let stack_size = if roving_pthread::shim::MODEL { 1 << 15 } else { 8 << 20 };
+        thread::Builder::new().name(format!("roving-{number}")).stack_size(stack_size).spawn(life).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot start the OS thread of worker {number}: {error}"))
+        })
+    }
+}
+
+/// A unit of the runtime's own, which shutdown does not count.
+pub(super) fn pinned_unit(port: &Port, body: Body, footing: Footing, stack: Stack) -> io::Result<(UltRef, Runnable)> {
+    UltRef::create(None, |ult| ult.assign(body, footing, stack, Placement::On(NonNull::from(port))))
+        .ok_or_else(|| io::Error::new(io::ErrorKind::OutOfMemory, "no memory for a worker"))
+}
+
+impl Worker {
+    /// The calling thread's worker. The reference must not be used after a suspension.
+    #[inline(always)]
+    pub fn current<'a>() -> Option<&'a Worker> {
+        // SAFETY: the only hosts are workers, and a worker is installed only while it is alive.
+        unsafe { Host::installed().cast::<Worker>().as_ref() }
+    }
+
+    /// The calling thread's worker, if the caller is a ULT that may suspend.
+    #[inline(always)]
+    pub fn suspendable<'a>() -> Option<&'a Worker> {
+        Self::current().filter(|worker| worker.host.may_suspend())
+    }
+
+    /// Makes the calling thread an ordinary one again.
+    ///
+    /// # Safety
+    ///
+    /// `worker` must be this thread's, running on the thread's own stack, and have nothing left to resume.
+    pub(super) unsafe fn remove(worker: NonNull<Worker>) {
+        // SAFETY: `Parts::install` leaked the box, and with the host gone nothing reaches it.
+        unsafe {
+            worker.as_ref().discard_stale_entries();
+            // Only ULTs that can migrate are left here. Waking them early makes them set their timers elsewhere.
+            worker.as_ref().port.timers.fire(|_| true);
+            Host::install(ptr::null());
+            drop(Box::from_raw(worker.as_ptr()));
+        }
+    }
+
+    #[inline(always)]
+    pub fn port(&self) -> &Port {
+        &self.port
+    }
+
+    pub fn shared_port(&self) -> Arc<Port> {
+        self.port.clone()
+    }
+
+    /// Whether it steals and is stolen from, as every worker does that the runtime started with.
+    #[inline(always)]
+    pub fn is_member(&self) -> bool {
+        self.member
+    }
+
+    /// The running unit. Unlike the worker, the reference stays good across that unit's suspensions.
+    #[inline(always)]
+    pub fn running<'a>(&self) -> &'a Ult {
+        // SAFETY: `current` is always the descriptor of a unit that is not done.
+        unsafe { &*self.host.current.get().cast() }
+    }
+
+    /// Suspends the running ULT until its waker is woken.
+    #[inline(always)]
+    fn park(&self) {
+        // SAFETY: our callers are the host's operations, which only a ULT that may suspend calls.
+        unsafe { self.suspend(Action::Park, self.pick().into_next()) };
+    }
+
+    #[inline(never)]
+    fn park_until(&self, deadline: Instant) {
+        let (port, key) = (self.port.clone(), (deadline, self.running().id()));
+        // SAFETY: a waker's data is a descriptor with a reference of its own.
+        let waker = unsafe { Waker::new(UltRef::to(self.running()).into_raw().as_ptr().cast(), &waker::VTABLE) };
+        port.timers.add(key, waker);
+        self.has_timers.set(true);
+        self.park();
+        port.timers.cancel(key);
+    }
+}
+
+unsafe fn worker_of(host: &Host) -> &Worker {
+    // SAFETY: only a worker's host has `HOST_OPS`, and it is the worker's first field.
+    unsafe { &*ptr::from_ref(host).cast() }
+}
+
+unsafe fn park(host: &Host, reason: &Reason, deadline: Option<&Instant>) {
+    // SAFETY: this is one of `HOST_OPS`.
+    let worker = unsafe { worker_of(host) };
+    let ult = worker.running();
+    ult.begin_wait(reason);
+    match deadline {
+        None => worker.park(),
+        Some(&deadline) => worker.park_until(deadline),
+    }
+    ult.end_wait();
+}
+
+unsafe fn yield_waiting(host: &Host, reason: &Reason) -> bool {
+    // SAFETY: this is one of `HOST_OPS`, which only a ULT that may suspend calls.
+    unsafe {
+        let worker = worker_of(host);
+        let ult = worker.running();
+        ult.begin_wait(reason);
+        let others_ran = worker.yield_running();
+        ult.end_wait();
+        others_ran
+    }
+}

@@ -1,0 +1,42 @@
+//! The values that one ULT, or one OS thread, keeps for itself.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::rc::Rc;
+
+type Entries = Vec<(usize, Rc<dyn Any>)>;
+
+/// Values by key. Nearly every ULT has none, so it is one word.
+#[derive(Default)]
+#[allow(clippy::box_collection, reason = "a descriptor has no room for a vector")]
+pub(crate) struct Locals(Cell<Option<Box<Entries>>>);
+
+impl Locals {
+    pub fn get(&self, key: usize) -> Option<Rc<dyn Any>> {
+        let entries = self.0.take()?;
+        let value = entries.iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone());
+        self.0.set(Some(entries));
+        value
+    }
+
+    pub fn insert(&self, key: usize, value: Rc<dyn Any>) {
+        let mut entries = self.0.take().unwrap_or_default();
+        entries.push((key, value));
+        self.0.set(Some(entries));
+    }
+
+    /// Drops the values, newest first. A destructor may block, read the older values, and make new ones.
+    #[inline]
+    pub fn clear(&self) {
+        while let Some(entries) = self.0.take() {
+            self.drop_newest(entries);
+        }
+    }
+
+    #[cold]
+    fn drop_newest(&self, mut entries: Box<Entries>) {
+        if let Some(_newest) = entries.pop() {
+            self.0.set(Some(entries));
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! One ULT's descriptor. It outlives the stack, for as long as anything refers to it.
+//!
+//! Its plain cells belong to whoever has the right to run it: the holder of its [`Runnable`], or itself while it runs.
+//! While it is parked they are nobody's. Its atomics may be read by anyone who has a reference.
+#![allow(unsafe_code)]
+
+mod handles;
+pub(crate) mod join;
+pub(crate) mod locals;
+pub(crate) mod observe;
+mod payload;
+pub(crate) mod state;
+pub(crate) mod waker;
+
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+use roving_pthread::shim;
+use roving_sync::wait::{Reason, WaitKind, WaitQueue};
+
+pub use handles::{Runnable, UltRef};
+pub use payload::Payload;
+
+use crate::context::Context;
+use crate::memory::stacks::Stack;
+use crate::raw::Pool;
+use crate::sched::port::Port;
+use locals::Locals;
+use state::State;
+
+/// What a ULT runs. It must not unwind.
+pub type Body = unsafe fn(&Ult);
+
+/// Where a ULT goes when it becomes runnable. This is its mobility, and the resume path enforces it.
+#[derive(Clone, Copy)]
+pub(crate) enum Placement {
+    /// To this worker and no other.
+    On(NonNull<Port>),
+    /// To any worker, to which it is then pinned.
+    FirstWorker,
+    /// To any worker, each time.
+    Anywhere,
+    /// To a pool, whose schedulers decide.
+    Pool(NonNull<dyn Pool>),
+}
+
+/// What a ULT runs on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Footing {
+    /// A guarded stack of ours, promised at spawn and bound at the first run.
+    Pooled,
+    /// A stack that the caller supplied.
+    Borrowed,
+    /// The stack of whoever runs it. It cannot suspend.
+    Stackless,
+    /// An OS thread's own stack.
+    OsStack,
+}
+
+/// A ULT's descriptor. What a switch touches comes first, to share cache lines.
+#[repr(C, align(64))]
+pub struct Ult {
+    pub(crate) context: Context,
+    /// The worker that last ran it on a stack, or null before it has started.
+    pub(crate) resident_on: Cell<*const Port>,
+    /// The link of whichever queue holds it.
+    pub(crate) next: shim::Cell<Option<NonNull<Ult>>>,
+    pub(crate) state: State,
+    /// How many wakers it has made for itself.
+    pub(crate) lent: shim::Cell<u64>,
+    pub(crate) placement: Cell<Placement>,
+    wait_kind: AtomicPtr<WaitKind>,
+    wait_details: [AtomicUsize; 3],
+    pub(crate) worker_number: AtomicU32,
+    pub(crate) footing: Cell<Footing>,
+    /// Whether shutdown waits for it.
+    pub(crate) counted: Cell<bool>,
+    /// Whether a joiner may claim it while it is in a deque. Fixed before its handle exists.
+    pub(crate) claimable: Cell<bool>,
+    pub(crate) stack: Cell<Stack>,
+    pub(crate) body: Cell<Body>,
+    /// The address of its scope, or zero.
+    pub(crate) group: Cell<usize>,
+    /// The address of the team whose deque it was offered to. Fixed before its handle exists.
+    pub(crate) team: Cell<usize>,
+    pub(crate) locals: Locals,
+    /// Whoever waits for its end. The same lock guards its name.
+    joiners: WaitQueue<Option<Box<str>>>,
+    named: std::sync::atomic::AtomicBool,
+    payload: Payload,
+}
+
+// SAFETY: each field has one owner at a time, as the module's comment says, and ownership passes with a release and an
+// acquire, in `State` or in a queue.
+unsafe impl Send for Ult {}
+// SAFETY: as above.
+unsafe impl Sync for Ult {}
+
+impl Ult {
+    const NO_WORKER: u32 = u32::MAX;
+
+    /// An unused descriptor.
+    pub(crate) fn blank() -> Self {
+        Self {
+            context: Context::default(),
+            resident_on: Cell::new(ptr::null()),
+            next: shim::Cell::new(None),
+            state: State::unused(),
+            lent: shim::Cell::new(0),
+            placement: Cell::new(Placement::FirstWorker),
+            wait_kind: AtomicPtr::default(),
+            wait_details: Default::default(),
+            worker_number: AtomicU32::new(Self::NO_WORKER),
+            footing: Cell::new(Footing::Stackless),
+            counted: Cell::new(false),
+            claimable: Cell::new(false),
+            stack: Cell::default(),
+            body: Cell::new(|_| ()),
+            group: Cell::new(0),
+            team: Cell::new(0),
+            locals: Locals::default(),
+            joiners: WaitQueue::new(None),
+            named: false.into(),
+            payload: Payload::new(),
+        }
+    }
+
+    /// Sets what an unused or finished descriptor is to run next, on what, and where.
+    #[inline]
+    pub(crate) fn assign(&self, body: Body, footing: Footing, stack: Stack, placement: Placement) {
+        self.body.set(body);
+        self.footing.set(footing);
+        self.stack.set(stack);
+        self.placement.set(placement);
+        self.claimable.set(matches!(placement, Placement::FirstWorker));
+        self.resident_on.set(ptr::null());
+        self.worker_number.store(Self::NO_WORKER, Relaxed);
+        self.counted.set(false);
+        self.group.set(0);
+        self.lent.set(0);
+    }
+
+    /// Its address, which is also its [`caller_id`](roving_sync::wait::host::caller_id).
+    #[inline]
+    pub fn id(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+
+    /// Room for what it is to run, and for what it returns.
+    #[inline]
+    pub fn payload(&self) -> &Payload {
+        &self.payload
+    }
+
+    #[inline]
+    pub(crate) fn stack(&self) -> Stack {
+        self.stack.get()
+    }
+
+    pub(crate) fn has_pooled_stack(&self) -> bool {
+        self.footing.get() == Footing::Pooled
+    }
+
+    /// The number of the worker that last ran it on a stack.
+    pub fn worker_number(&self) -> Option<usize> {
+        Some(self.worker_number.load(Relaxed)).filter(|&number| number != Self::NO_WORKER).map(|number| number as usize)
+    }
+
+    /// Whether it is suspended until woken.
+    pub fn is_parked(&self) -> bool {
+        self.state.is_parked()
+    }
+
+    /// Its name, if it has one.
+    pub fn name(&self) -> Option<String> {
+        self.joiners.lock().as_deref().map(String::from)
+    }
+
+    /// Names it, for reports.
+    pub fn set_name(&self, name: Option<Box<str>>) {
+        self.named.store(name.is_some(), Relaxed);
+        let _earlier = std::mem::replace(&mut *self.joiners.lock(), name);
+    }
+
+    /// Reads the name without waiting, as a signal handler must. If that takes too long, it has none.
+    pub(crate) fn try_with_name<R>(&self, read: impl FnOnce(Option<&str>) -> R) -> R {
+        let locked = (0..1 << 20).find_map(|_| self.joiners.try_lock());
+        read(locked.as_ref().and_then(|name| name.as_deref()))
+    }
+
+    /// What it waits for, if anything. From another thread the details may belong to an earlier or later wait.
+    pub fn reason(&self) -> Option<Reason> {
+        // SAFETY: only `&'static WaitKind` is ever stored.
+        let kind: &'static WaitKind = unsafe { self.wait_kind.load(Relaxed).as_ref() }?;
+        Some(kind.with(self.wait_details.each_ref().map(|detail| detail.load(Relaxed))))
+    }
+
+    #[inline]
+    pub(crate) fn begin_wait(&self, reason: &Reason) {
+        for (slot, detail) in self.wait_details.iter().zip(reason.details) {
+            slot.store(detail, Relaxed);
+        }
+        self.wait_kind.store(ptr::from_ref(reason.kind).cast_mut(), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn end_wait(&self) {
+        self.wait_kind.store(ptr::null_mut(), Relaxed);
+    }
+}

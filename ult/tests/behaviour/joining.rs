@@ -1,0 +1,111 @@
+//! Results, panics, handles and ULT-local values.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use roving_sync::Event;
+use roving_ult::{Builder, SpawnError, current_name, spawn, spawn_local, ult_local, yield_now};
+
+use crate::on_workers;
+
+#[test]
+fn large_closures_and_results_pass_whole() {
+    on_workers(2, |_| {
+        let input: [u64; 256] = std::array::from_fn(|index| index as u64);
+        assert_eq!(spawn(move || input.map(|n| n + 1)).join().unwrap(), input.map(|n| n + 1));
+    });
+}
+
+#[test]
+fn a_backtrace_ends_at_the_top_of_the_ult() {
+    on_workers(1, |_| {
+        let trace = spawn(|| std::backtrace::Backtrace::force_capture().to_string()).join().unwrap();
+        assert!(trace.contains("dispatch.rs"), "{trace}");
+    });
+}
+
+#[test]
+fn an_unclaimed_result_is_dropped_whichever_side_ends_first() {
+    on_workers(1, |_| {
+        let token = Arc::new(());
+        for handle_first in [true, false] {
+            let result = token.clone();
+            let handle = Some(spawn(move || result)).filter(|_| !handle_first);
+            yield_now();
+            assert_eq!(Arc::strong_count(&token), if handle_first { 1 } else { 2 });
+            drop(handle);
+            assert_eq!(Arc::strong_count(&token), 1);
+        }
+    });
+}
+
+#[test]
+fn a_join_that_times_out_gives_the_handle_back() {
+    on_workers(2, |_| {
+        let release = Arc::new(Event::new());
+        let gate = release.clone();
+        let handle = spawn(move || gate.wait()).join_timeout(Duration::from_millis(5)).unwrap_err();
+        release.set();
+        handle.join().unwrap();
+    });
+}
+
+#[test]
+fn fork_join_is_right_in_either_order_of_joining() {
+    fn fib(n: u32) -> u64 {
+        if n < 2 {
+            return n.into();
+        }
+        let (older, newer) = (spawn(move || fib(n - 1)), spawn(move || fib(n - 2)));
+        let (first, second) = if n.is_multiple_of(2) { (older, newer) } else { (newer, older) };
+        first.join().unwrap() + second.join().unwrap()
+    }
+    for workers in [1, 2, 5] {
+        on_workers(workers, |_| assert_eq!(fib(21), 10_946));
+    }
+}
+
+#[test]
+fn a_foreign_thread_spawns_and_joins() {
+    on_workers(2, |scheduler| {
+        let spawner = scheduler.spawner();
+        let foreign = std::thread::spawn(move || {
+            let builder = || Builder::new().spawner(spawner.clone());
+            assert!(matches!(builder().spawn_local(|| ()), Err(SpawnError::NotOnWorker)));
+            builder().name("guest").spawn(current_name).unwrap().join().unwrap()
+        });
+        assert_eq!(foreign.join().unwrap().as_deref(), Some("guest"));
+    });
+}
+
+#[test]
+fn a_spawn_that_cannot_work_names_the_cause_and_harms_nothing() {
+    on_workers(2, |_| {
+        let error = Builder::new().spawn_on(2, || ()).unwrap_err().to_string();
+        assert!(error.contains("no worker 2"), "{error}");
+        let error = Builder::new().stack_size(usize::MAX).spawn(|| ()).unwrap_err().to_string();
+        assert!(error.contains("address space"), "{error}");
+        assert_eq!(Builder::new().stack_size(0).spawn(|| 1).unwrap().join().unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_local_value_is_dropped_before_the_join_returns_and_may_yield() {
+    struct Yielding(Cell<Option<Arc<()>>>);
+    impl Drop for Yielding {
+        fn drop(&mut self) {
+            yield_now();
+        }
+    }
+    ult_local!(static HELD: Yielding = Yielding(Cell::new(None)));
+
+    on_workers(1, |_| {
+        let token = Arc::new(());
+        let hold = |token| spawn_local(move || HELD.with(|held| held.0.replace(Some(token)).is_none()));
+        for handle in [hold(token.clone()), hold(token.clone())] {
+            assert!(handle.join().unwrap());
+        }
+        assert_eq!(Arc::strong_count(&token), 1);
+    });
+}
