@@ -22,7 +22,7 @@ use crate::wait::host::worker_number;
 use crate::wait::{Caller, CallerKind, Cancelled, Locked, WaitQueue, Waiter};
 
 /// Workers beyond this many share seats.
-const WORKER_SEATS: usize = if shim::MODEL { 1 } else { 64 };
+const WORKER_SEATS: usize = if shim::MODEL { 2 } else { 64 };
 
 /// Something that must be polled for completions to happen, such as a network.
 ///

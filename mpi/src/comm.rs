@@ -1,0 +1,140 @@
+//! A communicator that any thread may use.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use mpi::Rank;
+use mpi::ffi::{MPI_Comm, MPI_Request, MPI_Status};
+use mpi::raw::{AsRaw, FromRaw};
+use mpi::topology::SimpleCommunicator;
+
+use crate::reason::Reason;
+use crate::{Error, Result, engine, gate, raw, reason};
+
+/// A communicator, whose blocking calls suspend only their caller.
+///
+/// Clones are the same communicator, and may be used from any number of ULTs and OS threads at once. As in MPI, each
+/// rank must start the collectives of one communicator in the same order, so ULTs that run them side by side each
+/// need a [`duplicate`](Self::duplicate).
+#[derive(Clone)]
+pub struct Comm(Arc<Handle>);
+
+struct Handle {
+    raw: MPI_Comm,
+    rank: Rank,
+    size: Rank,
+}
+
+// SAFETY: a handle means the same on every thread, and the gate decides which of them may call MPI with it.
+unsafe impl Send for Handle {}
+// SAFETY: as above.
+unsafe impl Sync for Handle {}
+
+impl Comm {
+    /// Takes over a communicator, frees it in the end unless it is predefined, and makes its errors return.
+    ///
+    /// # Safety
+    ///
+    /// The handle must be a valid intracommunicator that nothing else frees.
+    #[doc(hidden)]
+    pub unsafe fn from_raw(raw: MPI_Comm) -> Result<Self> {
+        let call = reason!("MPI_Comm_set_errhandler", raw);
+        let _pass = gate::enter(&call)?;
+        let (mut rank, mut size) = (0, 0);
+        // SAFETY: the caller vouches for the handle.
+        let code = gate::exclusive(|| unsafe {
+            raw::MPI_Comm_rank(raw, &mut rank);
+            raw::MPI_Comm_size(raw, &mut size);
+            raw::MPI_Comm_set_errhandler(raw, raw::errors_return())
+        });
+        Error::check(code, &call).map(|()| Self(Arc::new(Handle { raw, rank, size })))
+    }
+
+    /// Takes over one of rsmpi's communicators. Its errors return from now on, where they used to abort the job.
+    pub fn from_rsmpi(comm: SimpleCommunicator) -> Result<Self> {
+        // SAFETY: rsmpi's handle is valid while MPI is initialised, which `from_raw` checks, and it will not free it.
+        unsafe { Self::from_raw(ManuallyDrop::new(comm).as_raw()) }
+    }
+
+    /// Lends the communicator to rsmpi, whose blocking calls hold up the whole worker, and ignore errors.
+    pub fn with_rsmpi<R>(&self, calls: impl FnOnce(&SimpleCommunicator) -> R) -> Result<R> {
+        let _pass = gate::enter(&reason!("Comm::with_rsmpi", self.0.raw))?;
+        Ok(gate::exclusive(|| {
+            calls(&ManuallyDrop::new(match self.0.raw {
+                raw if raw == raw::comm_world() => SimpleCommunicator::world(),
+                raw if raw == raw::comm_self() => SimpleCommunicator::self_comm(),
+                // SAFETY: it is a valid intracommunicator, not a predefined one, and the wrapper is never dropped.
+                raw => unsafe { SimpleCommunicator::from_raw(raw) },
+            }))
+        }))
+    }
+
+    /// This process's rank.
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.0.rank
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn size(&self) -> Rank {
+        self.0.size
+    }
+
+    /// A communicator with the same ranks, whose messages and collectives are apart from this one's. It is collective.
+    pub fn duplicate(&self) -> Result<Self> {
+        let mut duplicate = raw::comm_null();
+        let place = &raw mut duplicate;
+        // SAFETY: `duplicate` outlives the request, and is then a new communicator that is ours alone.
+        unsafe {
+            run(&reason!("MPI_Comm_dup", self.0.raw), |request| raw::MPI_Comm_idup(self.0.raw, place, request))?;
+            Self::from_raw(duplicate)
+        }
+    }
+}
+
+/// Makes a blocking call out of the nonblocking one that `start` makes, and gives its status.
+///
+/// # Safety
+///
+/// If `start` returns zero it must have started the request, on memory that is valid until this returns.
+#[inline(always)]
+pub(crate) unsafe fn run(call: &Reason, start: impl FnOnce(*mut MPI_Request) -> i32) -> Result<MPI_Status> {
+    let _pass = gate::enter(call)?;
+    let (mut request, mut status) = (raw::request_null(), raw::empty_status());
+    Error::check(gate::exclusive(|| start(&mut request)), call)?;
+    // SAFETY: the request has been started, and is ours alone.
+    Error::check(unsafe { engine::wait(call, &mut request, &mut status) }, call)?;
+    Ok(status)
+}
+
+// SAFETY: the handle is valid for as long as `self` is, and MPI is initialised.
+unsafe impl AsRaw for Comm {
+    type Raw = MPI_Comm;
+
+    #[inline]
+    fn as_raw(&self) -> MPI_Comm {
+        self.0.raw
+    }
+}
+
+impl fmt::Debug for Comm {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Comm").field("rank", &self.rank()).field("size", &self.size()).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if self.raw == raw::comm_world() || self.raw == raw::comm_self() {
+            return;
+        }
+        // Where the call is refused, finalising frees the communicator.
+        if let Ok(_pass) = gate::enter(&reason!("MPI_Comm_free", self.raw)) {
+            // SAFETY: the handle is ours, and MPI keeps the object for the requests that still use it.
+            gate::exclusive(|| unsafe { raw::MPI_Comm_free(&mut self.raw) });
+        }
+    }
+}

@@ -1,0 +1,4 @@
+/* Macros of mpi.h that mpi-sys has no symbol for. raw.rs declares them. */
+#include <mpi.h>
+
+void *const roving_mpi_in_place = MPI_IN_PLACE;

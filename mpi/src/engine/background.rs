@@ -1,0 +1,181 @@
+//! Conditions that no blocking waiter polls for: those of async tasks, and of operations that were dropped.
+//!
+//! A task may never be polled again, so a service thread tests them. It starts on first use and sleeps while there
+//! are none. Where the thread level allows no such thread, each future tests them whenever it is polled, and asks to
+//! be polled again.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use roving::ThreadLevel;
+use roving_pthread::{Parker, spawn_service};
+use roving_sync::{Idle, WaitSync};
+
+use super::lane::Board;
+use super::table::Condition;
+use crate::reason::Reason;
+use crate::{Error, ErrorKind, Result, gate, reason};
+
+/// How long finalising waits for operations that are still under way. After that their buffers are leaked.
+const GRACE: Duration = Duration::from_secs(10);
+
+static BOARD: LazyLock<Board<Box<dyn Condition + Send>>> = LazyLock::new(Board::new);
+/// How many conditions on the board have yet to hold.
+static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+static SERVICE: OnceLock<Mutex<Option<JoinHandle<()>>>> = OnceLock::new();
+static WAKE_SERVICE: Parker = Parker::new();
+static STOPPING: AtomicBool = AtomicBool::new(false);
+/// Set once MPI may be called no more. Whatever is tested after that fails.
+static STOPPED: AtomicBool = AtomicBool::new(false);
+
+/// Has `test` called until it gives a value, whether or not anybody awaits it.
+///
+/// Its argument is whether it is no longer wanted, because the result has been dropped. It should then cancel what it
+/// can. It runs on a thread that the level admits, while MPI is initialised, and otherwise
+/// as for [`wait_until`](super::wait_until). If MPI is finalised first it is leaked, with any buffer that it owns.
+pub fn submit<T, F>(call: Reason, test: F) -> Submitted<T>
+where
+    T: Send + 'static,
+    F: FnMut(bool) -> Option<T> + Send + 'static,
+{
+    let shared = Arc::new(Shared { sync: WaitSync::new(1), result: Mutex::new(None), abandoned: false.into() });
+    let task = Task { shared: shared.clone(), test: Some(test) };
+    // A pass, though only to order this against `stop`: the level need not admit this thread.
+    let pass = gate::hold();
+    let is_served = pass.is_some() && {
+        UNFINISHED.fetch_add(1, Relaxed);
+        BOARD.post(Box::new(task));
+        wake_service()
+    };
+    Submitted { call, shared, is_served }
+}
+
+/// The result of [`submit`]. Await it, or drop it to abandon the operation.
+pub struct Submitted<T> {
+    call: Reason,
+    shared: Arc<Shared<T>>,
+    is_served: bool,
+}
+
+struct Shared<T> {
+    sync: WaitSync,
+    result: Mutex<Option<T>>,
+    abandoned: AtomicBool,
+}
+
+impl<T: Send + 'static> IntoFuture for Submitted<T> {
+    type Output = Result<T>;
+    type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Result<T>> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            if self.is_served {
+                let _ = self.shared.sync.all().wait_async().await;
+            } else {
+                std::future::poll_fn(|context| self.poll_unserved(context)).await?;
+            }
+            let result = self.shared.result.lock().unwrap_or_else(PoisonError::into_inner).take();
+            result.ok_or_else(|| Error::new(ErrorKind::Lifecycle, self.call, "MPI was finalised before it completed"))
+        })
+    }
+}
+
+impl<T> Submitted<T> {
+    fn poll_unserved(&self, context: &mut std::task::Context<'_>) -> std::task::Poll<Result<()>> {
+        if self.shared.sync.pending() > 0 {
+            let _pass = gate::enter(&self.call)?;
+            if self.shared.sync.all().polling(&BOARD.progress).try_wait().is_none() {
+                context.waker().wake_by_ref();
+                return std::task::Poll::Pending;
+            }
+        }
+        std::task::Poll::Ready(Ok(()))
+    }
+}
+
+impl<T> Drop for Submitted<T> {
+    fn drop(&mut self) {
+        self.shared.abandoned.store(true, Relaxed);
+    }
+}
+
+/// The board's side of a [`Submitted`].
+struct Task<T, F> {
+    shared: Arc<Shared<T>>,
+    /// Taken when it has given its value. Until then it may own what MPI points into.
+    test: Option<F>,
+}
+
+impl<T, F: FnMut(bool) -> Option<T>> Condition for Task<T, F> {
+    fn test(&mut self) -> bool {
+        if let Some(test) = self.test.as_mut().filter(|_| !STOPPED.load(Relaxed)) {
+            let Some(result) = test(self.shared.abandoned.load(Relaxed)) else { return false };
+            *self.shared.result.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
+            self.test = None;
+        }
+        // Release: pairs with the acquire in `stop`.
+        UNFINISHED.fetch_sub(1, Release);
+        true
+    }
+}
+
+impl<T, F> Drop for Task<T, F> {
+    fn drop(&mut self) {
+        std::mem::forget(self.test.take());
+        self.shared.sync.completers().for_each(|completer| completer.complete(0));
+    }
+}
+
+impl Condition for Box<dyn Condition + Send> {
+    fn test(&mut self) -> bool {
+        (**self).test()
+    }
+}
+
+/// Wakes or starts the service thread, and returns whether there is one.
+fn wake_service() -> bool {
+    if gate::level() < ThreadLevel::Serialized {
+        return false;
+    }
+    static RUNS: AtomicBool = AtomicBool::new(false);
+    SERVICE.get_or_init(|| {
+        let service = spawn_service("roving-mpi", serve).ok();
+        RUNS.store(service.is_some(), Relaxed);
+        Mutex::new(service)
+    });
+    WAKE_SERVICE.unpark();
+    RUNS.load(Relaxed)
+}
+
+fn serve() {
+    let (reason, mut idle) = (reason!("MPI progress"), Idle::default());
+    while !STOPPING.load(Relaxed) {
+        let events = BOARD.progress.poll();
+        if UNFINISHED.load(Relaxed) == 0 {
+            WAKE_SERVICE.park(None);
+        } else if let Some(nap_end) = idle.pause(events, &reason) {
+            WAKE_SERVICE.park(Some(nap_end));
+        }
+    }
+}
+
+/// Ends the service thread, and sees the remaining conditions out. No pass is held, and none can be taken.
+pub(super) fn stop() {
+    STOPPING.store(true, Relaxed);
+    WAKE_SERVICE.unpark();
+    if let Some(service) =
+        SERVICE.get().and_then(|service| service.lock().unwrap_or_else(PoisonError::into_inner).take())
+    {
+        let _ = service.join();
+    }
+    let end = Instant::now() + GRACE;
+    super::poll_alone(&reason!("MPI_Finalize"), &mut || {
+        STOPPED.store(Instant::now() >= end, Relaxed);
+        while BOARD.progress.poll() > 0 {}
+        // Acquire: pairs with the release in `Task::test`.
+        UNFINISHED.load(Acquire) == 0
+    });
+}

@@ -1,0 +1,174 @@
+//! The completion engine: waits for anything that can be polled, at a cost that does not grow with the waiters.
+//!
+//! | Wait for | With |
+//! |---|---|
+//! | Raw requests, with the codes, statuses and error handlers of `MPI_Wait*` | [`wait`], [`wait_all`], [`wait_any`], [`wait_some`] |
+//! | An MPI call that sets a flag, such as `MPI_Iprobe` | [`poll`] |
+//! | Any condition | [`wait_until`] |
+//! | Any condition, from an async task or with nobody waiting | [`submit`] |
+//!
+//! A waiter leaves its condition in its worker's lane, and sleeps on a `WaitSync`. One of the lane's waiters tests
+//! the conditions for all, in the order that `table` explains. Async tasks are served by a service thread.
+#![allow(unsafe_code)]
+
+mod background;
+mod lane;
+mod table;
+
+use std::task::Poll;
+use std::time::Instant;
+
+use mpi::ffi::{MPI_Request, MPI_Status};
+use roving::{Settings, ThreadLevel};
+use roving_sync::Idle;
+use roving_sync::wait::block_on;
+use roving_sync::wait::host::{can_suspend, yield_waiting};
+
+pub use background::{Submitted, submit};
+pub(crate) use lane::{Lane, lanes};
+
+use crate::reason::Reason;
+use crate::{gate, raw, reason};
+
+/// Starts the engine. Call it right after initialising MPI, on that OS thread, with the level that was granted.
+pub fn start(level: ThreadLevel, _settings: &Settings) {
+    gate::open(level);
+}
+
+/// Refuses new calls, lets those under way finish, and ends the service thread. Call it just before finalising.
+pub fn stop() {
+    gate::close();
+    poll_alone(&reason!("MPI_Finalize"), &mut || gate::is_vacant());
+    background::stop();
+}
+
+/// Waits until `test` gives a value. Only the caller waits, and `test` is not called again after that.
+///
+/// `test` should be brief, and should make an MPI call, inside [`gate::exclusive`], since nothing else drives MPI's
+/// progress. It may be the first of thousands to become true and still go untested for a few milliseconds, so it
+/// should stay true. A panic in it may abort the process.
+///
+/// # Safety
+///
+/// `test` may be called by another ULT, or on another OS thread that the level admits, as though it and its result
+/// were `Send`. MPI must stay initialised until this returns, as a [`gate::Pass`] ensures.
+#[inline(always)]
+pub unsafe fn wait_until<T>(reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
+    if let Some(result) = test() {
+        Lane::current().share_worker(reason);
+        return result;
+    }
+    let mut result = None;
+    let mut condition = || {
+        result = test();
+        result.is_some()
+    };
+    // SAFETY: the caller vouches for it.
+    unsafe { Lane::current().wait(reason, &mut condition) };
+    result.expect("a wait ends only when its condition holds")
+}
+
+/// Repeats an MPI call until it sets its flag or fails, and returns its code.
+///
+/// # Safety
+///
+/// As for [`wait_until`], but the call is made inside [`gate::exclusive`] here.
+#[inline(always)]
+pub unsafe fn poll(reason: &Reason, mut call: impl FnMut(&mut i32) -> i32) -> i32 {
+    // SAFETY: the caller vouches for it.
+    unsafe {
+        wait_until(reason, || {
+            let mut flag = 0;
+            let code = gate::exclusive(|| call(&mut flag));
+            (flag != 0 || code != 0).then_some(code)
+        })
+    }
+}
+
+/// `MPI_Wait`.
+///
+/// # Safety
+///
+/// The arguments must suit that call, and the caller be allowed to make it.
+#[inline(always)]
+pub unsafe fn wait(reason: &Reason, request: *mut MPI_Request, status: *mut MPI_Status) -> i32 {
+    // SAFETY: the test takes the same arguments as the wait, and they mean the same on any thread.
+    unsafe { poll(reason, |done| raw::MPI_Test(request, done, status)) }
+}
+
+/// `MPI_Waitall`.
+///
+/// # Safety
+///
+/// As for [`wait`].
+pub unsafe fn wait_all(reason: &Reason, count: i32, requests: *mut MPI_Request, statuses: *mut MPI_Status) -> i32 {
+    // SAFETY: as in `wait`.
+    unsafe { poll(reason, |done| raw::MPI_Testall(count, requests, done, statuses)) }
+}
+
+/// `MPI_Waitany`.
+///
+/// # Safety
+///
+/// As for [`wait`].
+pub unsafe fn wait_any(
+    reason: &Reason,
+    count: i32,
+    requests: *mut MPI_Request,
+    index: *mut i32,
+    status: *mut MPI_Status,
+) -> i32 {
+    // SAFETY: as in `wait`.
+    unsafe { poll(reason, |done| raw::MPI_Testany(count, requests, index, done, status)) }
+}
+
+/// `MPI_Waitsome`.
+///
+/// # Safety
+///
+/// As for [`wait`].
+pub unsafe fn wait_some(
+    reason: &Reason,
+    count: i32,
+    requests: *mut MPI_Request,
+    completed: *mut i32,
+    indices: *mut i32,
+    statuses: *mut MPI_Status,
+) -> i32 {
+    // SAFETY: as in `wait`. A call that succeeds has written `completed`.
+    unsafe {
+        poll(reason, |done| {
+            let code = raw::MPI_Testsome(count, requests, completed, indices, statuses);
+            *done = i32::from(code == 0 && *completed != 0);
+            code
+        })
+    }
+}
+
+/// Lets the worker's other ULTs run after a test that failed, since its caller may be spinning on it.
+#[inline]
+pub fn yield_after_miss(reason: &Reason) {
+    yield_waiting(reason);
+}
+
+/// Drives MPI's progress once, for a condition that makes no MPI call of its own.
+///
+/// # Safety
+///
+/// MPI must be initialised, and the level must admit this thread.
+pub unsafe fn drive_progress() {
+    // SAFETY: a probe takes nothing. One that finds nothing is what makes MPI look at the network.
+    gate::exclusive(|| unsafe { raw::MPI_Iprobe(0, 32_767, raw::comm_self(), &mut 0, raw::status_ignore()) });
+}
+
+/// Waits without a lane, and so with nobody's help.
+fn poll_alone(reason: &Reason, condition: &mut dyn FnMut() -> bool) {
+    let mut idle = Idle::default();
+    while !condition() {
+        match idle.pause(0, reason) {
+            Some(nap_end) if can_suspend() => drop(block_on(reason, Some(nap_end), |_| Poll::<()>::Pending)),
+            Some(nap_end) => std::thread::sleep(nap_end.saturating_duration_since(Instant::now())),
+            None => {}
+        }
+    }
+}

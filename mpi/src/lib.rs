@@ -1,0 +1,39 @@
+//! Blocking MPI calls that suspend only their caller: a ULT yields, and an OS thread sleeps.
+//!
+//! ```no_run
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mpi = roving_mpi::Mpi::init()?;
+//! let world = mpi.world();
+//! let (next, previous) = ((world.rank() + 1) % world.size(), (world.rank() + world.size() - 1) % world.size());
+//! let mut token = 0;
+//! world.sendrecv(&world.rank(), next, 0, &mut token, previous, 0)?;
+//! assert_eq!(token, previous);
+//! # Ok(()) }
+//! ```
+//!
+//! This crate depends on `roving` and on rsmpi, whose buffers, datatypes, operations and communicators it accepts.
+
+mod collective;
+mod comm;
+#[doc(hidden)]
+pub mod engine;
+mod error;
+#[doc(hidden)]
+pub mod gate;
+mod library;
+mod point_to_point;
+#[doc(hidden)]
+pub mod raw;
+#[doc(hidden)]
+pub mod reason;
+mod request;
+mod status;
+
+pub use comm::Comm;
+pub use error::{Error, ErrorKind, Result};
+pub use library::Mpi;
+pub use mpi::collective::SystemOperation;
+pub use mpi::{self as rsmpi, Rank, Tag};
+pub use request::{Request, wait_all, wait_any, wait_some};
+pub use roving::ThreadLevel;
+pub use status::{Any, Select, Status};

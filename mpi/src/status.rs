@@ -1,0 +1,82 @@
+//! Which message a receive asks for, and which it got.
+#![allow(unsafe_code)]
+
+use std::fmt;
+
+use mpi::datatype::Equivalence;
+use mpi::ffi::MPI_Status;
+use mpi::raw::AsRaw;
+use mpi::{Rank, Tag};
+
+use crate::{gate, raw, reason};
+
+/// In place of a source or a tag, matches every one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Any;
+
+/// The source or the tag that a receive or a probe asks for: a number, or [`Any`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Select(Option<i32>);
+
+impl Select {
+    #[inline]
+    pub(crate) fn source(self) -> Rank {
+        self.0.unwrap_or_else(raw::any_source)
+    }
+
+    #[inline]
+    pub(crate) fn tag(self) -> Tag {
+        self.0.unwrap_or_else(raw::any_tag)
+    }
+}
+
+impl From<i32> for Select {
+    #[inline]
+    fn from(number: i32) -> Self {
+        Self(Some(number))
+    }
+}
+
+impl From<Any> for Select {
+    #[inline]
+    fn from(_: Any) -> Self {
+        Self(None)
+    }
+}
+
+/// The envelope of a message that was received or probed.
+#[derive(Clone, Copy)]
+pub struct Status(pub(crate) MPI_Status);
+
+impl Status {
+    /// The sender's rank.
+    pub fn source(&self) -> Rank {
+        self.0.MPI_SOURCE
+    }
+
+    /// The message's tag.
+    pub fn tag(&self) -> Tag {
+        self.0.MPI_TAG
+    }
+
+    /// How many `T`s the message holds. It is `None` if that is no whole number, or this thread may not call MPI.
+    pub fn count<T: Equivalence>(&self) -> Option<usize> {
+        let _pass = gate::enter(&reason!("MPI_Get_count")).ok()?;
+        let (datatype, mut count) = (T::equivalent_datatype(), -1);
+        // SAFETY: MPI filled the status, and the datatype is live.
+        gate::exclusive(|| unsafe { raw::MPI_Get_count(&self.0, datatype.as_raw(), &mut count) });
+        count.try_into().ok()
+    }
+}
+
+impl From<Status> for mpi::point_to_point::Status {
+    fn from(status: Status) -> Self {
+        Self::from_raw(status.0)
+    }
+}
+
+impl fmt::Debug for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Status").field("source", &self.source()).field("tag", &self.tag()).finish_non_exhaustive()
+    }
+}

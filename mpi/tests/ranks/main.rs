@@ -1,0 +1,5 @@
+//! Tests that run on several ranks of a real MPI. `make test-mpi FILTER=name` runs some, on each MPI.
+
+mod calls;
+mod job;
+mod tasks;
