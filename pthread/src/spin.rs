@@ -19,7 +19,15 @@ impl Backoff {
     /// Waits a little longer than last time.
     #[inline]
     pub fn snooze(&mut self) {
-        if shim::MODEL || self.step > Self::LAST_SPIN {
+        if shim::MODEL {
+            // Two spinners could take turns for ever, and a further fruitless turn shows the model nothing new.
+            #[cfg(roving_loom)]
+            if self.step == 2 {
+                loom::skip_branch();
+            }
+            self.step += 1;
+            shim::thread::yield_now();
+        } else if self.step > Self::LAST_SPIN {
             shim::thread::yield_now();
         } else {
             (0..1 << self.step).for_each(|_| spin_loop());
