@@ -9,11 +9,12 @@
 // Exporting a symbol counts as unsafe code, and nearly every module here does so.
 #![allow(unsafe_code)]
 
+mod caller;
 #[allow(dead_code)]
 mod config;
 #[allow(dead_code)]
 mod env;
 #[allow(dead_code, unused_imports)]
 mod ffi;
-#[allow(dead_code)]
+mod sync;
 mod time;

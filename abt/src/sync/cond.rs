@@ -1,0 +1,63 @@
+//! `ABT_cond`.
+
+use std::time::Instant;
+
+use roving_sync::Condvar;
+
+use super::memory::{Memory, Zeroable};
+use super::mutex::Mutex;
+use super::{refuse_tasklet, waiting_on};
+use crate::caller::SyncKind;
+use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::time::deadline_at;
+
+type Cond = Memory<Condvar>;
+
+// SAFETY: `roving-sync` promises this of its primitives.
+unsafe impl Zeroable for Condvar {}
+
+impl Object for Cond {
+    const KIND: Kind = Kind::Cond;
+    const INVALID: Error = Error::INV_COND;
+}
+
+#[inline(always)]
+fn wait(cond: &Cond, mutex: &Mutex, deadline: Option<Instant>) -> Status {
+    // SAFETY: `lend` has checked that the mutex is locked.
+    let notified = waiting_on(SyncKind::Cond, cond, || mutex.lend(|held| unsafe { cond.wait_raw(held, deadline) }))?;
+    Error::COND_TIMEDOUT.unless(notified)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_cond_create(created: Out<Handle<Cond>>) -> Status {
+    created.create(|| Ok(Cond::new(0)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_cond_free(cond: Out<Handle<Cond>>) -> Status {
+    Error::COND.unless(!cond.get()?.get()?.has_waiters())?;
+    cond.free()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_cond_wait(cond: Handle<Cond>, mutex: Handle<Mutex>) -> Status {
+    refuse_tasklet(Error::COND)?;
+    wait(cond.get()?, mutex.get()?, None)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_cond_timedwait(cond: Handle<Cond>, mutex: Handle<Mutex>, time: Option<&libc::timespec>) -> Status {
+    wait(cond.get()?, mutex.get()?, deadline_at(time)?)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_cond_signal(cond: Handle<Cond>) -> Status {
+    cond.get()?.notify_one();
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_cond_broadcast(cond: Handle<Cond>) -> Status {
+    cond.get()?.notify_all();
+    Ok(())
+}

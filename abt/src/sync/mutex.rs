@@ -1,0 +1,174 @@
+//! `ABT_mutex` and its attributes.
+
+use std::cell::Cell;
+
+use roving_sync::{RawMutex, RawReentrantMutex};
+
+use super::memory::{Memory, Zeroable};
+use super::waiting_on;
+use crate::caller::{self, SyncKind};
+use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
+
+/// An `ABT_mutex`. Its first `int` says whether it is recursive, and so which primitive follows.
+pub type Mutex = Memory<Either<'static>>;
+
+pub enum Either<'m> {
+    Plain(&'m RawMutex),
+    Recursive(&'m RawReentrantMutex),
+}
+
+// SAFETY: `roving-sync` promises this of its primitives.
+unsafe impl Zeroable for RawMutex {}
+// SAFETY: as above.
+unsafe impl Zeroable for RawReentrantMutex {}
+
+impl Object for Mutex {
+    const KIND: Kind = Kind::Mutex;
+    const INVALID: Error = Error::INV_MUTEX;
+}
+
+impl Mutex {
+    #[inline(always)]
+    fn is_recursive(&self) -> bool {
+        self.first != 0
+    }
+
+    #[inline(always)]
+    fn primitive(&self) -> Either<'_> {
+        // SAFETY: the first `int` never changes, so the choice is always the same.
+        unsafe { if self.is_recursive() { Either::Recursive(self.view()) } else { Either::Plain(self.view()) } }
+    }
+
+    #[inline(always)]
+    fn try_lock(&self) -> bool {
+        match self.primitive() {
+            Either::Plain(mutex) => mutex.try_lock(),
+            Either::Recursive(mutex) => mutex.try_lock(),
+        }
+    }
+
+    #[inline(always)]
+    fn lock(&self) -> Status {
+        match self.primitive() {
+            Either::Plain(mutex) if mutex.lock_uncontended() => Ok(()),
+            _ => self.lock_slow(),
+        }
+    }
+
+    #[inline(never)]
+    fn lock_slow(&self) -> Status {
+        waiting_on(SyncKind::Mutex, self, || match self.primitive() {
+            Either::Plain(mutex) => mutex.lock(),
+            Either::Recursive(mutex) => mutex.lock(),
+        });
+        Ok(())
+    }
+
+    /// Anybody may unlock. Even a recursive mutex cannot ask for its owner: Open MPI holds one across `ABT_init`, which
+    /// turns the owner from an OS thread into a ULT.
+    #[inline(always)]
+    fn unlock(&self) -> Status {
+        // SAFETY: the mutex is locked where that matters, and the C caller answers for the critical section.
+        let was_locked = unsafe {
+            match self.primitive() {
+                Either::Plain(mutex) => mutex.unlock_if_locked(),
+                Either::Recursive(mutex) => mutex.is_locked().then(|| mutex.unlock()).is_some(),
+            }
+        };
+        caller::note_unlock();
+        Error::MUTEX.unless(was_locked)
+    }
+
+    /// Lends the locked mutex to a wait that unlocks it and locks it again.
+    #[inline(always)]
+    pub(super) fn lend<R>(&self, wait: impl FnOnce(&RawMutex) -> R) -> Result<R, Error> {
+        match self.primitive() {
+            Either::Plain(mutex) if mutex.is_locked() => Ok(wait(mutex)),
+            // SAFETY: it is locked, `wait` returns with it locked, and a panic aborts.
+            Either::Recursive(mutex) if mutex.is_locked() => Ok(unsafe { mutex.with_unowned(wait) }),
+            _ => Err(Error::MUTEX),
+        }
+    }
+}
+
+/// An `ABT_mutex_attr`.
+struct Attributes {
+    recursive: Cell<bool>,
+}
+
+impl Object for Attributes {
+    const KIND: Kind = Kind::MutexAttr;
+    const INVALID: Error = Error::INV_MUTEX_ATTR;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_create(created: Out<Handle<Mutex>>) -> Status {
+    ABT_mutex_create_with_attr(Handle::NULL, created)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_create_with_attr(attributes: Handle<Attributes>, created: Out<Handle<Mutex>>) -> Status {
+    let recursive = attributes.optional().is_some_and(|attributes| attributes.recursive.get());
+    created.create(|| Ok(Mutex::new(recursive.into())))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_free(mutex: Out<Handle<Mutex>>) -> Status {
+    mutex.free()
+}
+
+/// Defines entry points that differ only by a hint, which Argobots ignores too.
+macro_rules! synonyms {
+    ($method:ident: $($name:ident),*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(mutex: Handle<Mutex>) -> Status {
+            mutex.get()?.$method()
+        }
+    )*};
+}
+
+synonyms!(lock: ABT_mutex_lock, ABT_mutex_lock_high, ABT_mutex_lock_low);
+synonyms!(unlock: ABT_mutex_unlock, ABT_mutex_unlock_de, ABT_mutex_unlock_se);
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_trylock(mutex: Handle<Mutex>) -> Status {
+    Error::MUTEX_LOCKED.unless(mutex.get()?.try_lock())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_spinlock(mutex: Handle<Mutex>) -> Status {
+    let _keep_the_stream = roving_ult::no_suspend();
+    mutex.get()?.lock()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_equal(first: Handle<Mutex>, second: Handle<Mutex>, answer: Out<Bool>) -> Status {
+    answer.set((first == second).into())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_get_attr(mutex: Handle<Mutex>, created: Out<Handle<Attributes>>) -> Status {
+    let recursive = mutex.get()?.is_recursive().into();
+    created.create(|| Ok(Attributes { recursive }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_attr_create(created: Out<Handle<Attributes>>) -> Status {
+    created.create(|| Ok(Attributes { recursive: false.into() }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_attr_free(attributes: Out<Handle<Attributes>>) -> Status {
+    attributes.free()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_attr_set_recursive(attributes: Handle<Attributes>, recursive: Bool) -> Status {
+    attributes.get()?.recursive.set(recursive.into());
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_mutex_attr_get_recursive(attributes: Handle<Attributes>, recursive: Out<Bool>) -> Status {
+    recursive.set(attributes.get()?.recursive.get().into())
+}
