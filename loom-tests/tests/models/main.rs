@@ -4,3 +4,4 @@
 mod biased;
 mod harness;
 mod parker;
+mod raw;

@@ -3,6 +3,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod jump;
+pub(crate) mod modes;
 mod portable;
 
 use std::cell::Cell;

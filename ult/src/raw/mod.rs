@@ -4,17 +4,23 @@
 //! it that it is done, or never touched again, by then.
 #![allow(unsafe_code)]
 
+mod queue;
 mod run;
+mod successor;
 mod units;
 
-pub use run::{collect, current, exit, pick, run_one, suspend};
+use std::sync::{Mutex, PoisonError};
+
+pub use queue::{End, Queue, wait_for_queues};
+pub use run::{collect, current, exit, keep_modes, next_deadline, pick, run_one, suspend, yield_running};
+pub use successor::Successor;
 pub use units::{Home, Spec, StackSpec, WorkerRef, add_worker, create, revive};
 
 pub use crate::memory::descriptors::all_ults;
 pub use crate::memory::stacks::Stack;
 pub use crate::sched::dispatch::{Action, Pick};
 pub use crate::sched::extra::ExtraWorker;
-pub use crate::unit::observe::{Audience, Event, Observer, set_observer};
+pub use crate::unit::observe::{Audience, Event, Observer, emit, set_observer};
 pub use crate::unit::{Body, Payload, Runnable, Ult, UltRef};
 
 /// Why a ULT has become runnable.
@@ -30,8 +36,29 @@ pub enum Why {
 
 /// Keeps runnable ULTs for whichever schedulers take from it.
 pub trait Pool: Sync {
-    /// Takes a ULT. Any thread may call this, with no lock held. It must not unwind, and a wait in it blocks the worker.
+    /// Takes a ULT. Any thread may call this, with no lock held. It must neither suspend nor unwind.
     ///
     /// Once the ULT can be taken it may finish, and the pool may then be freed.
     fn push(&self, ult: Runnable, why: Why);
+
+    /// Hears that one of its ULTs has left its stack to wait. That ULT's next push is [`Why::Woken`].
+    fn parking(&self, _: &Ult) {}
+}
+
+/// A scheduler's choice of who follows a ULT that suspends.
+pub trait Policy {
+    /// Runs on the stack of that ULT, and must neither suspend nor unwind.
+    fn pick(&self, is_yield: bool) -> Pick;
+}
+
+static SHUTDOWN_HOOK: Mutex<Option<fn()>> = Mutex::new(None);
+
+/// Sets what the primary ULT calls once its runtime has drained, while the workers still run raw units.
+pub fn set_shutdown_hook(hook: Option<fn()>) {
+    *SHUTDOWN_HOOK.lock().unwrap_or_else(PoisonError::into_inner) = hook;
+}
+
+pub(crate) fn run_shutdown_hook() {
+    let hook = *SHUTDOWN_HOOK.lock().unwrap_or_else(PoisonError::into_inner);
+    hook.inspect(|hook| hook());
 }

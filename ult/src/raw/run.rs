@@ -1,7 +1,9 @@
 //! Running and suspending raw units.
 
 use std::ptr::NonNull;
+use std::time::Instant;
 
+use super::Policy;
 use crate::sched::dispatch::{Action, Pick, Picker};
 use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult};
@@ -21,20 +23,19 @@ unsafe fn worker<'a>() -> &'a Worker {
     unsafe { Worker::current().unwrap_unchecked() }
 }
 
-/// Runs `ult` until it suspends or ends, and then whichever successors `picker` gives. It is re-entrant.
+/// Runs `ult` until it suspends or ends, and then whichever successors `policy` picks. It is re-entrant.
 ///
-/// A unit that is bound to another worker is forwarded there. The picker runs on the stack of the suspending ULT, and
-/// must neither suspend nor unwind.
+/// A unit that is bound to another worker is forwarded there.
 ///
 /// # Safety
 ///
 /// The caller must be a ULT that may suspend, and `ult` must belong to the same runtime.
 #[inline(always)]
-pub unsafe fn run_one(ult: Runnable, picker: Option<&dyn Fn() -> Pick>) {
-    // SAFETY: the caller's promise. The picker's lifetime is erased, and it is used only until this returns.
+pub unsafe fn run_one(ult: Runnable, policy: Option<&dyn Policy>) {
+    // SAFETY: the caller's promise. The policy's lifetime is erased, and it is used only until this returns.
     unsafe {
-        let erase = std::mem::transmute::<NonNull<dyn Fn() -> Pick + '_>, NonNull<dyn Fn() -> Pick>>;
-        worker().run_one(ult, picker.map_or(Picker::Runner, |picker| Picker::Custom(erase(picker.into()))));
+        let erase = std::mem::transmute::<NonNull<dyn Policy + '_>, NonNull<dyn Policy>>;
+        worker().run_one(ult, policy.map_or(Picker::Runner, |policy| Picker::Custom(erase(policy.into()))));
     }
 }
 
@@ -58,6 +59,27 @@ pub unsafe fn pick() -> Pick {
 pub unsafe fn suspend(action: Action, next: Option<Runnable>) {
     // SAFETY: the caller's promise.
     unsafe { worker().suspend(action, next) }
+}
+
+/// Lets other units run.
+///
+/// # Safety
+///
+/// The caller must be a ULT that may suspend.
+#[inline(always)]
+pub unsafe fn yield_running() {
+    // SAFETY: the caller's promise.
+    unsafe { worker().yield_running() };
+}
+
+/// Has each ULT on the caller's worker keep its own floating-point modes. New ones start with the caller's.
+pub fn keep_modes() {
+    Worker::current().inspect(|worker| worker.keep_modes());
+}
+
+/// Fires the timers of the caller's worker that are due, and returns when the next one is.
+pub fn next_deadline() -> Option<Instant> {
+    Worker::current()?.fire_timers(Instant::now)
 }
 
 /// Ends the caller where it stands, with no unwinding, in favour of `next` or else of its runner's pick.

@@ -3,6 +3,7 @@
 use std::io;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::{Pool, Why};
 use crate::api::error::SpawnError;
@@ -12,6 +13,7 @@ use crate::sched::extra::ExtraWorker;
 use crate::sched::port::Port;
 use crate::sched::worker::Worker;
 use crate::unit::observe::{self, Event};
+use crate::unit::state::Woken;
 use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef};
 
 /// A worker, as something to pin a unit to.
@@ -34,6 +36,12 @@ impl ExtraWorker {
     /// The worker, as something to pin a unit to.
     pub fn worker(&self) -> WorkerRef {
         WorkerRef(self.port.clone())
+    }
+
+    /// Its OS thread.
+    #[cfg(not(roving_loom))]
+    pub fn os_thread(&self) -> libc::pthread_t {
+        std::os::unix::thread::JoinHandleExt::as_pthread_t(&self.thread)
     }
 }
 
@@ -146,9 +154,54 @@ impl Runnable {
     pub fn schedule(self, why: Why) {
         crate::sched::schedule(self, why);
     }
+
+    /// Ends the unit from outside, with no unwinding.
+    ///
+    /// # Safety
+    ///
+    /// It must be a raw unit, and nothing on its stack may need dropping. If it has started, the caller must be on a
+    /// worker of its runtime.
+    pub unsafe fn abandon(self) {
+        self.locals.clear();
+        match Worker::current() {
+            Some(worker) if !self.resident_on.get().is_null() => return worker.retire(self),
+            _ if self.has_pooled_stack() => {
+                _ = Spawner::nearest_team().inspect(|team| team.stacks.release(self.stack().size, 1))
+            }
+            _ => {}
+        }
+        self.finish();
+    }
 }
 
 impl Ult {
+    /// What the C library keeps about it, or null.
+    #[inline(always)]
+    pub fn guest(&self) -> *mut () {
+        // Acquire: pairs with the release in `set_guest`.
+        self.guest.load(Acquire)
+    }
+
+    /// Sets that pointer. Whoever does must clear it again before the descriptor is reused.
+    #[inline(always)]
+    pub fn set_guest(&self, guest: *mut ()) {
+        // Release: pairs with the acquire in `guest`.
+        self.guest.store(guest, Release);
+    }
+
+    /// Ends its park early, as a signal handler may: with no lock, no allocation and no observer.
+    ///
+    /// # Safety
+    ///
+    /// The unit must be pinned to a worker, and the caller must keep a reference to it.
+    pub unsafe fn wake_from_signal(&self) {
+        if let Woken::Schedule = self.state.wake(false) {
+            // SAFETY: the transition gave us the right to run it, and a unit that has parked has a worker. The inbox
+            // is used even on that worker, since the handler may have interrupted a change to its own queue.
+            unsafe { Port::send(self.resident_on.get(), Runnable::from_raw(self.into())) };
+        }
+    }
+
     /// Changes where the unit goes when it next becomes runnable.
     ///
     /// # Safety

@@ -15,8 +15,9 @@ use super::schedule;
 use super::worker::Worker;
 use crate::api::current::no_suspend;
 use crate::context::Switch;
+use crate::context::modes::Modes;
 use crate::memory::stacks::Stack;
-use crate::raw::Why;
+use crate::raw::{Policy, Why};
 use crate::unit::observe::{self, Event};
 use crate::unit::{Footing, Placement, Runnable, Ult};
 
@@ -31,7 +32,7 @@ pub enum Action {
     Park,
     /// It has ended. Its stack is taken back, with no unwinding.
     Exit,
-    /// The function gets its `Runnable`, and the argument. It must not unwind, and a wait in it blocks the worker.
+    /// The function gets its `Runnable`, and the argument. It must neither suspend nor unwind.
     Call(Callback, *mut ()),
 }
 
@@ -60,7 +61,7 @@ pub(crate) enum Picker {
     Worker,
     /// Nobody: the runner is resumed.
     Runner,
-    Custom(NonNull<dyn Fn() -> Pick>),
+    Custom(NonNull<dyn Policy>),
 }
 
 /// An [`Action`] without its data, which keeps a switch to a one-byte store.
@@ -77,6 +78,8 @@ enum Step {
 pub(super) struct Dispatch {
     switch: Switch,
     step: Cell<Step>,
+    /// If each ULT here keeps its own floating-point modes, those that a new one starts with.
+    first_modes: Cell<Option<Modes>>,
     /// The unit that a switch in progress is leaving.
     leaving: Cell<*const Ult>,
     pub runner: Cell<NonNull<Ult>>,
@@ -91,6 +94,7 @@ impl Dispatch {
         Self {
             switch,
             step: Cell::new(Step::Run),
+            first_modes: Cell::new(None),
             leaving: Cell::new(ptr::null()),
             runner: Cell::new(NonNull::from(runner)),
             picker: Cell::new(Picker::Worker),
@@ -101,14 +105,19 @@ impl Dispatch {
 }
 
 impl Worker {
-    /// Asks the runner's picker for a successor to the running ULT.
+    /// Asks the runner's picker for a successor to the running ULT, which cannot go on.
     #[inline(always)]
     pub fn pick(&self) -> Pick {
+        self.pick_for(false)
+    }
+
+    #[inline(always)]
+    fn pick_for(&self, is_yield: bool) -> Pick {
         match self.dispatch.picker.get() {
             Picker::Worker => self.next().map_or(Pick::Nothing, Pick::Run),
             Picker::Runner => Pick::Return,
             // SAFETY: the picker is borrowed by a `run_one` that has not returned.
-            Picker::Custom(picker) => unsafe { picker.as_ref()() },
+            Picker::Custom(picker) => unsafe { picker.as_ref().pick(is_yield) },
         }
     }
 
@@ -119,7 +128,7 @@ impl Worker {
     /// As for [`suspend`](Self::suspend).
     #[inline(always)]
     pub unsafe fn yield_running(&self) -> bool {
-        let next = match self.pick() {
+        let next = match self.pick_for(true) {
             Pick::Nothing => return false,
             pick => pick.into_next(),
         };
@@ -199,6 +208,14 @@ impl Worker {
         self.dispatch.step.set(step);
         self.dispatch.leaving.set(from);
         self.host.current.set(to.as_ptr().cast());
+        if self.dispatch.first_modes.get().is_some() {
+            // SAFETY: the caller's promise.
+            let (current, wanted) = (Modes::current(), unsafe { to.as_ref() }.modes.get());
+            from.modes.set(current);
+            if current != wanted {
+                wanted.restore();
+            }
+        }
         // SAFETY: the caller's promise.
         unsafe { from.context.switch(self.dispatch.switch, &to.as_ref().context) };
     }
@@ -213,7 +230,10 @@ impl Worker {
             match (step, left.placement.get()) {
                 _ if observe::is_observed() => self.settle_observed(step, left),
                 (Step::Yield, Placement::On(_)) => self.ready.push(left),
-                (Step::Park, Placement::On(_) | Placement::Pool(_)) => Self::park_left(left),
+                // SAFETY: whoever set the pool promised that it outlives the ULT.
+                (Step::Yield, Placement::Pool(pool)) => unsafe { pool.as_ref() }.push(left, Why::Yielded),
+                (Step::Park, Placement::On(_)) => Self::park_left(left),
+                (Step::Call, _) => self.call(left),
                 (Step::Exit, _) => self.retire(left),
                 _ => self.settle(step, left),
             }
@@ -241,15 +261,24 @@ impl Worker {
         }
         match step {
             Step::Yield => schedule(left, Why::Yielded),
-            Step::Park => Self::park_left(left),
-            Step::Exit => self.retire(left),
-            Step::Call => {
-                let (_ban, (function, argument)) = (no_suspend(), self.dispatch.call.get());
-                // SAFETY: whoever suspended with this action vouched for it.
-                unsafe { function(left, argument) };
+            Step::Park => {
+                if let Placement::Pool(pool) = left.placement.get() {
+                    // SAFETY: whoever set the pool promised that it outlives the ULT.
+                    unsafe { pool.as_ref() }.parking(&left);
+                }
+                Self::park_left(left);
             }
+            Step::Exit => self.retire(left),
+            Step::Call => self.call(left),
             Step::Run => unreachable!("a runner keeps its own `Runnable`"),
         }
+    }
+
+    #[inline(always)]
+    fn call(&self, left: Runnable) {
+        let (function, argument) = self.dispatch.call.get();
+        // SAFETY: whoever suspended with this action vouched for it.
+        unsafe { function(left, argument) };
     }
 
     #[inline(always)]
@@ -267,7 +296,7 @@ impl Worker {
 
     /// Takes back the stack of a unit that has ended, and finishes it.
     #[inline]
-    fn retire(&self, ult: Runnable) {
+    pub(crate) fn retire(&self, ult: Runnable) {
         if ult.has_pooled_stack() {
             self.stacks.put(ult.stack());
         }
@@ -338,6 +367,7 @@ impl Worker {
         self.adopt(ult);
         self.port.tally.add_residents(1);
         ult.stack.set(stack);
+        ult.modes.set(self.dispatch.first_modes.get().unwrap_or_default());
         let usable = if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() };
         // SAFETY: the stack is this ULT's until it retires.
         unsafe { ult.context.prepare(self.dispatch.switch, usable, enter) };
@@ -371,6 +401,11 @@ impl Worker {
             worker.suspend(Action::Exit, next(worker));
             std::hint::unreachable_unchecked()
         }
+    }
+
+    /// Has each ULT here keep its own floating-point modes from now on. New ones start with the caller's.
+    pub fn keep_modes(&self) {
+        self.dispatch.first_modes.set(Some(Modes::current()));
     }
 
     /// The units whose stacks may be in use: the running one, and one that a switch is leaving.

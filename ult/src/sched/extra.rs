@@ -14,7 +14,7 @@ use super::worker::Parts;
 /// A worker beyond those that the runtime started with. It must be retired before the runtime shuts down.
 pub struct ExtraWorker {
     pub(crate) port: Arc<Port>,
-    thread: thread::JoinHandle<()>,
+    pub(crate) thread: thread::JoinHandle<()>,
     ended: Arc<(Mutex<bool>, Condvar)>,
 }
 

@@ -22,7 +22,6 @@ pub(crate) mod worker;
 
 use std::ptr;
 
-use crate::api::current::no_suspend;
 use crate::raw::Why;
 use crate::unit::{Placement, Runnable};
 use port::Port;
@@ -33,6 +32,8 @@ use worker::Worker;
 pub(crate) fn schedule(ult: Runnable, why: Why) {
     match (ult.placement.get(), Worker::current()) {
         (Placement::On(port), Some(worker)) if ptr::eq(port.as_ptr(), worker.port()) => worker.ready.push(ult),
+        // SAFETY: whoever set the pool promised that it outlives the ULT.
+        (Placement::Pool(pool), _) => unsafe { pool.as_ref() }.push(ult, why),
         _ => schedule_elsewhere(ult, why),
     }
 }
@@ -44,11 +45,7 @@ fn schedule_elsewhere(ult: Runnable, why: Why) {
     unsafe {
         match ult.placement.get() {
             Placement::On(port) => Port::send(port.as_ptr(), ult),
-            Placement::Pool(pool) => {
-                // A pool is foreign code, and we may be in the middle of a switch.
-                let _ban = no_suspend();
-                pool.as_ref().push(ult, why);
-            }
+            Placement::Pool(pool) => pool.as_ref().push(ult, why),
             Placement::FirstWorker | Placement::Anywhere => {
                 let last = ult.resident_on.get();
                 match Worker::current() {

@@ -119,7 +119,7 @@ impl Worker {
 
     /// Returns the earliest deadline left.
     #[inline]
-    pub(super) fn fire_timers(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
+    pub fn fire_timers(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
         if !self.has_timers.get() {
             return None;
         }

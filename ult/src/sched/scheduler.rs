@@ -131,6 +131,7 @@ impl Drop for Scheduler {
         if !self.drain() {
             return;
         }
+        crate::raw::run_shutdown_hook();
         self.spawner().withdraw();
         self.team.members[1..].iter().for_each(|member| member.stop());
         for thread in self.threads.drain(..) {

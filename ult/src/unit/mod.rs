@@ -24,6 +24,7 @@ pub use handles::{Runnable, UltRef};
 pub use payload::Payload;
 
 use crate::context::Context;
+use crate::context::modes::Modes;
 use crate::memory::stacks::Stack;
 use crate::raw::Pool;
 use crate::sched::port::Port;
@@ -89,6 +90,13 @@ pub struct Ult {
     /// Whoever waits for its end. The same lock guards its name.
     joiners: WaitQueue<Option<Box<str>>>,
     named: std::sync::atomic::AtomicBool,
+    /// Its floating-point modes while it is suspended, on a worker that keeps them.
+    pub(crate) modes: Cell<Modes>,
+    /// What the C library keeps about it, or null.
+    pub(crate) guest: AtomicPtr<()>,
+    /// The address of the `raw::Queue` that holds it, or zero, and its other link there.
+    pub(crate) queue: AtomicUsize,
+    pub(crate) previous: shim::Cell<Option<NonNull<Ult>>>,
     payload: Payload,
 }
 
@@ -123,6 +131,10 @@ impl Ult {
             locals: Locals::default(),
             joiners: WaitQueue::new(None),
             named: false.into(),
+            modes: Cell::default(),
+            guest: AtomicPtr::default(),
+            queue: AtomicUsize::new(0),
+            previous: shim::Cell::new(None),
             payload: Payload::new(),
         }
     }
@@ -197,16 +209,18 @@ impl Ult {
         Some(kind.with(self.wait_details.each_ref().map(|detail| detail.load(Relaxed))))
     }
 
+    /// Records what it is about to wait for.
     #[inline]
-    pub(crate) fn begin_wait(&self, reason: &Reason) {
+    pub fn begin_wait(&self, reason: &Reason) {
         for (slot, detail) in self.wait_details.iter().zip(reason.details) {
             slot.store(detail, Relaxed);
         }
         self.wait_kind.store(ptr::from_ref(reason.kind).cast_mut(), Relaxed);
     }
 
+    /// Records that its wait is over.
     #[inline]
-    pub(crate) fn end_wait(&self) {
+    pub fn end_wait(&self) {
         self.wait_kind.store(ptr::null_mut(), Relaxed);
     }
 }

@@ -53,8 +53,9 @@ pub(crate) fn is_observed() -> bool {
     OBSERVED.load(Relaxed)
 }
 
+/// Tells the observers. Whoever suspends with a callback of their own announces what becomes of the ULT.
 #[inline(always)]
-pub(crate) fn emit(event: Event, ult: &Ult) {
+pub fn emit(event: Event, ult: &Ult) {
     if is_observed() {
         announce(event, ult);
     }

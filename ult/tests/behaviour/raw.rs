@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use roving_ult::raw::{self, Home, Pick, Pool, Runnable, Spec, StackSpec, Ult, Why};
+use roving_ult::raw::{self, Home, Pick, Policy, Pool, Runnable, Spec, StackSpec, Ult, Why};
 use roving_ult::{current_worker, yield_now};
 
 use crate::on_workers;
@@ -16,6 +16,12 @@ struct Queue(Mutex<VecDeque<Runnable>>);
 impl Pool for Queue {
     fn push(&self, ult: Runnable, _: Why) {
         self.0.lock().unwrap().push_back(ult);
+    }
+}
+
+impl Policy for Queue {
+    fn pick(&self, _: bool) -> Pick {
+        self.pop().map_or(Pick::Return, Pick::Run)
     }
 }
 
@@ -46,13 +52,12 @@ fn a_pool_runs_every_kind_of_unit_and_revives_them() {
             stack,
             home: Home::Pool(NonNull::from(&queue)),
         });
-        let picker = || queue.pop().map_or(Pick::Return, Pick::Run);
         // SAFETY: the pool, the log and the memory outlive the units, which are all done by the end.
         unsafe {
             let units = [0, 1, 2].map(|number| raw::create(specs[number], (&log, number)).unwrap());
             let units = units.map(|(unit, runnable)| (runnable.schedule(Why::Created), unit).1);
             while let Some(unit) = queue.pop() {
-                raw::run_one(unit, Some(&picker));
+                raw::run_one(unit, Some(&queue));
             }
             assert!(units.iter().all(|unit| unit.is_done()));
             raw::revive(&units[0], specs[1]).unwrap().schedule(Why::Created);

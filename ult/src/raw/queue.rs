@@ -1,0 +1,272 @@
+//! A queue of runnable ULTs that any thread may use, with the schedulers that sleep until it has one.
+//!
+//! A scheduler that finds its queues empty *listens* to each, looks again, and only then sleeps. A push takes one
+//! listener off the list and wakes it. That one may go on to run a ULT from another queue, so if it finds that it was
+//! taken off a queue that still holds a ULT, it wakes the next listener.
+
+use std::ptr::{self, NonNull};
+use std::task::{Poll, Waker};
+use std::time::Instant;
+
+use roving_pthread::BiasedLock;
+use roving_pthread::shim::atomic::AtomicUsize;
+use roving_pthread::shim::atomic::Ordering::Relaxed;
+use roving_sync::wait::host::Host;
+use roving_sync::wait::{Reason, block_on};
+
+use crate::unit::{Runnable, Ult, UltRef};
+
+type Link = Option<NonNull<Ult>>;
+
+/// One end of a [`Queue`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// Where its owner takes from.
+    Front,
+    /// Where the ULT that has to wait longest stands.
+    Back,
+}
+
+/// A double-ended queue. It needs no atomic read-modify-write while one worker has it to itself.
+///
+/// Releasing its lock is the last access of each operation, so it may be freed as soon as a pushed ULT has run.
+#[repr(align(128))]
+pub struct Queue {
+    /// Written under the lock.
+    len: AtomicUsize,
+    list: BiasedLock<List>,
+}
+
+#[derive(Default)]
+struct List {
+    front: Link,
+    back: Link,
+    /// How many ULTs are waiting for something, and will come back here.
+    blocked: usize,
+    /// The latest last. Its CPU is the likeliest to be still awake.
+    listeners: Vec<Waker>,
+    /// Whether some listener also wants to hear when no ULT is blocked any more.
+    awaits_drain: bool,
+}
+
+// SAFETY: the list owns the `Runnable` of each ULT in it.
+unsafe impl Send for List {}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { len: AtomicUsize::new(0), list: BiasedLock::new(List::default()) }
+    }
+}
+
+impl Queue {
+    #[inline(always)]
+    fn locked<R>(&self, as_owner: bool, f: impl FnOnce(&mut List) -> R) -> R {
+        let worker = Host::installed().addr();
+        // SAFETY: a worker's address is its alone until it has ended, and no closure here suspends or locks again.
+        unsafe { self.list.with(worker, as_owner && worker != 0, f) }
+    }
+
+    /// How many ULTs it holds. It sees every push that happened before the call.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len.load(Relaxed)
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Adds a ULT, and wakes a listener. With `was_blocked` it also undoes one [`block`](Self::block).
+    #[inline(always)]
+    pub fn push(&self, ult: Runnable, end: End, was_blocked: bool) {
+        let woken = self.locked(false, |list| {
+            list.blocked -= usize::from(was_blocked);
+            ult.queue.store(ptr::from_ref(self).addr(), Relaxed);
+            list.link(ult, end);
+            self.len.store(self.len() + 1, Relaxed);
+            if list.listeners.is_empty() { None } else { list.take_listeners(true) }
+        });
+        if let Some(woken) = woken {
+            woken.wake();
+        }
+    }
+
+    /// Takes a ULT. A scheduler passes `as_owner` for a queue that it means to keep taking from.
+    #[inline(always)]
+    pub fn pop(&self, end: End, as_owner: bool) -> Option<Runnable> {
+        if self.is_empty() {
+            return None;
+        }
+        self.locked(as_owner, |list| {
+            let ult = if end == End::Front { list.front } else { list.back }?;
+            // SAFETY: the ULT at either end is in the list.
+            Some(unsafe { self.take(ult, list) })
+        })
+    }
+
+    /// Takes `ult` out, if it is here.
+    pub fn remove(&self, ult: &Ult) -> Option<Runnable> {
+        // SAFETY: the mark is set and cleared under our lock, exactly while the ULT is in the list.
+        self.locked(false, |list| self.holds(ult).then(|| unsafe { self.take(ult.into(), list) }))
+    }
+
+    fn holds(&self, ult: &Ult) -> bool {
+        ult.queue.load(Relaxed) == ptr::from_ref(self).addr()
+    }
+
+    /// # Safety
+    ///
+    /// `ult` must be in `list`, which must be ours.
+    #[inline(always)]
+    unsafe fn take(&self, ult: NonNull<Ult>, list: &mut List) -> Runnable {
+        self.len.store(self.len() - 1, Relaxed);
+        // SAFETY: the list gives up its `Runnable`.
+        let ult = unsafe { Runnable::from_raw(ult) };
+        ult.queue.store(0, Relaxed);
+        list.join(ult.previous.get(), ult.next.get());
+        ult
+    }
+
+    /// The ULTs that it holds, from the front.
+    pub fn contents(&self) -> Vec<UltRef> {
+        // SAFETY: a ULT in the list is alive.
+        let follow = |link: Link| link.map(|ult| unsafe { ult.as_ref() });
+        self.locked(false, |list| {
+            std::iter::successors(follow(list.front), |ult| follow(ult.next.get())).map(UltRef::to).collect()
+        })
+    }
+
+    /// Counts a ULT that waits, and will come back here.
+    #[inline(always)]
+    pub fn block(&self) {
+        self.locked(false, |list| list.blocked += 1);
+    }
+
+    /// How many ULTs are counted as waiting.
+    pub fn blocked(&self) -> usize {
+        self.locked(false, |list| list.blocked)
+    }
+
+    /// Does what a push does, apart from queueing: for a ULT that is kept elsewhere, or that is run at once.
+    #[inline(always)]
+    pub fn note(&self, is_pushed: bool, was_blocked: bool) {
+        let woken = self.locked(false, |list| {
+            list.blocked -= usize::from(was_blocked);
+            if list.listeners.is_empty() { None } else { list.take_listeners(is_pushed) }
+        });
+        if let Some(woken) = woken {
+            woken.wake();
+        }
+    }
+
+    /// Lists `waker`, unless it is listed. With `until_drained` it is woken too when the last blocked ULT is back.
+    fn listen(&self, waker: &Waker, until_drained: bool) {
+        let waker = waker.clone();
+        let _unused = self.locked(false, |list| {
+            list.awaits_drain |= until_drained;
+            if list.place_of(waker.data()).is_some() {
+                return Some(waker);
+            }
+            list.listeners.push(waker);
+            None
+        });
+    }
+
+    /// Ends the listening of the waker with this [`data`](Waker::data). If a push has taken it off the list and
+    /// `has_more`, the wake-up is passed on.
+    fn stop_listening(&self, waker: *const (), has_more: impl FnOnce() -> bool) {
+        let listed = self.locked(false, |list| list.place_of(waker).map(|place| list.listeners.remove(place)));
+        if listed.is_none() && has_more() {
+            self.note(true, false);
+        }
+    }
+
+    /// Wakes every listener.
+    pub fn wake_all(&self) {
+        self.locked(false, List::take_all).wake();
+    }
+}
+
+/// Listeners that have been taken off the list, to be woken once the lock is released.
+enum Woken {
+    One(Waker),
+    All(Vec<Waker>),
+}
+
+impl Woken {
+    #[inline(never)]
+    fn wake(self) {
+        match self {
+            Self::One(waker) => waker.wake(),
+            Self::All(wakers) => wakers.into_iter().for_each(Waker::wake),
+        }
+    }
+}
+
+impl List {
+    #[inline(always)]
+    fn link(&mut self, ult: Runnable, end: End) {
+        let (previous, next) = if end == End::Front { (None, self.front) } else { (self.back, None) };
+        let ult = Some(ult.into_raw());
+        self.join(previous, ult);
+        self.join(ult, next);
+    }
+
+    /// Makes `second` follow `first`. A missing one stands for that end of the list.
+    #[inline(always)]
+    fn join(&mut self, first: Link, second: Link) {
+        // SAFETY: both are in the list, or being put there, so their links are ours.
+        unsafe {
+            match first {
+                Some(first) => first.as_ref().next.set(second),
+                None => self.front = second,
+            }
+            match second {
+                Some(second) => second.as_ref().previous.set(first),
+                None => self.back = first,
+            }
+        }
+    }
+
+    fn place_of(&self, waker: *const ()) -> Option<usize> {
+        self.listeners.iter().rposition(|listener| listener.data() == waker)
+    }
+
+    #[cold]
+    fn take_listeners(&mut self, is_pushed: bool) -> Option<Woken> {
+        if self.awaits_drain && self.blocked == 0 {
+            return Some(self.take_all());
+        }
+        self.listeners.pop_if(|_| is_pushed).map(Woken::One)
+    }
+
+    fn take_all(&mut self) -> Woken {
+        self.awaits_drain = false;
+        Woken::All(std::mem::take(&mut self.listeners))
+    }
+}
+
+/// Sleeps on `queues` until `attempt` gives a result or the deadline passes. Each comes with a test of whether there is
+/// anything to take from it. While `until_drained` holds, the return of a queue's last blocked ULT ends the sleep too.
+pub fn wait_for_queues<'q, T, F: FnOnce() -> bool>(
+    queues: impl Iterator<Item = (&'q Queue, F)> + Clone,
+    until_drained: impl Fn() -> bool,
+    (reason, deadline): (&Reason, Option<Instant>),
+    mut attempt: impl FnMut() -> Option<T>,
+) -> Option<T> {
+    let mut listener = None;
+    let result = block_on(reason, deadline, |caller| {
+        let found = attempt().or_else(|| {
+            listener = Some(caller.waker.data());
+            queues.clone().for_each(|(queue, _)| queue.listen(caller.waker, until_drained()));
+            attempt()
+        });
+        found.map_or(Poll::Pending, Poll::Ready)
+    });
+    if let Some(listener) = listener {
+        queues.for_each(|(queue, has_more)| queue.stop_listening(listener, has_more));
+    }
+    result
+}
