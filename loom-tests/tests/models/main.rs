@@ -5,3 +5,4 @@ mod biased;
 mod harness;
 mod parker;
 mod raw;
+mod scheduler;
