@@ -125,7 +125,7 @@ fn a_result_is_dropped_once_when_its_handle_is_dropped() {
 
 #[test]
 fn a_joiner_and_a_thief_start_a_ult_once() {
-    model(|| {
+    model_with(1, || {
         let _scheduler = start(2);
         let runs = Arc::new(Plain::default());
         let counted = runs.clone();

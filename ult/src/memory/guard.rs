@@ -1,8 +1,12 @@
 //! Address space for stacks, and the guards between them.
 #![allow(unsafe_code)]
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::{io, ptr};
+
+use roving_pthread::shim::MODEL;
 
 /// The size of the guard under each stack. C frames are not probed, so a single page would be stepped over. It is also
 /// a multiple of every page size that Linux uses on our processors.
@@ -42,6 +46,9 @@ impl Guard {
     ///
     /// They must be an unused, page-aligned part of a [`Mapping`].
     pub(super) unsafe fn install(self, address: usize) -> io::Result<()> {
+        if MODEL {
+            return Ok(());
+        }
         let address = ptr::with_exposed_provenance_mut(address);
         // SAFETY: the caller's promise.
         let (result, failure) = unsafe {
@@ -72,6 +79,12 @@ fn last_error(failure: &str) -> io::Error {
     io::Error::new(error.kind(), format!("{failure}: {error}"))
 }
 
+thread_local! {
+    /// Under loom, the mappings of earlier executions by length. They have no guards: system calls would be most of a
+    /// model's time.
+    static RECYCLED: RefCell<BTreeMap<usize, Vec<usize>>> = RefCell::default();
+}
+
 /// Anonymous memory that is committed only as it is touched.
 pub(super) struct Mapping {
     pub base: usize,
@@ -80,6 +93,9 @@ pub(super) struct Mapping {
 
 impl Mapping {
     pub fn new(len: usize) -> io::Result<Self> {
+        if MODEL && let Some(base) = RECYCLED.with_borrow_mut(|recycled| recycled.get_mut(&len)?.pop()) {
+            return Ok(Self { base, len });
+        }
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
         // SAFETY: a new mapping, at an address that the kernel picks.
         let base = unsafe { libc::mmap(ptr::null_mut(), len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
@@ -105,6 +121,9 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        if MODEL {
+            return RECYCLED.with_borrow_mut(|recycled| recycled.entry(self.len).or_default().push(self.base));
+        }
         // SAFETY: the mapping is ours, and its owner has no more use for it.
         unsafe { libc::munmap(ptr::with_exposed_provenance_mut(self.base), self.len) };
     }
