@@ -1,10 +1,8 @@
 //! Runs one body as each kind of waiter.
-#![allow(unsafe_code)]
 
-use std::ptr;
-use std::task::RawWakerVTable;
+use std::mem::ManuallyDrop;
 
-use roving_sync::wait::host::{Host, HostOps};
+use roving_ult::{Config, Guard, Scheduler, Switch, no_suspend};
 
 /// A kind of waiter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,27 +11,50 @@ pub enum Kind {
     Thread,
     /// An async task, on a thread of its own.
     Task,
+    /// A ULT, on a worker of its own. It may spawn more there.
+    Ult,
     /// A ULT that may not suspend, and so blocks its whole worker.
     Stalling,
 }
 
 impl Kind {
     /// The kinds that every primitive must serve.
-    pub const ALL: &[Kind] = &[Kind::Thread, Kind::Task];
+    pub const ALL: &[Kind] = &[Kind::Thread, Kind::Task, Kind::Ult];
     /// Those of [`ALL`](Self::ALL) that have forms with a deadline.
-    pub const BLOCKING: &[Kind] = &[Kind::Thread];
+    pub const BLOCKING: &[Kind] = &[Kind::Thread, Kind::Ult];
+
+    /// [`ALL`](Self::ALL), and a caller that stalls its worker, which locks treat apart.
+    pub const LOCKERS: &[Kind] = &[Kind::Thread, Kind::Task, Kind::Ult, Kind::Stalling];
+    /// The two ways to poll, for a model too large to run with every kind.
+    pub const POLLERS: &[Kind] = &[Kind::Thread, Kind::Task];
 
     /// Runs `body` as this kind, on the calling thread.
     pub fn run<T>(self, body: impl FnOnce() -> T) -> T {
         match self {
             Kind::Thread | Kind::Task => body(),
-            Kind::Stalling => stalling(body),
+            Kind::Ult => as_ult(body),
+            Kind::Stalling => as_ult(|| {
+                let _ban = no_suspend();
+                body()
+            }),
         }
     }
 
     /// Runs `body` as this kind, on a new thread. loom allows four besides the model's own.
     pub fn spawn<T: Send + 'static>(self, body: impl FnOnce() -> T + Send + 'static) -> Handle<T> {
         Handle(loom::thread::spawn(move || self.run(body)))
+    }
+
+    /// Like [`spawn`](Self::spawn), but runs `body` up to its first wait, in one order only.
+    ///
+    /// This puts waiters in a known order, and saves the model's preemptions for the race that follows.
+    pub fn spawn_to_wait<T: Send + 'static>(self, body: impl FnOnce() -> T + Send + 'static) -> Handle<T> {
+        loom::stop_exploring();
+        let handle = self.spawn(body);
+        // Unexplored, a thread is never preempted, so we are back only when the new one cannot go on.
+        loom::thread::yield_now();
+        loom::explore();
+        handle
     }
 
     /// Waits as this kind does: by calling `blocking`, or by awaiting `future`.
@@ -53,20 +74,12 @@ impl<T> Handle<T> {
     }
 }
 
-fn stalling<T>(body: impl FnOnce() -> T) -> T {
-    fn suspended<T>() -> T {
-        panic!("a ULT that may not suspend was treated as one that may")
-    }
-    static WAKER: RawWakerVTable = RawWakerVTable::new(|_| suspended(), |_| suspended(), |_| suspended(), |_| ());
-    static OPS: HostOps = HostOps { waker: &WAKER, park: |_, _, _| suspended(), yield_waiting: |_, _| suspended() };
-
-    let host = Box::new(Host::new(&OPS, 0));
-    host.current.set(ptr::from_ref(&*host).cast());
-    host.suspension_bans.set(1);
-    // SAFETY: the host outlives its installation, and no function in `OPS` looks at `current`.
-    unsafe { Host::install(&*host) };
+/// Runs `body` as the primary ULT of a real scheduler, whose one worker is the calling thread.
+fn as_ult<T>(body: impl FnOnce() -> T) -> T {
+    let config = Config { workers: 1, stack_size: 256 << 10, guard: Guard::Mprotect, switch: Switch::Corosensei };
+    // A failing model must not drain, which would hide its failure behind another.
+    let scheduler = ManuallyDrop::new(Scheduler::start(config).expect("the scheduler starts"));
     let result = body();
-    // SAFETY: null removes the host.
-    unsafe { Host::install(ptr::null()) };
+    drop(ManuallyDrop::into_inner(scheduler));
     result
 }

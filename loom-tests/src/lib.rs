@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use roving_pthread::shim;
 
 pub use kind::{Handle, Kind};
-pub use probe::{Freeable, Plain};
+pub use probe::{Freeable, Plain, share};
 pub use task::{Polled, block_on};
 
 /// Checks `body` in every execution that has at most two preemptions.
@@ -27,6 +27,7 @@ pub fn model_with(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = builder.max_branches.max(5_000);
     builder.check(move || {
+        probe::reclaim();
         // loom orders the first use of the clock before all later ones, so it must come before any thread.
         shim::now();
         body();

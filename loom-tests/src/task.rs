@@ -28,9 +28,21 @@ impl<F: Future> Polled<F> {
         self.future.as_mut().poll(&mut Context::from_waker(&Waker::from(self.parker.clone())))
     }
 
+    /// Wraps a future and polls it once, which must leave it waiting.
+    pub fn pending(future: F) -> Self {
+        let mut polled = Self::new(future);
+        assert!(polled.poll().is_pending(), "the future did not have to wait");
+        polled
+    }
+
     /// Moves the future to another task, which the earlier polls' waker does not wake.
     pub fn change_waker(&mut self) {
         self.parker = Arc::default();
+    }
+
+    /// Sleeps until the future is woken, and does not poll it.
+    pub fn await_wake(&self) {
+        self.parker.park(None);
     }
 
     /// Polls now, and then at each wake-up until there is a result.
@@ -39,7 +51,7 @@ impl<F: Future> Polled<F> {
             if let Poll::Ready(result) = self.poll() {
                 return result;
             }
-            self.parker.park(None);
+            self.await_wake();
         }
     }
 }
