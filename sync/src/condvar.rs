@@ -61,19 +61,19 @@ impl Condvar {
     /// Wakes the waiter that has waited longest. Returns whether there was one.
     #[inline]
     pub fn notify_one(&self) -> bool {
-        self.queue.has_waiters() && self.queue.lock().claim_one()
+        self.queue.may_have_waiters() && self.queue.lock().claim_one()
     }
 
     /// Wakes every waiter. Returns how many there were.
     #[inline]
     pub fn notify_all(&self) -> usize {
-        if self.queue.has_waiters() { self.queue.lock().claim_all() } else { 0 }
+        if self.queue.may_have_waiters() { self.queue.lock().claim_all() } else { 0 }
     }
 
     /// Whether anybody is queued at this instant.
     #[doc(hidden)]
     pub fn has_waiters(&self) -> bool {
-        self.queue.has_waiters()
+        !self.queue.lock().is_empty()
     }
 
     /// Unlocks the mutex, waits for a notification, and locks it again.

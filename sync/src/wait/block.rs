@@ -29,13 +29,15 @@ pub struct Caller<'a> {
     pub waker: &'a Waker,
     /// What sort of caller it is.
     pub kind: CallerKind,
+    /// Whether it is a blocking call with a deadline.
+    pub timed: bool,
 }
 
 impl<'a> Caller<'a> {
     /// The task that is polling a future.
     #[inline]
     pub fn task(context: &Context<'a>) -> Self {
-        Self { waker: context.waker(), kind: CallerKind::Task }
+        Self { waker: context.waker(), kind: CallerKind::Task, timed: false }
     }
 
     /// Whether the caller is sure to poll again once woken.
@@ -70,7 +72,7 @@ pub fn block_on<T>(
             Some(waker) => &**waker,
             None => &sleeper.get_or_insert_with(Sleeper::borrow).waker,
         };
-        if let Poll::Ready(result) = poll(Caller { waker, kind }) {
+        if let Poll::Ready(result) = poll(Caller { waker, kind, timed: deadline.is_some() }) {
             break Some(result);
         }
         if shim::has_passed(deadline) {

@@ -75,10 +75,13 @@ impl<S> WaitQueue<S> {
         }
     }
 
-    /// Whether anybody is queued, without the lock. It sees every waiter whose queueing happened before the call.
+    /// Whether anybody may be queued, without the lock. It sees every waiter whose queueing happened before the call.
+    ///
+    /// A waiter that is still on its way out counts, so after `false` those waiters are done with the queue's memory.
     #[inline]
-    pub fn has_waiters(&self) -> bool {
-        self.occupied.load(Relaxed)
+    pub fn may_have_waiters(&self) -> bool {
+        // Acquire, both: pair with the releases in `Locked::drop`.
+        self.occupied.load(Acquire) || self.locked.load(Acquire)
     }
 }
 
@@ -241,8 +244,9 @@ impl<S> DerefMut for Locked<'_, S> {
 impl<S> Drop for Locked<'_, S> {
     #[inline]
     fn drop(&mut self) {
-        self.queue.occupied.store(!self.is_empty(), Relaxed);
-        // Release: pairs with the acquire in `try_acquire`.
+        // Release: pairs with the first acquire in `may_have_waiters`, whose second then sees that we took the lock.
+        self.queue.occupied.store(!self.is_empty(), Release);
+        // Release: pairs with the acquires in `try_acquire` and `may_have_waiters`.
         self.queue.locked.store(false, Release);
     }
 }

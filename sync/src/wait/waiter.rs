@@ -4,11 +4,17 @@
 //! |---|---|---|
 //! | `IDLE` | The owner | The owner, queueing |
 //! | `QUEUED` | Whoever holds the queue's lock | A notifier claiming it, or the owner cancelling |
+//! | `LEAVING` | The same | The owner, once it has that lock, or a notifier that has it |
+//! | `DETAINED` | That notifier | The owner, which stops trying for the lock and becomes `CLAIMED` |
 //! | `CLAIMED` | The notifier that claimed it | That notifier, once it is done with the primitive |
 //! | `NOTIFIED` | The owner | The owner, taking the notification |
 //!
 //! A waiter cannot leave while it is `CLAIMED`. So by the time its wait returns, the notifier has made its last access
 //! to the primitive, and the primitive may be freed at once.
+//!
+//! The notifier may free it too, as C does after a broadcast, while a waiter that has timed out is trying for the lock.
+//! So a timed waiter first says that it is `LEAVING`, and a notifier that finds it so waits for it to turn back. Other
+//! waiters spare their notifier that exchange: they leave only by a panic or a drop, which a borrow makes safe.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomPinned;
@@ -27,6 +33,8 @@ const IDLE: u8 = 0;
 const QUEUED: u8 = 1;
 const CLAIMED: u8 = 2;
 const NOTIFIED: u8 = 3;
+const LEAVING: u8 = 4;
+const DETAINED: u8 = 5;
 
 pub(super) type Link = Option<NonNull<Node>>;
 
@@ -36,6 +44,7 @@ pub(super) struct Node {
     pub previous: Cell<Link>,
     pub kind: Cell<CallerKind>,
     pub token: usize,
+    timed: Cell<bool>,
     waker: Cell<Option<Waker>>,
     state: AtomicU8,
     _pinned: PhantomPinned,
@@ -49,7 +58,21 @@ impl Node {
 
     #[inline]
     pub fn mark_claimed(&self) {
-        self.state.store(CLAIMED, Relaxed);
+        if !self.timed.get() {
+            self.state.store(CLAIMED, Relaxed);
+        } else if self.state.compare_exchange(QUEUED, CLAIMED, Relaxed, Relaxed).is_err() {
+            self.detain();
+        }
+    }
+
+    #[cold]
+    fn detain(&self) {
+        self.state.store(DETAINED, Relaxed);
+        let mut backoff = Backoff::default();
+        // Acquire: pairs with the release in `Waiter::lock_to_leave`.
+        while self.state.load(Acquire) == DETAINED {
+            backoff.snooze();
+        }
     }
 
     /// Hands a claimed node back to its owner, who may free it during this call. Returns its waker and its successor.
@@ -106,6 +129,7 @@ impl<'q, S> Waiter<'q, S> {
             previous: Cell::new(None),
             kind: Cell::new(CallerKind::Task),
             token,
+            timed: Cell::new(false),
             waker: Cell::new(None),
             state: AtomicU8::new(IDLE),
             _pinned: PhantomPinned,
@@ -130,6 +154,7 @@ impl<'q, S> Waiter<'q, S> {
     pub fn arm(&self, caller: Caller<'_>) {
         assert!(self.is_idle(), "a waiter is armed only while idle");
         self.node.kind.set(caller.kind);
+        self.node.timed.set(caller.timed);
         self.node.waker.set(Some(caller.waker.clone()));
     }
 
@@ -170,8 +195,7 @@ impl<'q, S> Waiter<'q, S> {
         match self.state() {
             IDLE => return Cancelled::Idle,
             QUEUED => {
-                let mut queue = self.queue.lock();
-                if self.node.state.load(Relaxed) == QUEUED {
+                if let Some(mut queue) = self.lock_to_leave() {
                     // SAFETY: a waiter is only ever queued in its own queue, whose lock we hold.
                     unsafe { queue.unlink(NonNull::from(&self.node)) };
                     self.node.state.store(IDLE, Relaxed);
@@ -184,6 +208,25 @@ impl<'q, S> Waiter<'q, S> {
         self.await_notifier();
         self.node.state.store(IDLE, Relaxed);
         Cancelled::Notified
+    }
+
+    /// Locks the queue with this waiter still in it, unless a notifier comes first.
+    fn lock_to_leave(&self) -> Option<super::Locked<'q, S>> {
+        let state = &self.node.state;
+        if !self.node.timed.get() {
+            return Some(self.queue.lock()).filter(|_| state.load(Relaxed) == QUEUED);
+        }
+        state.compare_exchange(QUEUED, LEAVING, Relaxed, Relaxed).ok()?;
+        let mut backoff = Backoff::default();
+        while state.load(Relaxed) == LEAVING {
+            if let Some(queue) = self.queue.try_lock() {
+                return Some(queue);
+            }
+            backoff.snooze();
+        }
+        // Release: pairs with the acquire in `Node::detain`, so that our tries for the lock precede any free.
+        state.store(CLAIMED, Release);
+        None
     }
 
     /// A notifier neither suspends nor runs foreign code between claiming and notifying, so this is brief.
