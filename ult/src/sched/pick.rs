@@ -136,7 +136,7 @@ impl Worker {
             fairness.streak.set(0);
             return None;
         }
-        while self.deque.len() > 0 {
+        while !self.deque.is_empty() {
             if self.leaves_offers_to_seeker() {
                 return None;
             }

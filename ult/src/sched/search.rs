@@ -171,7 +171,7 @@ impl Worker {
     }
 
     fn keep_batch(&self, first: Option<Runnable>) -> Option<Runnable> {
-        if self.deque.len() > 0 {
+        if !self.deque.is_empty() {
             self.announce_offers();
         }
         claim(first?)
