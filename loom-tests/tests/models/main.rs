@@ -12,3 +12,4 @@ mod parker;
 mod permits;
 mod raw;
 mod scheduler;
+mod wait_sync;
