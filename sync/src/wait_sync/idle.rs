@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use roving_pthread::shim;
+use roving_pthread::{Backoff, shim};
 
 use crate::wait::Reason;
 use crate::wait::host::yield_waiting;
@@ -22,6 +22,8 @@ const LONGEST_NAP: Duration = Duration::from_millis(1);
 pub struct Idle {
     rounds: u32,
     since: Option<Instant>,
+    /// Stands in for all of this under loom, which has no time to pass.
+    model: Backoff,
 }
 
 impl Idle {
@@ -30,7 +32,7 @@ impl Idle {
     pub fn pause(&mut self, events: usize, reason: &Reason) -> Option<Instant> {
         let others_ran = yield_waiting(reason);
         if shim::MODEL {
-            shim::thread::yield_now();
+            self.model.snooze();
             return None;
         }
         if events > 0 {
