@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use loom::sync::atomic::AtomicBool;
 use loom::sync::atomic::Ordering::{Acquire, Release};
-use roving_loom_tests::{Freeable, Kind, Plain, Polled, deadline, model, model_each, model_each_with, race_deadlines};
+use roving_loom_tests::{
+    Freeable, Kind, Plain, Polled, deadline, model, model_each, model_each_with, model_with, race_deadlines,
+};
 use roving_sync::{Failures, Progress, WaitSync, Waiting};
 
 fn wait(kind: Kind, waiting: Waiting<'_>) -> Result<(), i32> {
@@ -225,14 +227,22 @@ fn a_waiter_that_stalls_its_worker_polls_without_the_duty() {
 
 #[test]
 fn a_successor_that_has_finished_passes_the_duty_further() {
-    model_each_with(1, [&[Kind::Thread]], |[kind]| {
-        let relay = Relay::new(true);
-        let others = [0, 1].map(|index| {
-            let relay = relay.clone();
-            kind.spawn(move || assert_eq!(relay.waiting(index).wait(), Ok(())))
+    model_with(1, || {
+        let syncs = Arc::new([(); 2].map(|()| WaitSync::new(1)));
+        let (polled, mut rounds) = (syncs.clone(), 0);
+        // The first round is empty, which lets the others stand by. The second ends two of the waits together.
+        let progress = Arc::new(Progress::new(move || {
+            rounds += 1;
+            if let 2 | 3 = rounds {
+                complete(&polled[rounds - 2], 0);
+            }
+            0
+        }));
+        let others = [1, 0].map(|index| {
+            let (syncs, progress) = (syncs.clone(), progress.clone());
+            Kind::Thread.spawn(move || assert_eq!(syncs[index].all().polling(&*progress).wait(), Ok(())))
         });
-        assert_eq!(relay.waiting(0).wait(), Ok(()));
-        relay.first_has_left.store(true, Release);
+        assert_eq!(syncs[0].all().polling(&*progress).wait(), Ok(()));
         others.into_iter().for_each(|other| other.join());
     });
 }

@@ -7,6 +7,8 @@
 mod failures;
 mod idle;
 mod progress;
+#[cfg(all(test, not(roving_loom)))]
+mod tests;
 mod waiting;
 
 use std::fmt;
