@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::future::poll_fn;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::{Pin, pin};
 use std::task::Poll;
@@ -124,10 +125,9 @@ impl Condvar {
         let mut guard = Some(guard);
         let mut waiter = pin!(Waiter::new(&self.queue));
         let mut unspent = PassOn { condvar: self, waiter: waiter.as_mut(), notified: false };
-        std::future::poll_fn(|context| {
-            self.poll(unspent.waiter.as_ref(), Caller::task(context), || drop(guard.take()))
-        })
-        .await;
+        // Borrowed exclusively, which keeps the future `Send`.
+        let (waiter, guard) = (&mut unspent.waiter, &mut guard);
+        poll_fn(move |context| self.poll(waiter.as_ref(), Caller::task(context), || drop(guard.take()))).await;
         unspent.notified = true;
         let guard = mutex.lock_async().await;
         unspent.notified = false;

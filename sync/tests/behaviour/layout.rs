@@ -1,0 +1,62 @@
+//! What C callers and statics rely on.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::mem::{needs_drop, zeroed};
+
+use roving_sync::{Barrier, Condvar, Event, Mutex, ReentrantMutex, RwLock, Semaphore, channel};
+
+use crate::cast::{BRIEF, Kind};
+
+type All = (Mutex<()>, ReentrantMutex<()>, RwLock<()>, Condvar, Semaphore, Barrier, Event);
+
+const fn fits<T>(_: &T) -> bool {
+    size_of::<T>() <= 56 && !needs_drop::<T>()
+}
+
+static STATICS: All = (
+    Mutex::new(()),
+    ReentrantMutex::new(()),
+    RwLock::new(()),
+    Condvar::new(),
+    Semaphore::new(0),
+    Barrier::new(0),
+    Event::new(),
+);
+
+#[test]
+fn primitives_fit_56_bytes_and_need_no_destructor() {
+    let (mutex, reentrant, rwlock, condvar, semaphore, barrier, event) = &STATICS;
+    assert!(fits(mutex) && fits(reentrant) && fits(rwlock) && fits(condvar));
+    assert!(fits(semaphore) && fits(barrier) && fits(event));
+}
+
+#[test]
+fn zeroed_memory_works_like_a_static() {
+    // SAFETY: each primitive is valid when all zero.
+    let zeroed: &All = crate::cast::share(unsafe { zeroed() });
+    for (mutex, reentrant, rwlock, condvar, semaphore, barrier, event) in [&STATICS, zeroed] {
+        let check = async move {
+            assert!(condvar.wait_for(&mut mutex.try_lock().unwrap(), BRIEF).timed_out());
+            drop((reentrant.try_lock().unwrap(), reentrant.lock()));
+            drop(rwlock.try_write().unwrap());
+            assert_eq!(semaphore.available_permits(), 0);
+            assert!(barrier.wait().is_leader());
+            assert!(!event.is_set() && event.set());
+        };
+        Kind::Thread.spawn(check).join();
+    }
+}
+
+#[test]
+fn futures_are_send_even_if_the_data_is_not_sync() {
+    let (mutex, condvar) = (crate::cast::share(Mutex::new(Cell::new(1))), &STATICS.3);
+    let (sender, receiver) = channel::bounded(1);
+    let task = Kind::Task.spawn(async move {
+        let guard = mutex.lock_async().await;
+        sender.send_async(guard.clone()).await.unwrap();
+        drop(condvar.wait_async(guard));
+        receiver.recv_async().await
+    });
+    assert_eq!(task.join(), Ok(Cell::new(1)));
+}
