@@ -64,6 +64,8 @@ settings! {
     ROVING_STACK_SIZE => stack_size: usize = 256 * 1024, syntax::STACK_SIZE;
     /// The thread level to ask MPI for.
     ROVING_THREAD_LEVEL => thread_level: ThreadLevel = ThreadLevel::Multiple, syntax::THREAD_LEVEL;
+    /// Who drives MPI's progress: `waiters`, or a service `thread` as well.
+    ROVING_PROGRESS => progress: ProgressDriver = ProgressDriver::Waiters, syntax::PROGRESS;
     /// How long an idle thread of the offload pool stays.
     ROVING_OFFLOAD_IDLE => offload_idle: Duration = Duration::from_secs(10), syntax::DURATION;
     /// What a spawn creates: `ult` or `pthread`.
@@ -109,6 +111,16 @@ impl<T> Setting<T> {
     pub fn explicit(&self) -> Option<&T> {
         (self.source != Source::Default).then_some(&self.value)
     }
+}
+
+/// Who drives MPI's progress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ProgressDriver {
+    /// The callers that wait, whenever their worker has a moment.
+    Waiters,
+    /// A service thread as well, so that messages advance while every worker computes.
+    Thread,
 }
 
 /// Who chose a setting's value.

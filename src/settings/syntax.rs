@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::ThreadLevel;
+use super::{ProgressDriver, ThreadLevel};
 use crate::component::ComponentList;
 
 /// One kind of value.
@@ -37,6 +37,16 @@ pub(super) const THREAD_LEVEL: Syntax<ThreadLevel> = Syntax {
     accepts: "single, funneled, serialized or multiple, the same after MPI_THREAD_, or 0 to 3",
     parse: ThreadLevel::parse,
     show: |level| Value::Text(level.to_string()),
+};
+
+pub(super) const PROGRESS: Syntax<ProgressDriver> = Syntax {
+    accepts: "waiters or thread",
+    parse: |text| match &*text.to_ascii_lowercase() {
+        "waiters" => Some(ProgressDriver::Waiters),
+        "thread" => Some(ProgressDriver::Thread),
+        _ => None,
+    },
+    show: |driver| Value::Text(format!("{driver:?}").to_lowercase()),
 };
 
 pub(super) const COMPONENTS: Syntax<ComponentList> = Syntax {
