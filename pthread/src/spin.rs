@@ -38,8 +38,11 @@ impl Backoff {
 
 /// Decides whether a thread spins before it sleeps, from how its recent spins ended.
 ///
-/// A spin that fails doubles the number of waits that go straight to sleep, and one that succeeds clears it. So
-/// threads that share a CPU, or whose waits are long, waste little, while a pair on two CPUs never enters the kernel.
+/// A spin that fails doubles the number of waits that go straight to sleep, and one that succeeds takes a little off.
+/// So threads whose waits are long waste little, while a pair on two CPUs never enters the kernel.
+///
+/// The kernel often wakes a thread on its waker's CPU, and a pair that takes turns to sleep then stays there. So a
+/// spin offers its CPU now and then: the other thread can answer, and the kernel sees two to run and moves one.
 #[derive(Debug, Default)]
 pub struct Spinner {
     skips_left: Cell<u32>,
@@ -49,8 +52,10 @@ pub struct Spinner {
 impl Spinner {
     /// Longer than a futex wake-up takes, or two threads that have once slept would never catch each other awake.
     const WINDOW: Duration = Duration::from_micros(50);
+    /// An offer that keeps the CPU away for this long went to a thread that computes, which only a sleeper can preempt.
+    const LOST_CPU: Duration = Duration::from_micros(500);
     const MAX_PENALTY: u32 = 127;
-    const CHECKS_PER_CLOCK_READ: u32 = 32;
+    const CHECKS_PER_OFFER: u32 = 64;
 
     /// Calls `check` until it gives a value, the window closes or the deadline passes. It may not call it at all.
     #[inline]
@@ -62,24 +67,32 @@ impl Spinner {
             self.skips_left.set(left);
             return None;
         }
-        let mut end = None;
+        let mut start = None;
         loop {
-            for _ in 0..Self::CHECKS_PER_CLOCK_READ {
+            for _ in 0..Self::CHECKS_PER_OFFER {
                 if let Some(found) = check() {
-                    self.penalty.set(0);
+                    self.penalty.set(self.penalty.get().saturating_sub(1));
                     return Some(found);
                 }
                 spin_loop();
             }
-            let now = Instant::now();
-            if deadline.is_some_and(|deadline| now >= deadline) {
-                return None;
-            }
-            if now >= *end.get_or_insert(now + Self::WINDOW) {
-                self.skips_left.set(self.penalty.get());
-                self.penalty.set((self.penalty.get() * 2 + 1).min(Self::MAX_PENALTY));
+            if !self.offer_cpu(*start.get_or_insert_with(Instant::now), deadline) {
                 return None;
             }
         }
+    }
+
+    /// Returns whether to go on spinning.
+    #[cold]
+    fn offer_cpu(&self, start: Instant, deadline: Option<Instant>) -> bool {
+        std::thread::yield_now();
+        let now = Instant::now();
+        if now - start >= Self::WINDOW {
+            let penalty = if now - start >= Self::LOST_CPU { Self::MAX_PENALTY } else { self.penalty.get() };
+            self.skips_left.set(penalty);
+            self.penalty.set((penalty * 2 + 1).min(Self::MAX_PENALTY));
+            return false;
+        }
+        deadline.is_none_or(|deadline| now < deadline)
     }
 }
