@@ -25,6 +25,14 @@ static SLEEPING: WaitKind = WaitKind::plain("sleep", WaitClass::Idle);
 /// ```
 #[inline(never)]
 pub fn yield_now() {
+    // SAFETY: the worker is ours, and its ULT may suspend.
+    if !Worker::suspendable().is_some_and(|worker| unsafe { worker.yield_to_neighbour() }) {
+        yield_to_any();
+    }
+}
+
+#[inline(never)]
+fn yield_to_any() {
     match Worker::suspendable() {
         // SAFETY: the worker is ours, and its ULT may suspend.
         Some(worker) => _ = unsafe { worker.yield_running() },

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -55,9 +56,12 @@ impl<T> JoinHandle<T> {
     /// Waits for the ULT to end, and returns its result, or else the payload of its panic.
     #[inline]
     pub fn join(mut self) -> thread::Result<T> {
+        self.joiner = None;
         join(self.ult());
+        // With both fields empty the handle needs no destructor.
+        let mut this = ManuallyDrop::new(self);
         // SAFETY: it is done.
-        unsafe { self.take_result() }
+        unsafe { this.take_result() }
     }
 
     /// Like [`join`](Self::join), waiting at most `timeout`. If that runs out, the handle comes back.

@@ -2,6 +2,9 @@
 //!
 //! Stealing uses a `thread_local!` of crossbeam's, so it is never inlined into code that may change threads.
 
+use std::cell::UnsafeCell;
+use std::collections::VecDeque;
+
 use crossbeam_deque::Steal;
 
 use crate::unit::Runnable;
@@ -12,33 +15,62 @@ fn settle(attempt: impl Fn() -> Steal<Runnable>) -> Option<Runnable> {
 }
 
 /// The owner's end of a worker's deque, where the newest entry is.
-pub(crate) struct Deque(crossbeam_deque::Worker<Runnable>);
+pub(crate) enum Deque {
+    Shared(crossbeam_deque::Worker<Runnable>, Stealer),
+    /// A worker with no thieves, as a rank that is bound to one core has, needs no fences.
+    Private(UnsafeCell<VecDeque<Runnable>>),
+}
+
+/// Calls a method of a private deque.
+macro_rules! private {
+    ($entries:ident.$($call:tt)*) => {
+        // SAFETY: a deque is not `Sync`, and the call reaches no code of ours, so this is the only reference.
+        unsafe { &mut *$entries.get() }.$($call)*
+    };
+}
 
 impl Deque {
-    pub fn new() -> (Self, Stealer) {
+    pub fn new(has_thieves: bool) -> (Self, Stealer) {
         let deque = crossbeam_deque::Worker::new_lifo();
-        let stealer = Stealer(deque.stealer());
-        (Self(deque), stealer)
+        let [own, others] = [(); 2].map(|()| Stealer(deque.stealer()));
+        (if has_thieves { Self::Shared(deque, own) } else { Self::Private(UnsafeCell::default()) }, others)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, ult: Runnable) {
-        self.0.push(ult);
+        match self {
+            Self::Shared(deque, _) => deque.push(ult),
+            Self::Private(entries) => private!(entries.push_back(ult)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn pop(&self) -> Option<Runnable> {
+        match self {
+            Self::Shared(deque, _) => deque.pop(),
+            Self::Private(entries) => private!(entries.pop_back()),
+        }
     }
 
     #[inline]
-    pub fn pop(&self) -> Option<Runnable> {
-        self.0.pop()
+    pub fn take_oldest(&self) -> Option<Runnable> {
+        match self {
+            Self::Shared(_, stealer) => stealer.steal(),
+            Self::Private(entries) => private!(entries.pop_front()),
+        }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.0.len()
+        match self {
+            Self::Shared(deque, _) => deque.len(),
+            Self::Private(entries) => private!(entries.len()),
+        }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.len() == 0
     }
 }
 
@@ -59,7 +91,7 @@ impl Stealer {
     /// Takes one entry, and moves up to half of the rest into `own`.
     #[inline(never)]
     pub fn steal_batch(&self, own: &Deque) -> Option<Runnable> {
-        settle(|| self.0.steal_batch_and_pop(&own.0))
+        settle(|| if let Deque::Shared(own, _) = own { self.0.steal_batch_and_pop(own) } else { self.0.steal() })
     }
 }
 
@@ -80,6 +112,6 @@ impl Injector {
     /// Takes one entry, and moves up to half of the rest into `own`.
     #[inline(never)]
     pub fn steal_batch(&self, own: &Deque) -> Option<Runnable> {
-        settle(|| self.0.steal_batch_and_pop(&own.0))
+        settle(|| if let Deque::Shared(own, _) = own { self.0.steal_batch_and_pop(own) } else { self.0.steal() })
     }
 }

@@ -38,6 +38,10 @@ impl Queue {
         self.take(VecDeque::pop_front)
     }
 
+    pub fn take_oldest(&self) -> Option<Runnable> {
+        self.steal()
+    }
+
     pub fn steal_batch(&self, _own: &Deque) -> Option<Runnable> {
         self.steal()
     }
@@ -57,7 +61,7 @@ pub(crate) type Injector = Queue;
 pub(crate) struct Deque(Arc<Queue>);
 
 impl Deque {
-    pub fn new() -> (Self, Stealer) {
+    pub fn new(_has_thieves: bool) -> (Self, Stealer) {
         let queue = Arc::<Queue>::default();
         (Self(queue.clone()), queue)
     }

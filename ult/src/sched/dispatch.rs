@@ -71,7 +71,7 @@ enum Step {
     Park,
     Exit,
     Call,
-    /// The unit that left is a runner, and needs nothing.
+    /// The unit that left is a runner, or has queued itself, and needs nothing.
     Run,
 }
 
@@ -137,6 +137,31 @@ impl Worker {
         true
     }
 
+    /// The commonest yield, from one pinned ULT to another. Returns `false`, having done nothing, for any other.
+    ///
+    /// Only this thread takes from the ready list, so the caller can queue itself before the switch.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend).
+    #[inline(always)]
+    pub unsafe fn yield_to_neighbour(&self) -> bool {
+        let running = self.running();
+        let is_plain = matches!(self.dispatch.picker.get(), Picker::Worker)
+            && matches!(running.placement.get(), Placement::On(_))
+            && !observe::is_observed();
+        if !is_plain || !self.ready.front().is_some_and(|next| self.is_resident(next)) || !self.take_quiet_turn() {
+            return false;
+        }
+        // SAFETY: a running ULT has the right to run itself. It is pinned, so it resumes on this worker.
+        unsafe {
+            let next = self.ready.rotate(Runnable::from_raw(NonNull::from(running)));
+            self.switch(Step::Run, next.into_raw());
+        }
+        self.arrive_expecting(Step::Run);
+        true
+    }
+
     /// Suspends the running ULT in favour of `next`, or else of its runner. `self` is not to be used afterwards.
     ///
     /// # Safety
@@ -164,7 +189,7 @@ impl Worker {
         // so from a worker.
         unsafe {
             self.switch(step, to);
-            Worker::current().unwrap_unchecked().arrive();
+            Worker::current().unwrap_unchecked().arrive_expecting(step);
         }
     }
 
@@ -199,6 +224,39 @@ impl Worker {
         }
     }
 
+    /// Like [`run_one`](Self::run_one) with no picker, for a joiner whose target will probably run to its end.
+    ///
+    /// # Safety
+    ///
+    /// As for `run_one`. The ULT must be an unstarted one from the safe interface, which any worker may start.
+    #[inline(always)]
+    pub(super) unsafe fn run_child(&self, ult: Runnable) {
+        let Some(stack) = self.stacks.redeem_hot(ult.stack().size) else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_one_slowly(ult) };
+        };
+        let dispatch = &self.dispatch;
+        let outer = (dispatch.runner.replace(NonNull::from(self.running())), dispatch.picker.replace(Picker::Runner));
+        ult.placement.set(Placement::On(NonNull::from(self.port())));
+        self.bind(&ult, stack, stack.staggered());
+        // SAFETY: we hold the right to run it, and it is ready. A runner is resumed only on its own worker.
+        unsafe { self.switch(Step::Run, ult.into_raw()) };
+        self.arrive_expecting(Step::Exit);
+        // A ULT can name its successor through the C library, whatever the picker says.
+        if let Some(successor) = dispatch.deferred.take() {
+            // SAFETY: the caller's promise.
+            unsafe { self.run_one_slowly(successor) };
+        }
+        dispatch.runner.set(outer.0);
+        dispatch.picker.set(outer.1);
+    }
+
+    #[inline(never)]
+    pub(super) unsafe fn run_one_slowly(&self, ult: Runnable) {
+        // SAFETY: our callers promise what `run_one` asks.
+        unsafe { self.run_one(ult, Picker::Runner) };
+    }
+
     /// # Safety
     ///
     /// `to` must have a context that is the caller's to resume, on this thread.
@@ -220,10 +278,21 @@ impl Worker {
         unsafe { from.context.switch(self.dispatch.switch, &to.as_ref().context) };
     }
 
-    /// The first thing on the far side of every switch.
+    /// [`arrive`](Self::arrive), with only the likely step inlined. ULTs mostly resume from others that do as they did.
     #[inline(always)]
+    fn arrive_expecting(&self, likely: Step) {
+        if self.dispatch.step.get() == likely { self.arrive_after(likely) } else { self.arrive() }
+    }
+
+    /// The first thing on the far side of every switch.
+    #[inline(never)]
     fn arrive(&self) {
-        let (step, left) = (self.dispatch.step.get(), self.dispatch.leaving.replace(ptr::null()));
+        self.arrive_after(self.dispatch.step.get());
+    }
+
+    #[inline(always)]
+    fn arrive_after(&self, step: Step) {
+        let left = self.dispatch.leaving.replace(ptr::null());
         if step != Step::Run {
             // SAFETY: the ULT is off its stack, and left its `Runnable` to us.
             let left = unsafe { Runnable::from_raw(NonNull::new_unchecked(left.cast_mut())) };
@@ -295,7 +364,7 @@ impl Worker {
     }
 
     /// Takes back the stack of a unit that has ended, and finishes it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn retire(&self, ult: Runnable) {
         if ult.has_pooled_stack() {
             self.stacks.put(ult.stack());
@@ -313,10 +382,15 @@ impl Worker {
     /// Whether `ult` can be switched to, after making it so if that is cheap.
     #[inline(always)]
     fn can_enter(&self, ult: &Runnable) -> bool {
-        ptr::eq(ult.resident_on.get(), self.port()) || self.move_in(ult)
+        self.is_resident(ult) || self.move_in(ult)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn is_resident(&self, ult: &Ult) -> bool {
+        ptr::eq(ult.resident_on.get(), self.port())
+    }
+
+    #[inline(never)]
     fn move_in(&self, ult: &Runnable) -> bool {
         let started = !ult.resident_on.get().is_null();
         match (ult.placement.get(), ult.footing.get()) {
@@ -359,16 +433,20 @@ impl Worker {
     }
 
     /// Readies an unstarted ULT to run on `stack`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(&self, ult: &Runnable, stack: Stack) {
         if matches!(ult.placement.get(), Placement::FirstWorker) {
             ult.placement.set(Placement::On(NonNull::from(self.port())));
         }
+        self.bind(ult, stack, if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() });
+    }
+
+    #[inline(always)]
+    fn bind(&self, ult: &Runnable, stack: Stack, usable: std::ops::Range<usize>) {
         self.adopt(ult);
         self.port.tally.add_residents(1);
         ult.stack.set(stack);
         ult.modes.set(self.dispatch.first_modes.get().unwrap_or_default());
-        let usable = if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() };
         // SAFETY: the stack is this ULT's until it retires.
         unsafe { ult.context.prepare(self.dispatch.switch, usable, enter) };
     }
@@ -420,7 +498,7 @@ unsafe extern "C" fn enter() -> ! {
     // SAFETY: only a worker switches to a ULT, and whoever made this one vouched for its body.
     unsafe {
         let worker = Worker::current().unwrap_unchecked();
-        worker.arrive();
+        worker.arrive_expecting(Step::Run);
         let ult = worker.running();
         ult.body.get()(ult);
         Worker::exit(|worker| worker.pick().into_next())

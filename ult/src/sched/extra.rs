@@ -20,7 +20,7 @@ pub struct ExtraWorker {
 
 impl ExtraWorker {
     pub(crate) fn start(team: &Arc<Team>) -> io::Result<Self> {
-        let (port, deque) = Port::new(team.numbered.fetch_add(1, Relaxed));
+        let (port, deque) = Port::new(team.numbered.fetch_add(1, Relaxed), false);
         let ended = Arc::new((Mutex::new(false), Condvar::new()));
         let signal = ended.clone();
         let thread = Parts::new(team, &port, deque)?.spawn(move || {

@@ -31,6 +31,20 @@ impl Fifo {
     }
 
     #[inline]
+    pub fn front(&self) -> Option<&Ult> {
+        // SAFETY: the queue owns the `Runnable` of its head, and the descriptor outlives that.
+        self.head.get().map(|head| unsafe { head.as_ref() })
+    }
+
+    /// Pushes `ult` and pops the front, which is `ult` itself only if the queue was empty.
+    #[inline(always)]
+    pub fn rotate(&self, ult: Runnable) -> Runnable {
+        self.push(ult);
+        // SAFETY: the queue is not empty.
+        unsafe { self.pop().unwrap_unchecked() }
+    }
+
+    #[inline]
     pub fn pop(&self) -> Option<Runnable> {
         // SAFETY: the queue owns the `Runnable` of its head, and gives it up.
         let ult = unsafe { Runnable::from_raw(self.head.get()?) };

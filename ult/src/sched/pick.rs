@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use roving_pthread::shim::{self, MODEL};
 
-use super::dispatch::Picker;
 use super::worker::Worker;
 use crate::unit::{Runnable, Ult, UltRef};
 
@@ -55,7 +54,7 @@ fn discard(stale: Runnable) {
 
 impl Worker {
     /// Queues a ULT that any member may run. Only for a member.
-    #[inline]
+    #[inline(always)]
     pub fn offer(&self, ult: Runnable) {
         self.deque.push(ult);
         self.announce_offers();
@@ -78,6 +77,17 @@ impl Worker {
             return Some(ult);
         }
         self.ready.pop()
+    }
+
+    /// Counts a pick, if [`next`](Self::next) would have nothing to do but take from the ready list.
+    #[inline(always)]
+    pub(super) fn take_quiet_turn(&self) -> bool {
+        let left = self.fairness.until_tend.get();
+        let quiet = left != 0 && !self.has_offers() && !self.port.inbox.has_mail();
+        if quiet {
+            self.fairness.until_tend.set(left - 1);
+        }
+        quiet
     }
 
     /// Brings in what has become runnable from outside. Returns whether the worker's own queues may hold anything.
@@ -140,7 +150,7 @@ impl Worker {
             if self.leaves_offers_to_seeker() {
                 return None;
             }
-            if let Some(ult) = self.port.stealer.steal().and_then(claim) {
+            if let Some(ult) = self.deque.take_oldest().and_then(claim) {
                 // A migrating ULT that yields comes back here, and takes turns with the pinned ones.
                 let started = !ult.resident_on.get().is_null();
                 fairness.streak.set(if started { MAX_STREAK } else { fairness.streak.get().saturating_add(1) });
@@ -184,8 +194,11 @@ impl Worker {
         }
         let claimed = self.pop_newest_if(|newest| ptr::eq(newest, target)).or_else(|| self.claim_buried(target));
         if let Some(target) = claimed {
-            // SAFETY: the caller's promise.
-            unsafe { self.run_for_joiner(target) };
+            // SAFETY: the caller's promise, and a claimable ULT is one that any worker may start.
+            unsafe {
+                self.run_child(target);
+                self.count_help();
+            }
         }
     }
 
@@ -198,21 +211,21 @@ impl Worker {
         let Some(entry) = self.pop_newest_if(|newest| newest.group.get() == group) else { return false };
         if let Some(ult) = claim(entry) {
             // SAFETY: the caller's promise.
-            unsafe { self.run_for_joiner(ult) };
+            unsafe {
+                self.run_one_slowly(ult);
+                self.count_help();
+            }
         }
         true
     }
 
     #[inline(always)]
-    unsafe fn run_for_joiner(&self, ult: Runnable) {
+    unsafe fn count_help(&self) {
         let helps = self.fairness.helps.get().wrapping_add(1);
         self.fairness.helps.set(helps);
-        // SAFETY: our callers' promise. A runner is resumed on its own worker.
-        unsafe {
-            self.run_one(ult, Picker::Runner);
-            if helps.is_multiple_of(HELPS_PER_YIELD) {
-                self.yield_after_helping();
-            }
+        if helps.is_multiple_of(HELPS_PER_YIELD) {
+            // SAFETY: our callers' promise. They were runners, and so are still on this worker.
+            unsafe { self.yield_after_helping() };
         }
     }
 
@@ -228,11 +241,13 @@ impl Worker {
 
     #[inline(always)]
     fn pop_newest_if(&self, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
-        loop {
-            let newest = self.deque.pop()?;
-            if wanted(&newest) {
-                return Some(newest);
-            }
+        let newest = self.deque.pop()?;
+        if wanted(&newest) { Some(newest) } else { self.pop_past_stale(newest, wanted) }
+    }
+
+    #[inline(never)]
+    fn pop_past_stale(&self, mut newest: Runnable, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
+        while !wanted(&newest) {
             if !newest.state.is_claimed() {
                 // Announced again, since a worker may have gone to sleep on seeing the deque without it.
                 self.offer(newest);
@@ -240,7 +255,9 @@ impl Worker {
             }
             self.fairness.stale.set(self.fairness.stale.get().saturating_sub(1));
             discard(newest);
+            newest = self.deque.pop()?;
         }
+        Some(newest)
     }
 
     /// Claims a ULT of this runtime whose entry is not on top of our deque.

@@ -23,8 +23,8 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    pub fn new(number: usize) -> (Arc<Self>, Deque) {
-        let (deque, stealer) = Deque::new();
+    pub fn new(number: usize, has_thieves: bool) -> (Arc<Self>, Deque) {
+        let (deque, stealer) = Deque::new(has_thieves);
         let port = Self {
             inbox: Inbox::new(),
             tally: Tally::default(),

@@ -42,7 +42,8 @@ pub(crate) struct Team {
 impl Team {
     /// The team, and the owner's end of each member's deque.
     pub fn new(config: &Config) -> (Arc<Self>, Vec<Deque>) {
-        let (members, deques): (Vec<_>, _) = (0..config.workers).map(Port::new).unzip();
+        let (members, deques): (Vec<_>, _) =
+            (0..config.workers).map(|number| Port::new(number, config.workers > 1)).unzip();
         let team = Self {
             members: members.into(),
             injector: Injector::default(),

@@ -215,7 +215,7 @@ unsafe fn yield_waiting(host: &Host, reason: &Reason) -> bool {
         let worker = worker_of(host);
         let ult = worker.running();
         ult.begin_wait(reason);
-        let others_ran = worker.yield_running();
+        let others_ran = worker.yield_to_neighbour() || worker.yield_running();
         ult.end_wait();
         others_ran
     }

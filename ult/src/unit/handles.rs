@@ -59,7 +59,7 @@ pointer_to_ult!(UltRef Runnable);
 
 impl UltRef {
     /// A descriptor that `assign` fills in before anything else can see it. `None` if memory has run out.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn create(worker: Option<&Worker>, assign: impl FnOnce(&Ult)) -> Option<(UltRef, Runnable)> {
         let ult = descriptors::allocate(worker.map(|worker| &worker.descriptors))?;
         let runnable = Runnable(ult);

@@ -18,7 +18,7 @@ pub(crate) type Joiner<'u> = Waiter<'u, Option<Box<str>>>;
 
 impl Runnable {
     /// Marks the ULT done and wakes its joiners. Nothing may be running on its stack.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(self) {
         observe::emit(Event::Finished, &self);
         let finished = self.state.finish(self.lent.get());
