@@ -14,6 +14,8 @@ pub enum ErrorKind {
     AlreadyRunning,
     /// This process was forked while a runtime ran.
     Forked,
+    /// The caller is an async task, on whose thread no worker may run.
+    InsidePoll,
     /// The system refused a thread or memory.
     Resources,
 }

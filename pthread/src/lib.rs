@@ -7,6 +7,8 @@ compile_error!("Roving runs on Linux only");
 
 pub mod affinity;
 mod biased;
+#[doc(hidden)]
+pub mod fork;
 mod main_thread;
 mod parker;
 mod service;

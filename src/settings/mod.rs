@@ -67,7 +67,7 @@ settings! {
     /// Who drives MPI's progress: `waiters`, or a service `thread` as well.
     ROVING_PROGRESS => progress: ProgressDriver = ProgressDriver::Waiters, syntax::PROGRESS;
     /// How long an idle thread of the offload pool stays.
-    ROVING_OFFLOAD_IDLE => offload_idle: Duration = Duration::from_secs(10), syntax::DURATION;
+    ROVING_OFFLOAD_IDLE => offload_idle: Duration = crate::offload::pool::DEFAULT_IDLE, syntax::DURATION;
     /// What a spawn creates: `ult` or `pthread`.
     ROVING_THREADS => threads: ComponentList = ComponentList::default(), syntax::COMPONENTS;
     /// How stacks are guarded: `madvise` or `mprotect`.

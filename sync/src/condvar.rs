@@ -207,7 +207,10 @@ impl Drop for Relock<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some(mutex) = self.0 {
+            // If this wait is refused with a panic, the second one, made while unwinding, is not.
+            let mut again = Relock(Some(mutex));
             mutex.lock();
+            again.0 = None;
         }
     }
 }

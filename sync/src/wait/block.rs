@@ -10,6 +10,7 @@ use roving_pthread::{Parker, Spinner, shim};
 
 use super::Reason;
 use super::host::Host;
+use super::poll::limit_sleep;
 
 /// What a waiter can be relied on to do once it is woken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +50,8 @@ impl<'a> Caller<'a> {
 
 /// Polls until there is a result, suspending the ULT or else the OS thread in between.
 ///
-/// Returns `None` if a poll is still pending at the deadline. It always polls at least once.
+/// Returns `None` if a poll is still pending at the deadline. It always polls at least once. Inside an async poll it
+/// panics instead of sleeping, unless the thread is unwinding already.
 #[inline(always)]
 pub fn block_on<T>(
     reason: &Reason,
@@ -66,7 +68,7 @@ pub fn block_on<T>(
         Some(_) => (None, CallerKind::Stalling),
         None => (None, CallerKind::Blocking),
     });
-    let mut sleeper = None;
+    let (mut sleeper, mut grace) = (None, None);
     let result = loop {
         let waker = match &ult {
             Some(waker) => &**waker,
@@ -79,7 +81,7 @@ pub fn block_on<T>(
             break None;
         }
         match &sleeper {
-            Some(sleeper) => sleeper.sleep(deadline),
+            Some(sleeper) => sleeper.sleep(limit_sleep(reason, deadline, &mut grace)),
             None => park_ult(reason, deadline.as_ref()),
         }
     };

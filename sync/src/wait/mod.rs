@@ -6,11 +6,15 @@
 
 mod block;
 pub mod host;
+mod poll;
 mod queue;
 mod reason;
 mod waiter;
 
 pub use block::{Caller, CallerKind, block_on};
+#[cfg(feature = "tokio")]
+pub use poll::is_inside_tokio_poll;
+pub use poll::{is_inside_poll, polling, refuse_inside_poll};
 pub use queue::{Claimed, Locked, WaitQueue};
 pub use reason::{Reason, WaitClass, WaitKind};
 pub use waiter::{Cancelled, Waiter};

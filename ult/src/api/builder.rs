@@ -4,6 +4,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{mem, thread};
 
+use roving_pthread::fork;
+
 use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::local;
@@ -134,6 +136,9 @@ unsafe fn run<F: FnOnce() -> T, T, W: Witness>(ult: &Ult) {
     // SAFETY: the caller's promise. The handle touches the payload only once there is a result.
     let (f, witness) = unsafe { ult.payload().take::<(F, W)>() };
     let result = catch_unwind(AssertUnwindSafe(f));
+    if fork::is_stranded() {
+        abort_after_fork();
+    }
     if result.is_err() {
         witness.saw_panic();
     }
@@ -147,6 +152,13 @@ unsafe fn run<F: FnOnce() -> T, T, W: Witness>(ult: &Ult) {
         }
     }
     drop(witness);
+}
+
+/// The worker would go on to run its parent's ULTs a second time.
+#[cold]
+fn abort_after_fork() -> ! {
+    eprintln!("roving: a ULT forked, and then ended in the child. {}", fork::REFUSAL);
+    std::process::abort();
 }
 
 #[inline(always)]

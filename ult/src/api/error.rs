@@ -8,6 +8,8 @@ use std::{error, fmt, io};
 pub enum SpawnError {
     /// No runtime is running, or it has shut down.
     NoRuntime,
+    /// This process was forked while a runtime ran.
+    Forked,
     /// `spawn_local` was called from something other than a ULT, as everything is on the `pthread` backend.
     NotOnWorker,
     /// `spawn_on` named a worker that does not exist.
@@ -34,6 +36,7 @@ impl fmt::Display for SpawnError {
         out.write_str("cannot spawn: ")?;
         match self {
             Self::NoRuntime => out.write_str("no runtime is running; start a `Runtime` first, and keep it alive"),
+            Self::Forked => out.write_str(roving_pthread::fork::REFUSAL),
             Self::NotOnWorker => out.write_str(
                 "`spawn_local` needs a worker, and the caller is an OS thread, as all are with ROVING_THREADS=pthread",
             ),

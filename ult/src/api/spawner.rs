@@ -106,6 +106,7 @@ impl std::fmt::Debug for Spawner {
 #[inline(always)]
 pub(crate) unsafe fn launch<F>(spawner: Option<Spawner>, request: Request, closure: F) -> Result<UltRef, SpawnError> {
     match Worker::current() {
+        _ if roving_pthread::fork::is_stranded() => Err(SpawnError::Forked),
         Some(worker) if spawner.is_none() && (worker.is_member() || matches!(request.place, Place::ThisWorker)) => {
             let placement = placement(&worker.team, Some(worker), request.place)?;
             let size = worker.team.stack_size_for(request.stack_size);

@@ -1,0 +1,28 @@
+//! The `roving` command.
+
+mod info;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use clap::Command;
+
+fn main() -> ExitCode {
+    let command = Command::new("roving")
+        .about("User-level threads for MPI programs")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommand(info::command());
+    let result: Result<(), Box<dyn Error>> = match command.get_matches().subcommand() {
+        Some(("info", arguments)) => info::run(arguments),
+        _ => unreachable!("clap requires a known subcommand"),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("roving: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Waiting for futures from blocking code.
+
+mod first;
+
+use std::pin::pin;
+use std::task::Context;
+use std::time::Instant;
+
+pub use first::{First, first};
+use roving_sync::wait::{self, WaitClass, WaitKind};
+
+use crate::fairness::take_turns;
+
+static FUTURE: WaitKind = WaitKind::plain("future", WaitClass::Other);
+
+/// Waits for a future. A ULT yields meanwhile, and an OS thread sleeps.
+///
+/// A future that needs tokio's timers or sockets goes through `roving::tokio` instead.
+///
+/// ```
+/// let total = roving::sync::Mutex::new(41);
+/// roving::block_on(async { *total.lock_async().await += 1 });
+/// assert_eq!(total.into_inner(), 42);
+/// ```
+///
+/// # Panics
+///
+/// If the future makes a blocking call that has to wait, which would hold up whatever else it is polling.
+pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    block_on_until(future, None).expect("a wait with no deadline does not time out")
+}
+
+fn block_on_until<F: IntoFuture>(future: F, deadline: Option<Instant>) -> Option<F::Output> {
+    let reason = FUTURE.with([0; 3]);
+    let mut future = pin!(future.into_future());
+    wait::block_on(&reason, deadline, |caller| {
+        // Before the poll and not after it, so that a wake-up which the yield uses up is not missed.
+        take_turns(&reason);
+        wait::polling(|| future.as_mut().poll(&mut Context::from_waker(caller.waker)))
+    })
+}

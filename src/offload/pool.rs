@@ -1,0 +1,134 @@
+//! The service threads that run offloaded calls.
+//!
+//! A job never queues: it goes to an idle thread or to a new one. Jobs may wait for each other, here or through a peer,
+//! so any bound on the threads could deadlock.
+
+use std::collections::BTreeMap;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, mem};
+
+use roving_pthread::shim::deadline_after;
+use roving_pthread::{Parker, Spinner};
+
+use crate::fork::{self, Uninheritable};
+use crate::latch::{Latch, lock};
+use crate::{ServiceHandle, spawn_service};
+
+pub(crate) const DEFAULT_IDLE: Duration = Duration::from_secs(10);
+
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { members: BTreeMap::new(), idle: Vec::new(), retired: None, hired: 0, idle_limit: DEFAULT_IDLE });
+
+struct Pool {
+    /// By number. A thread that finds itself missing has been dismissed, and somebody is joining it.
+    members: BTreeMap<u64, ServiceHandle<()>>,
+    /// The latest to finish is used first, since it may still be spinning, and so that the rest can time out.
+    idle: Vec<Arc<Member>>,
+    /// The last thread to time out. The next one joins it.
+    retired: Option<ServiceHandle<()>>,
+    hired: u64,
+    idle_limit: Duration,
+}
+
+pub(super) struct Job {
+    pub body: Box<dyn FnOnce() + Send>,
+    /// Opened once `body` has returned and is gone.
+    pub done: Arc<Latch>,
+}
+
+struct Member {
+    number: u64,
+    /// Filled under the pool's lock, by whoever takes this member off the idle list.
+    job: Mutex<Option<Job>>,
+    parker: Parker,
+}
+
+/// Starts `job`. On failure it has been dropped without running.
+pub(super) fn submit(job: Job) -> io::Result<()> {
+    fork::check()?;
+    let mut pool = lock(&POOL);
+    if let Some(member) = pool.idle.pop() {
+        *lock(&member.job) = Some(job);
+        drop(pool);
+        member.parker.unpark();
+        return Ok(());
+    }
+    pool.hired += 1;
+    let member = Arc::new(Member { number: pool.hired, job: Mutex::new(Some(job)), parker: Parker::new() });
+    let (thread_member, alive) = (member.clone(), Uninheritable::new());
+    let hired = spawn_service("roving-offload", move || thread_member.serve(alive));
+    let result = hired.map(|handle| _ = pool.members.insert(member.number, handle));
+    // The job of a thread that never started is dropped with `member`, and its destructor may come back here.
+    drop(pool);
+    result
+}
+
+pub(crate) fn set_idle_limit(limit: Duration) {
+    lock(&POOL).idle_limit = limit;
+}
+
+/// Waits for every job, those that they start included, and for the threads to end. The pool can be used again.
+pub(crate) fn drain() {
+    loop {
+        let mut pool = lock(&POOL);
+        let threads: Vec<_> = mem::take(&mut pool.members).into_values().chain(pool.retired.take()).collect();
+        let idle = mem::take(&mut pool.idle);
+        drop(pool);
+        if threads.is_empty() {
+            return;
+        }
+        idle.iter().for_each(|member| member.parker.unpark());
+        threads.into_iter().for_each(|thread| _ = thread.join());
+    }
+}
+
+impl Member {
+    fn serve(self: Arc<Self>, _alive: Uninheritable) {
+        let spinner = Spinner::default();
+        let mut next = lock(&self.job).take();
+        while let Some(Job { body, done }) = next {
+            // A body catches its closure's panic, but the destructor of an abandoned result or a waker can panic too.
+            let _ = panic::catch_unwind(AssertUnwindSafe(body));
+            // Go idle first, so that a caller's next job finds this thread and does not start another.
+            let idle_limit = self.go_idle();
+            let _ = panic::catch_unwind(|| done.open());
+            next = idle_limit.and_then(|limit| self.await_job(&spinner, limit));
+        }
+    }
+
+    /// Returns how long to stay, or `None` if dismissed.
+    fn go_idle(self: &Arc<Self>) -> Option<Duration> {
+        let mut pool = lock(&POOL);
+        pool.members.contains_key(&self.number).then(|| {
+            pool.idle.push(self.clone());
+            pool.idle_limit
+        })
+    }
+
+    fn await_job(&self, spinner: &Spinner, idle_limit: Duration) -> Option<Job> {
+        let deadline = deadline_after(idle_limit);
+        loop {
+            let woken = self.parker.spin_then_park(spinner, deadline);
+            if let Some(job) = lock(&self.job).take() {
+                return Some(job);
+            }
+            let mut pool = lock(&POOL);
+            match pool.idle.iter().position(|member| member.number == self.number) {
+                // Dismissed, unless a job came just now.
+                None => return lock(&self.job).take(),
+                // The wake-up was for a job that had already been taken.
+                Some(_) if woken => {}
+                Some(index) => {
+                    pool.idle.remove(index);
+                    let own = pool.members.remove(&self.number);
+                    let previous = mem::replace(&mut pool.retired, own);
+                    drop(pool);
+                    previous.into_iter().for_each(|thread| _ = thread.join());
+                    return None;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Starting the process's runtime, and shutting it down.
+
+mod builder;
+mod claim;
+mod components;
+
+use std::sync::Arc;
+use std::{fmt, mem, thread};
+
+pub use builder::RuntimeBuilder;
+use claim::Claim;
+pub use components::Components;
+use components::Threads;
+use roving_sync::wait::{self, host};
+use roving_ult::{Config, OsThreads, Scheduler};
+
+use crate::component::Report;
+use crate::io::reactor;
+use crate::offload::pool;
+use crate::{Error, ErrorKind, Settings, fork};
+
+/// The process's one runtime. While it lives, any thread can [`spawn`](crate::spawn).
+///
+/// The thread that starts it becomes worker 0, and what that thread was running becomes the primary ULT. Dropping it
+/// waits for every other ULT and every offloaded call, and ends the runtime's threads. Another may then be started.
+///
+/// ```standalone_crate
+/// let runtime = roving::Runtime::new()?;
+/// let answer = roving::spawn(|| 6 * 7);
+/// assert_eq!(answer.join().unwrap(), 42);
+/// drop(runtime);
+/// # Ok::<(), roving::Error>(())
+/// ```
+///
+/// It stays on the thread that started it:
+///
+/// ```compile_fail,E0277
+/// let runtime = roving::Runtime::new().unwrap();
+/// std::thread::spawn(move || drop(runtime));
+/// ```
+#[must_use = "the runtime shuts down as soon as it is dropped"]
+pub struct Runtime {
+    /// Taken by `drop`.
+    running: Option<(Backend, Claim)>,
+    settings: Arc<Settings>,
+    components: Components,
+}
+
+enum Backend {
+    Workers(Scheduler),
+    OsThreads(OsThreads),
+}
+
+impl Runtime {
+    /// Starts a runtime with the environment's settings.
+    ///
+    /// It fails on a bad setting, if the process has a runtime already or was forked from one that had, inside an async
+    /// poll, or if the system refuses the workers.
+    pub fn new() -> Result<Self, Error> {
+        Self::builder().start()
+    }
+
+    /// A builder, whose settings come before the environment's.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Which components were chosen, and why.
+    pub fn components(&self) -> &[Report] {
+        &self.components.reports
+    }
+
+    /// Whether this copy of the library has a runtime, which may be starting or shutting down.
+    #[doc(hidden)]
+    pub fn is_running() -> bool {
+        Claim::holder().is_some()
+    }
+
+    /// That runtime's settings.
+    #[doc(hidden)]
+    pub fn current_settings() -> Option<Arc<Settings>> {
+        Claim::holder()
+    }
+
+    /// Starts a runtime with settings that the caller has read, and perhaps adjusted.
+    #[doc(hidden)]
+    pub fn start(settings: Settings) -> Result<Self, Error> {
+        fork::check()?;
+        if wait::is_inside_poll() {
+            let message = "a runtime cannot start inside an async poll, since its worker would run there: \
+                           start it before the async runtime, or on a thread of its own";
+            return Err(Error::new(ErrorKind::InsidePoll, message));
+        }
+        let settings = Arc::new(settings);
+        let claim = Claim::take(&settings)?;
+        let components = Components::select(&settings)?;
+        let backend = Backend::start(&settings, &components)?;
+        roving_pthread::become_thread_main();
+        pool::set_idle_limit(settings.offload_idle.value);
+        match &backend {
+            Backend::Workers(scheduler) => scheduler.spawner().publish(),
+            Backend::OsThreads(threads) => threads.spawner().publish(),
+        }
+        Ok(Self { running: Some((backend, claim)), settings, components })
+    }
+}
+
+impl Backend {
+    fn start(settings: &Settings, &Components { threads, guard, switch, .. }: &Components) -> Result<Self, Error> {
+        let (workers, stack_size) = (settings.workers.value, settings.stack_size.value);
+        match threads {
+            Threads::Pthread => Ok(Self::OsThreads(OsThreads::start(stack_size))),
+            Threads::Ult => {
+                Scheduler::start(Config { workers, stack_size, guard, switch }).map(Self::Workers).map_err(|error| {
+                    Error::new(
+                        ErrorKind::Resources,
+                        format!("cannot start the runtime with ROVING_WORKERS={workers}: {error}"),
+                    )
+                })
+            }
+        }
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        let Some((backend, claim)) = self.running.take() else { return };
+        if fork::check().is_err() {
+            // The threads to wait for are the parent's.
+            return mem::forget((backend, claim));
+        }
+        if matches!(backend, Backend::Workers(_)) && !(roving_ult::is_primary() && host::can_suspend()) {
+            // The scheduler says that it cannot stop from here, and keeps running.
+            return mem::forget(claim);
+        }
+        // A panicking caller may never do what the offloaded calls wait for.
+        let drain_pool = || (!thread::panicking()).then(pool::drain);
+        // Offloaded calls may spawn, and ULTs may offload.
+        drain_pool();
+        drop(backend);
+        drain_pool();
+        reactor::stop();
+        drop(claim);
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Runtime").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}
