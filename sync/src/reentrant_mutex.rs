@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use roving_pthread::const_fn;
@@ -13,7 +14,7 @@ use roving_pthread::shim::atomic::Ordering::Relaxed;
 use roving_pthread::shim::{Cell, deadline_after};
 
 use crate::RawMutex;
-use crate::wait::host::caller_id;
+use crate::wait::host::{caller_id, reserve_caller_id};
 
 /// A recursive mutex that guards no data. It is valid when all zero, and needs no destructor.
 #[derive(Default)]
@@ -188,7 +189,7 @@ impl<T: ?Sized> ReentrantMutex<T> {
     /// The caller has just locked `raw`.
     #[inline]
     fn guard(&self) -> ReentrantMutexGuard<'_, T> {
-        ReentrantMutexGuard { mutex: self, _stays_with_owner: PhantomData }
+        ReentrantMutexGuard { mutex: self, _owner: reserve_caller_id(), _stays_with_owner: PhantomData }
     }
 }
 
@@ -204,7 +205,7 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for ReentrantMutex<T> {
     }
 }
 
-/// Shared access to the data of a locked [`ReentrantMutex`]. It cannot leave the ULT or OS thread that locked:
+/// Shared access to the data of a locked [`ReentrantMutex`]. It cannot leave the OS thread that locked:
 ///
 /// ```compile_fail
 /// static MUTEX: roving_sync::ReentrantMutex<()> = roving_sync::ReentrantMutex::new(());
@@ -214,6 +215,8 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for ReentrantMutex<T> {
 #[must_use = "the mutex unlocks as soon as the guard is dropped"]
 pub struct ReentrantMutexGuard<'a, T: ?Sized> {
     mutex: &'a ReentrantMutex<T>,
+    /// A guard can outlive its ULT, in a neighbour's hands. A ULT that got the same number could then enter anywhere.
+    _owner: Option<Waker>,
     _stays_with_owner: PhantomData<*const ()>,
 }
 

@@ -4,8 +4,9 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ptr;
-use std::task::RawWakerVTable;
+use std::task::{RawWakerVTable, Waker};
 use std::time::Instant;
 
 use super::Reason;
@@ -103,6 +104,16 @@ pub fn worker_number() -> Option<usize> {
 #[inline]
 pub fn caller_id() -> usize {
     Identity::of_caller().ult().unwrap_or_else(thread_id)
+}
+
+/// Keeps the calling ULT's [`caller_id`] from being reused for as long as the result lives. A thread needs nothing.
+#[inline]
+pub(crate) fn reserve_caller_id() -> Option<Waker> {
+    Host::with(|host| {
+        let host = host?;
+        // SAFETY: `install` demands that `current` suit the vtable. This waker is only cloned, and never dropped.
+        Some(Waker::clone(&ManuallyDrop::new(unsafe { Waker::new(host.current.get(), host.ops.waker) })))
+    })
 }
 
 #[inline(never)]

@@ -141,3 +141,15 @@ fn futures_that_are_woken_and_left_unpolled_hold_nobody_up() {
         assert!(poll_once(acquiring.as_mut()).is_ready());
     });
 }
+
+/// A ULT's number is its descriptor's address, which the next spawn would reuse.
+#[test]
+fn a_recursive_guard_that_outlives_its_ult_keeps_later_ults_out() {
+    on_one_worker(|| {
+        let mutex = share(ReentrantMutex::new(()));
+        let held = spawn_local(|| mutex.lock()).join().unwrap();
+        assert!(spawn_local(|| mutex.try_lock().is_none()).join().unwrap());
+        drop(held);
+        assert!(spawn_local(|| mutex.try_lock().is_some()).join().unwrap());
+    });
+}
