@@ -281,7 +281,16 @@ impl Claimed {
             wakers.extend(waker);
             rest = next;
         }
-        first.into_iter().chain(wakers).for_each(Waker::wake);
+        WakeRest(first.into_iter().chain(wakers)).0.by_ref().for_each(Waker::wake);
+    }
+}
+
+/// Wakes what is left when dropped, so that a waker that panics strands nobody.
+struct WakeRest<I: Iterator<Item = Waker>>(I);
+
+impl<I: Iterator<Item = Waker>> Drop for WakeRest<I> {
+    fn drop(&mut self) {
+        self.0.by_ref().for_each(Waker::wake);
     }
 }
 

@@ -1,6 +1,10 @@
 //! The condvar, the event and the barrier.
 
+use std::panic::{catch_unwind, resume_unwind};
+use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Wake, Waker};
 use std::time::Instant;
 
 use roving_sync::{Barrier, Condvar, Event, Mutex};
@@ -95,4 +99,23 @@ fn timed_waits_give_up_at_their_deadline_and_leave_no_trace() {
     let mut arrivals = [pending(barrier.wait_async()), pending(barrier.wait_async())];
     assert!(barrier.wait_for(BRIEF).unwrap().is_leader());
     assert!(arrivals.iter_mut().all(|arrival| poll_once(arrival.as_mut()).is_ready()));
+}
+
+#[test]
+fn a_waker_that_panics_strands_no_other_waiter() {
+    struct Faulty;
+    impl Wake for Faulty {
+        fn wake(self: Arc<Self>) {
+            resume_unwind(Box::new(()));
+        }
+    }
+    on_one_worker(|| {
+        let (event, waker) = (share(Event::new()), Waker::from(Arc::new(Faulty)));
+        let mut future = pin!(event.wait_async());
+        assert!(future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        let behind = spawn_local(|| event.wait());
+        yield_now();
+        assert!(catch_unwind(|| event.set()).is_err());
+        behind.join().unwrap();
+    });
 }

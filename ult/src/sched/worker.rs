@@ -18,6 +18,7 @@ use super::pick::Fairness;
 use super::port::Port;
 use super::search::Search;
 use super::team::Team;
+use crate::api::current::no_suspend;
 use crate::memory::descriptors::DescriptorCache;
 use crate::memory::overflow::SignalStack;
 use crate::memory::stack_cache::StackCache;
@@ -143,6 +144,11 @@ impl Worker {
     pub(super) unsafe fn remove(worker: NonNull<Worker>) {
         // SAFETY: `Parts::install` leaked the box, and with the host gone nothing reaches it.
         unsafe {
+            // Wakers and observers borrow the locals of whichever unit arrives, a scheduler too.
+            let ban = no_suspend();
+            worker.as_ref().running().locals.clear();
+            worker.as_ref().dispatch.runner.get().as_ref().locals.clear();
+            drop(ban);
             worker.as_ref().discard_stale_entries();
             // Only ULTs that can migrate are left here. Waking them early makes them set their timers elsewhere.
             worker.as_ref().port.timers.fire(|_| true);

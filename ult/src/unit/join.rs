@@ -1,5 +1,6 @@
 //! A ULT's end, and waiting for it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Instant;
@@ -37,7 +38,8 @@ impl Runnable {
 fn wake_joiners(ult: UltRef) {
     // A task's waker is foreign code, and we may be in the middle of a switch.
     let _ban = no_suspend();
-    ult.joiners.lock().claim_all();
+    // Its panic would unwind whichever unit has just arrived. The panic hook has reported it, so it ends here.
+    std::mem::forget(catch_unwind(AssertUnwindSafe(|| ult.joiners.lock().claim_all())));
 }
 
 impl Ult {

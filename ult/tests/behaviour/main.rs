@@ -4,6 +4,7 @@ mod joining;
 mod raw;
 mod scheduling;
 mod scoping;
+mod wakers;
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
