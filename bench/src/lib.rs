@@ -18,6 +18,7 @@ mod sample;
 use std::process::{Command, ExitCode};
 
 use report::Measured;
+pub use report::figure;
 
 /// One implementation of a workload.
 pub struct Side {
@@ -131,7 +132,8 @@ impl Options {
     }
 }
 
-fn matches(words: &str, name: &str) -> bool {
+/// Whether `name` contains one of the comma-separated `words`, in any case.
+pub fn matches(words: &str, name: &str) -> bool {
     words.split(',').any(|word| name.to_lowercase().contains(&word.trim().to_lowercase()))
 }
 

@@ -50,8 +50,8 @@ fn verdicts(row: &Row, results: &[Measured]) -> Vec<(String, f64, bool)> {
     row.targets.iter().filter_map(judge).collect()
 }
 
-/// At least three significant digits.
-fn figure(value: f64) -> String {
+/// A value with at least three significant digits.
+pub fn figure(value: f64) -> String {
     let decimals = [100.0, 10.0, 1.0].iter().filter(|&&bound| value < bound).count();
     format!("{value:.decimals$}")
 }
