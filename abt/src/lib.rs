@@ -14,6 +14,7 @@ mod caller;
 mod config;
 #[allow(dead_code)]
 mod env;
+mod extras;
 #[allow(dead_code, unused_imports)]
 mod ffi;
 mod sync;

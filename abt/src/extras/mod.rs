@@ -1,0 +1,52 @@
+//! The functions of `roving.h`.
+
+mod threads;
+mod wait_sync;
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::num::NonZero;
+use std::time::Duration;
+
+/// An `int` that is zero or an `errno` value.
+type Outcome = Result<(), Errno>;
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Errno(NonZero<c_int>);
+
+impl Errno {
+    const INVALID: Self = Self::new(libc::EINVAL);
+    const TIMED_OUT: Self = Self::new(libc::ETIMEDOUT);
+
+    const fn new(code: c_int) -> Self {
+        Self(NonZero::new(code).unwrap())
+    }
+}
+
+/// An error that has been given a message has only its kind left.
+impl From<io::Error> for Errno {
+    fn from(error: io::Error) -> Self {
+        Self::new(error.raw_os_error().unwrap_or(match error.kind() {
+            io::ErrorKind::InvalidInput => libc::EINVAL,
+            io::ErrorKind::OutOfMemory => libc::ENOMEM,
+            io::ErrorKind::PermissionDenied => libc::EPERM,
+            io::ErrorKind::TimedOut => libc::ETIMEDOUT,
+            io::ErrorKind::WouldBlock => libc::EAGAIN,
+            _ => libc::EIO,
+        }))
+    }
+}
+
+/// The `void *` that comes with a callback.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Argument(*mut c_void);
+
+// SAFETY: we only hand it back to its callback, and `roving.h` says on which threads that runs.
+unsafe impl Send for Argument {}
+
+/// A timeout in seconds. One that is negative, or too long to represent, is none.
+fn timeout(seconds: f64) -> Result<Option<Duration>, Errno> {
+    if seconds.is_nan() { Err(Errno::INVALID) } else { Ok(Duration::try_from_secs_f64(seconds).ok()) }
+}
