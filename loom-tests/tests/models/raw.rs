@@ -4,7 +4,7 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use roving_loom_tests::{Kind, Plain, model, model_with};
+use roving_loom_tests::{Kind, Plain, model_with};
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::raw::{self, End, Home, Pool, Queue, Runnable, Spec, StackSpec, Successor, Why};
 
@@ -33,23 +33,24 @@ fn wait<T>(queues: &[Queue], until_drained: bool, attempt: impl FnMut() -> Optio
     raw::wait_for_queues(queues, || until_drained, (&IDLE.with([0; 3]), None), attempt).unwrap()
 }
 
-fn take_one(queues: &[Queue]) {
-    discard(wait(queues, false, || queues.iter().find_map(|queue| queue.pop(End::Front, true))));
+/// Returns which queue it was from.
+fn take_one(queues: &[Queue]) -> usize {
+    wait(queues, false, || queues.iter().position(|queue| queue.pop(End::Front, false).map(discard).is_some()))
 }
 
 #[test]
 fn a_scheduler_that_takes_from_another_queue_passes_its_wake_up_on() {
-    model(|| {
+    model_with(1, || {
         let queues = Arc::new([Queue::default(), Queue::default()]);
         let (both, second) = (queues.clone(), queues.clone());
         let narrow = Kind::Thread.spawn(move || take_one(&second[1..]));
-        let wide = Kind::Thread.spawn(move || {
-            // It listens to both, but is only ever content with the first.
-            discard(wait(&both[..], false, || both[0].pop(End::Front, true)));
-        });
+        let wide = Kind::Thread.spawn(move || take_one(&both[..]));
         queues[1].push(unit(), End::Back, false);
         queues[0].push(unit(), End::Back, false);
-        wide.join();
+        if wide.join() == 1 {
+            let spare = queues[0].pop(End::Front, false).unwrap();
+            queues[1].push(spare, End::Back, false);
+        }
         narrow.join();
     });
 }

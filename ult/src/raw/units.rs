@@ -182,7 +182,7 @@ impl Ult {
         self.guest.load(Acquire)
     }
 
-    /// Sets that pointer. Whoever does must clear it again before the descriptor is reused.
+    /// Sets that pointer, until the descriptor is reused.
     #[inline(always)]
     pub fn set_guest(&self, guest: *mut ()) {
         // Release: pairs with the acquire in `guest`.

@@ -63,6 +63,7 @@ impl UltRef {
     pub(crate) fn create(worker: Option<&Worker>, assign: impl FnOnce(&Ult)) -> Option<(UltRef, Runnable)> {
         let ult = descriptors::allocate(worker.map(|worker| &worker.descriptors))?;
         let runnable = Runnable(ult);
+        runnable.guest.store(std::ptr::null_mut(), Relaxed);
         assign(&runnable);
         runnable.state.begin();
         Some((UltRef(ult), runnable))
