@@ -82,6 +82,16 @@ impl Spinner {
         }
     }
 
+    /// A first, short spin, which does not count as a failure. Under loom it is one look.
+    #[inline]
+    pub fn glance<T>(&self, mut check: impl FnMut() -> Option<T>) -> Option<T> {
+        let checks = if shim::MODEL || self.skips_left.get() > 0 { 1 } else { Self::CHECKS_PER_OFFER };
+        (0..checks).find_map(|_| {
+            spin_loop();
+            check()
+        })
+    }
+
     /// Returns whether to go on spinning.
     #[cold]
     fn offer_cpu(&self, start: Instant, deadline: Option<Instant>) -> bool {

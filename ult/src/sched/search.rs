@@ -82,6 +82,15 @@ impl Worker {
         found
     }
 
+    /// With nothing else to run, a ULT watches for its wake-up for a moment before it parks, and returns whether it
+    /// came. Its waker then has neither the inbox nor the links to fetch from this CPU.
+    #[inline(never)]
+    pub(super) fn linger(&self) -> bool {
+        let state = &self.running().state;
+        let watch = || if state.take_wake() { Some(true) } else { self.port.inbox.has_mail().then_some(false) };
+        self.search.spinner.glance(watch).unwrap_or(false)
+    }
+
     /// The team has drained before a member is stopped. Any other worker first finishes its own ULTs.
     fn may_stop(&self) -> bool {
         self.port.is_stopping() && (self.is_member() || self.port.tally.spawned() == self.port.tally.finished())

@@ -12,7 +12,7 @@ use roving_sync::wait::Reason;
 use roving_sync::wait::host::{Host, HostOps};
 
 use super::deque::Deque;
-use super::dispatch::{Action, Dispatch};
+use super::dispatch::{Action, Dispatch, Pick};
 use super::fifo::Fifo;
 use super::pick::Fairness;
 use super::port::Port;
@@ -182,8 +182,12 @@ impl Worker {
     /// Suspends the running ULT until its waker is woken.
     #[inline(always)]
     fn park(&self) {
+        let next = match self.pick() {
+            Pick::Nothing if self.linger() => return,
+            pick => pick.into_next(),
+        };
         // SAFETY: our callers are the host's operations, which only a ULT that may suspend calls.
-        unsafe { self.suspend(Action::Park, self.pick().into_next()) };
+        unsafe { self.suspend(Action::Park, next) };
     }
 
     #[inline(never)]

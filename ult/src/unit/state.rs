@@ -94,6 +94,13 @@ impl State {
         earlier & NOTIFIED == 0
     }
 
+    /// For the running ULT: uses up a wake that has come, if one has.
+    #[inline]
+    pub fn take_wake(&self) -> bool {
+        // Acquire: pairs with `wake`.
+        self.0.load(Relaxed) & NOTIFIED != 0 && self.0.fetch_and(!NOTIFIED, Acquire) & NOTIFIED != 0
+    }
+
     /// Wakes the ULT, and with `by_value` drops a reference in the same step.
     #[inline]
     pub fn wake(&self, by_value: bool) -> Woken {
