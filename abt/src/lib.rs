@@ -10,12 +10,18 @@
 #![allow(unsafe_code)]
 
 mod caller;
-#[allow(dead_code)]
 mod config;
-#[allow(dead_code)]
 mod env;
 mod extras;
-#[allow(dead_code, unused_imports)]
 mod ffi;
+mod info;
+mod key;
+mod open_mpi;
+mod pool;
+mod runtime;
+mod sched;
+mod stream;
 mod sync;
+mod thread;
 mod time;
+mod tool;

@@ -66,6 +66,8 @@ settings! {
     ROVING_THREAD_LEVEL => thread_level: ThreadLevel = ThreadLevel::Multiple, syntax::THREAD_LEVEL;
     /// Who drives MPI's progress: `waiters`, or a service `thread` as well.
     ROVING_PROGRESS => progress: ProgressDriver = ProgressDriver::Waiters, syntax::PROGRESS;
+    /// Whether the C library may skip a ULT's yield that follows its unlock; `auto` does so while Open MPI is loaded.
+    ROVING_SKIP_UNLOCK_YIELDS => skip_unlock_yields: Option<bool> = None, syntax::AUTOMATIC_FLAG;
     /// How long an idle thread of the offload pool stays.
     ROVING_OFFLOAD_IDLE => offload_idle: Duration = crate::offload::pool::DEFAULT_IDLE, syntax::DURATION;
     /// What a spawn creates: `ult` or `pthread`.

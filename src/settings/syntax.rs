@@ -49,6 +49,17 @@ pub(super) const PROGRESS: Syntax<ProgressDriver> = Syntax {
     show: |driver| Value::Text(format!("{driver:?}").to_lowercase()),
 };
 
+pub(super) const AUTOMATIC_FLAG: Syntax<Option<bool>> = Syntax {
+    accepts: "auto, yes or no",
+    parse: |text| match &*text.to_ascii_lowercase() {
+        "auto" => Some(None),
+        "yes" | "on" | "true" | "1" => Some(Some(true)),
+        "no" | "off" | "false" | "0" => Some(Some(false)),
+        _ => None,
+    },
+    show: |flag| Value::Text(flag.map_or("auto", |flag| if flag { "yes" } else { "no" }).to_owned()),
+};
+
 pub(super) const COMPONENTS: Syntax<ComponentList> = Syntax {
     accepts: ComponentList::ACCEPTS,
     parse: ComponentList::parse,

@@ -37,6 +37,8 @@ pub struct Settings {
     pub stack_guard: StackGuard,
     /// `None` if binding is turned off.
     pub affinity: Option<Affinity>,
+    /// Whether the variable asks for each stream to be bound as it starts.
+    pub binds_streams: bool,
 }
 
 impl Settings {
@@ -53,6 +55,7 @@ impl Settings {
         let stacksize = |name, default: usize| {
             variables.number(name, (default + guard_room) as u64, 512..=u64::MAX / 2).next_multiple_of(64) as usize
         };
+        let affinity = variables.parse("SET_AFFINITY", parse_affinity);
         Self {
             max_xstreams: variables.number("MAX_NUM_XSTREAMS", cpus as u64, 1..=c_int::MAX as u64 / 2) as c_int,
             thread_stacksize: stacksize("THREAD_STACKSIZE", thread_stacksize),
@@ -64,7 +67,8 @@ impl Settings {
             use_log: variables.flag("USE_LOG", false),
             use_debug: variables.flag("USE_DEBUG", false),
             stack_guard,
-            affinity: variables.parse("SET_AFFINITY", parse_affinity).unwrap_or(Some(Affinity::default())),
+            binds_streams: matches!(affinity, Some(Some(_))),
+            affinity: affinity.unwrap_or(Some(Affinity::default())),
         }
     }
 }

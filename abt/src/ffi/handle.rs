@@ -68,6 +68,12 @@ impl<T: Object> Handle<T> {
         Self(ptr::from_ref(object).cast_mut())
     }
 
+    /// Like [`of`](Self::of), or else the null handle.
+    #[inline]
+    pub fn maybe(object: Option<&T>) -> Self {
+        object.map_or(Self::NULL, Self::of)
+    }
+
     #[inline]
     pub fn is_null(self) -> bool {
         self.0.addr() <= Kind::PoolUserDef as usize

@@ -6,7 +6,9 @@
 mod error;
 mod handle;
 mod pointer;
+mod shared;
 
 pub use error::{Error, Status};
 pub use handle::{Handle, Kind, Object};
 pub use pointer::{Bool, Out};
+pub use shared::{Counted, Kept, Link, lock};

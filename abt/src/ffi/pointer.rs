@@ -63,6 +63,22 @@ impl<T: Copy> Out<T> {
         Ok(unsafe { self.0.read() })
     }
 
+    /// One element of an array, which is not given if the array is not.
+    #[inline]
+    pub fn at(&self, index: usize) -> Self {
+        Self(if self.is_given() { self.0.wrapping_add(index) } else { self.0 })
+    }
+
+    /// Reads an array that is an argument. The caller of the entry point has said that it is so long.
+    pub fn slice<'a>(&self, len: usize) -> Result<&'a [T], Error> {
+        if len == 0 {
+            return Ok(&[]);
+        }
+        Error::INV_ARG.unless(self.is_given())?;
+        // SAFETY: C gave us this pointer to read that many arguments through.
+        Ok(unsafe { std::slice::from_raw_parts(self.0, len) })
+    }
+
     /// Gives a `void *` result the type that another argument has chosen.
     #[inline]
     pub fn cast<U>(&self) -> Out<U> {

@@ -1,0 +1,173 @@
+//! Descriptions of objects, for people to read.
+
+use std::fmt::Display;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::ffi::{Error, Handle, Status};
+use crate::pool::{Pool, Storage};
+use crate::runtime;
+use crate::sched::{Policy, Sched};
+use crate::stream::{self, Stream};
+use crate::thread::attr::Attr;
+use crate::thread::{State, Thread};
+
+/// A C stream, which is flushed when this is dropped.
+pub(super) struct File(*mut libc::FILE);
+
+impl File {
+    pub fn new(file: *mut libc::FILE) -> Result<Self, Error> {
+        Error::INV_ARG.unless(!file.is_null()).map(|()| Self(file))
+    }
+
+    pub fn stdout() -> Self {
+        unsafe extern "C" {
+            static stdout: *mut libc::FILE;
+        }
+        // SAFETY: the C library initialises it before any of our code runs.
+        Self(unsafe { stdout })
+    }
+
+    pub fn line(&self, text: impl Display) {
+        let line = format!("{text}\n");
+        // SAFETY: the program gave us an open stream.
+        unsafe { libc::fwrite(line.as_ptr().cast(), 1, line.len(), self.0) };
+    }
+
+    pub fn field(&self, name: &str, value: impl Display) {
+        self.line(format_args!("  {name}: {value}"));
+    }
+
+    pub fn stream(&self, stream: &Stream) {
+        self.line(format_args!("stream {:p}", ptr::from_ref(stream)));
+        self.field("rank", stream.rank());
+        self.field("primary", stream.is_primary);
+        self.field("state", if stream.is_running() { "running" } else { "terminated" });
+        self.field("main scheduler", format_args!("{:p}", stream.main_sched()));
+    }
+
+    fn sched(&self, sched: &Sched) {
+        self.line(format_args!("scheduler {:p}", ptr::from_ref(sched)));
+        match &sched.policy {
+            Policy::Predefined(predefined) => self.field("kind", format_args!("{:?}", predefined.rule)),
+            Policy::User(_) => self.field("kind", "user-defined"),
+        }
+        self.field("use", format_args!("{:?}", sched.usage()));
+        self.field("automatic", sched.is_automatic);
+        self.field("pools", sched.pools.len());
+        sched.pools.iter().for_each(|pool| self.pool(pool));
+    }
+
+    pub fn pool(&self, pool: &Pool) {
+        self.line(format_args!("pool {:p}", ptr::from_ref(pool)));
+        self.field("id", pool.id);
+        let kind = match pool.storage {
+            Storage::Fifo => "first in, first out",
+            Storage::WorkStealing => "work-stealing",
+            Storage::User(_) => "user-defined",
+        };
+        self.field("kind", kind);
+        self.field("access", format_args!("{:?}", pool.access));
+        self.field("automatic", pool.is_automatic);
+        self.field("schedulers", pool.scheds.load(Relaxed));
+        let _ = pool.size().inspect(|size| self.field("ready", size));
+        self.field("blocked", pool.queue.blocked());
+    }
+
+    pub fn thread(&self, thread: &Thread) {
+        self.line(format_args!("unit {:p}", ptr::from_ref(thread)));
+        self.field("id", thread.id());
+        thread.ult().name().inspect(|name| self.field("name", name));
+        self.field("kind", format_args!("{:?}", thread.role));
+        self.field("state", format_args!("{:?}", thread.state()));
+        thread.ult().reason().inspect(|reason| self.field("waits for", reason));
+        thread.function().inspect(|function| self.field("function", format_args!("{:p}", *function)));
+        self.field("argument", format_args!("{:p}", thread.argument()));
+        let _ = thread.pool.handle().pointer().inspect(|pool| self.field("pool", format_args!("{:p}", *pool)));
+        let _ = thread.stream.handle().pointer().inspect(|stream| self.field("stream", format_args!("{:p}", *stream)));
+        self.field("named", thread.is_named);
+        self.field("migratable", thread.is_migratable());
+        let stack = thread.stack();
+        self.field("stack", format_args!("{} bytes at {:#x}", stack.size, stack.bottom));
+    }
+
+    /// The unit, and the words on its stack that are not zero.
+    pub fn stack(&self, thread: &Thread) {
+        const LINE: usize = 32;
+        self.thread(thread);
+        let words = thread.readable_stack().filter(|_| thread.state() != State::Terminated);
+        let Some(words) = words else { return self.line("  no stack") };
+        if !runtime::globals().is_ok_and(|globals| globals.settings.print_raw_stack) {
+            return;
+        }
+        for address in (words.start.next_multiple_of(LINE)..words.end - words.end % LINE).step_by(LINE) {
+            // SAFETY: the memory is the unit's stack. If the unit is running, we print what happens to be there.
+            let line @ [a, b, c, d] = unsafe { ptr::with_exposed_provenance::<[u64; 4]>(address).read_volatile() };
+            if line != [0; 4] {
+                self.line(format_args!("  {address:016x}: {a:016x} {b:016x} {c:016x} {d:016x}"));
+            }
+        }
+    }
+
+    fn stacks_in(&self, pool: &Pool) -> Status {
+        self.pool(pool);
+        pool.for_each(&mut |thread| _ = thread.optional().inspect(|thread| self.stack(thread)))
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the program gave us an open stream.
+        unsafe { libc::fflush(self.0) };
+    }
+}
+
+macro_rules! printers {
+    ($($name:ident($type:ty) = $method:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(file: *mut libc::FILE, object: Handle<$type>) -> Status {
+            let object = object.get()?;
+            File::new(file).map(|file| file.$method(object))
+        }
+    )*};
+}
+
+printers! {
+    ABT_info_print_xstream(Stream) = stream;
+    ABT_info_print_sched(Sched) = sched;
+    ABT_info_print_pool(Pool) = pool;
+    ABT_info_print_thread(Thread) = thread;
+    ABT_info_print_thread_stack(Thread) = stack;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_info_print_task(file: *mut libc::FILE, task: Handle<Thread>) -> Status {
+    Error::INV_TASK.unless(!task.is_null())?;
+    ABT_info_print_thread(file, task)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_info_print_thread_attr(file: *mut libc::FILE, attr: Handle<Attr>) -> Status {
+    let (attr, file) = (attr.get()?, File::new(file)?);
+    file.line(format_args!("attributes {:p}", ptr::from_ref(attr)));
+    file.field("stack", format_args!("{} bytes at {:#x}", attr.stack().size, attr.stack().bottom));
+    file.field("migratable", attr.is_migratable());
+    attr.callback()
+        .inspect(|(callback, argument)| file.field("callback", format_args!("{:p}({:p})", *callback, *argument)));
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_info_print_thread_stacks_in_pool(file: *mut libc::FILE, pool: Handle<Pool>) -> Status {
+    let pool = pool.get()?;
+    File::new(file)?.stacks_in(pool)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_info_print_all_xstreams(file: *mut libc::FILE) -> Status {
+    runtime::check_initialized()?;
+    let (file, streams) = (File::new(file)?, stream::all());
+    file.line(format_args!("{} streams", streams.len()));
+    streams.iter().for_each(|stream| file.stream(stream));
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! Initialising and finalising: starting a runtime, or attaching to the one that a Rust program has started.
+
+use std::ffi::{c_char, c_int};
+use std::io::{Write, stderr};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+use roving::Runtime;
+use roving_sync::Mutex;
+use roving_ult::raw;
+
+use crate::env::Settings;
+use crate::ffi::{Error, Link, Status};
+use crate::stream::{self, Stream};
+use crate::thread::{Role, Thread};
+use crate::{caller, info, open_mpi, pool, tool};
+
+/// What exists from the first `ABT_init` to the last `ABT_finalize`.
+pub struct Globals {
+    pub settings: Settings,
+    /// Whether a yield after an unlock is a hint. `None` leaves that to whether Open MPI is loaded.
+    pub skips_unlock_yields: Option<bool>,
+    /// The CPUs that the initialising thread was allowed.
+    pub cpus: Vec<usize>,
+    /// One more than the highest rank so far, or the setting if that is more.
+    pub max_streams: AtomicI32,
+    pub thread_ids: AtomicU64,
+    pub pool_ids: AtomicI32,
+}
+
+struct Session {
+    inits: usize,
+    /// `None` if the runtime is a Rust program's.
+    runtime: Option<Runtime>,
+    globals: Box<Globals>,
+}
+
+// SAFETY: the runtime is dropped only by its primary ULT, which never leaves its thread.
+unsafe impl Send for Session {}
+
+static SESSION: Mutex<Option<Session>> = Mutex::new(None);
+static GLOBALS: Link<Globals> = Link::none();
+
+#[inline(always)]
+pub fn globals() -> Result<&'static Globals, Error> {
+    GLOBALS.get().ok_or(Error::UNINITIALIZED)
+}
+
+#[inline(always)]
+pub fn check_initialized() -> Status {
+    globals().map(drop)
+}
+
+/// Says why on standard error, since a code cannot.
+pub fn report(code: Error, cause: impl std::fmt::Display) -> Error {
+    let _ = writeln!(stderr(), "roving: {cause}");
+    code
+}
+
+impl Session {
+    fn start() -> Result<Self, Error> {
+        let refuse = |error| report(Error::OTHER, format_args!("ABT_init failed: {error}"));
+        let running = Runtime::current_settings();
+        let mut own = running.as_deref().cloned().map_or_else(roving::Settings::from_env, Ok).map_err(refuse)?;
+        let (settings, skips_unlock_yields) = (Settings::read(own.stack_size.value), own.skip_unlock_yields.value);
+        // Streams are ULTs on workers, so there is no other backend for them.
+        own.threads = roving::Settings::with_overrides([("ROVING_THREADS", "ult")]).map_err(refuse)?.threads;
+        (own.workers.value, own.stack_size.value) = (1, settings.thread_stacksize);
+        let runtime = running.is_none().then(|| Runtime::start(own)).transpose().map_err(refuse)?;
+        let globals = Box::new(Globals {
+            skips_unlock_yields,
+            cpus: roving_pthread::affinity::allowed_cpus().unwrap_or_default(),
+            max_streams: settings.max_xstreams.into(),
+            thread_ids: 0.into(),
+            pool_ids: 0.into(),
+            settings,
+        });
+        GLOBALS.set(Some(&globals));
+        let session = Self { inits: 1, runtime, globals };
+        if session.runtime.is_none() {
+            raw::set_shutdown_hook(Some(detach));
+        } else if let Err(error) = Stream::start_primary() {
+            session.end();
+            return Err(error);
+        }
+        open_mpi::detect();
+        if session.globals.settings.print_config {
+            info::print_config_to_stdout(&session.globals);
+        }
+        Ok(session)
+    }
+
+    fn end(self) {
+        tool::unregister();
+        raw::set_shutdown_hook(None);
+        let primary = caller::known().filter(|_| self.runtime.is_some());
+        stream::stop_all();
+        primary.inspect(|primary| primary.dispose());
+        info::forget_dump();
+        pool::forget_units();
+        GLOBALS.set(None);
+        open_mpi::detect();
+    }
+}
+
+/// A Rust program's runtime is shutting down. Open MPI never finalises, so this is what ends the session.
+fn detach() {
+    if let Some(session) = SESSION.lock().take() {
+        session.end();
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_init(_: c_int, _: *mut *mut c_char) -> Status {
+    match &mut *SESSION.lock() {
+        Some(session) => session.inits += 1,
+        none => *none = Some(Session::start()?),
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_finalize() -> Status {
+    // Units that have yet to run may initialise and finalise in pairs, so the lock is not held while they drain.
+    {
+        let mut session = SESSION.lock();
+        let session = session.as_mut().ok_or(Error::UNINITIALIZED)?;
+        if session.inits > 1 {
+            session.inits -= 1;
+            return Ok(());
+        }
+        if session.runtime.is_some() {
+            Error::INV_XSTREAM.unless(caller::stream()?.is_primary)?;
+            Error::INV_THREAD.unless(caller::suspendable()?.role == Role::Primary)?;
+        } else {
+            Error::INV_THREAD.unless(caller::known().is_none_or(Thread::is_native))?;
+        }
+    }
+    tool::unregister();
+    stream::drain_all();
+    detach();
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_initialized() -> Status {
+    check_initialized()
+}
+
+impl Globals {
+    pub fn note_rank(&self, rank: c_int) {
+        self.max_streams.fetch_max(rank.saturating_add(1), Relaxed);
+    }
+}

@@ -1,0 +1,231 @@
+//! The predefined schedulers.
+//!
+//! While all their pools are predefined, a ULT that suspends picks its own successor by their rule and switches
+//! straight to it. The scheduler's ULT runs only to deal with anything unusual, and to sleep when there is no work.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use roving_pthread::Spinner;
+use roving_sync::wait::{WaitClass, WaitKind};
+use roving_ult::raw::{self, End, Pick};
+
+use super::{Sched, Use, request};
+use crate::ffi::Error;
+use crate::pool::{Access, Context, Pool, until_next_timer};
+use crate::stream::Stream;
+use crate::thread::Ready;
+use crate::{caller, time, tool};
+
+static IDLE: WaitKind = WaitKind::on_object("work for scheduler", WaitClass::Idle);
+
+/// A user-defined pool may fill up without a push, so an idle scheduler looks again, ever more seldom up to this.
+const LONGEST_NAP: Duration = Duration::from_millis(100);
+const SHORTEST_NAP: Duration = Duration::from_micros(200);
+
+/// An `ABT_sched_predef`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// The first pool that has a unit, the least shared pools first.
+    Basic,
+    /// The first pool that has a unit, strictly.
+    Priority,
+    /// The first pool, or else a steal from another.
+    WorkStealing,
+    /// As `Basic`, and it waits in a user-defined pool's own function.
+    BasicWait,
+}
+
+impl Rule {
+    pub fn from_c(rule: c_int) -> Result<Self, Error> {
+        let rules = [Self::Basic, Self::Basic, Self::Priority, Self::WorkStealing, Self::BasicWait];
+        rules.get(rule as usize).copied().ok_or(Error::INV_ARG)
+    }
+}
+
+pub struct Predefined {
+    pub rule: Rule,
+    /// The pools in the order of searching.
+    order: Box<[Arc<Pool>]>,
+    /// Every so many yields, the pools that the yielders shut out get a turn.
+    frequency: u32,
+}
+
+impl Predefined {
+    pub fn new(rule: Rule, pools: &[Arc<Pool>], frequency: u32) -> Self {
+        let mut order: Box<[_]> = pools.into();
+        if matches!(rule, Rule::Basic | Rule::BasicWait) {
+            order.sort_by_key(|pool| match pool.access {
+                Access::Private => 0,
+                Access::Spsc | Access::Mpsc => 1,
+                Access::Spmc | Access::Mpmc => 2,
+            });
+        }
+        Self { rule, order, frequency }
+    }
+
+    pub fn run(&self, sched: &Sched) {
+        let stream = || caller::stream().expect("a scheduler runs on a stream");
+        let is_direct = !self.order.is_empty() && self.order.iter().all(|pool| pool.user().is_none());
+        let run = Run {
+            rule: self,
+            sched,
+            stream: Cell::new(stream()),
+            yields_left: Cell::new(self.frequency),
+            turn: Cell::new(std::ptr::from_ref(sched).addr() >> 7),
+            held: Cell::new(None),
+            spinner: Spinner::default(),
+        };
+        loop {
+            // A stacked scheduler may have been resumed on another stream.
+            run.stream.set(stream());
+            let mut next = run.take_in_turn().or_else(|| run.wait());
+            let has_run = next.is_some();
+            while let Some(unit) = next {
+                unit.run(stream(), is_direct.then_some(&run));
+                next = run.held.take();
+            }
+            stream().check_events(sched);
+            if if has_run { sched.has_request(request::EXIT) } else { sched.has_to_stop() } {
+                return;
+            }
+        }
+    }
+}
+
+/// A predefined scheduler while it runs.
+struct Run<'a> {
+    rule: &'a Predefined,
+    sched: &'a Sched,
+    stream: Cell<&'static Stream>,
+    yields_left: Cell<u32>,
+    /// Decides which of the later pools is tried first, by a thief or when they get a turn.
+    turn: Cell<usize>,
+    /// A unit that was picked but has a request, which only the scheduler's own ULT can deal with.
+    held: Cell<Option<Ready>>,
+    spinner: Spinner,
+}
+
+impl raw::Policy for Run<'_> {
+    #[inline]
+    fn pick(&self, is_yield: bool) -> Pick {
+        let stream = self.stream.get();
+        if tool::is_alert() || stream.has_requests() || self.sched.has_request(request::EXIT) || raw::collect() {
+            return Pick::Return;
+        }
+        let found = match &*self.rule.order {
+            [only] => only.pop_queued(End::Front, true),
+            _ if is_yield => return self.pick_for_yield(),
+            _ => self.take(),
+        };
+        match found {
+            Some(unit) => self.hand_over(unit),
+            None if is_yield => self.pick_for_yield(),
+            None => Pick::Return,
+        }
+    }
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    fn hand_over(&self, unit: Ready) -> Pick {
+        let stream = self.stream.get();
+        if unit.requests.load(Relaxed) & stream.heeded_requests != 0 {
+            self.held.set(Some(unit));
+            return Pick::Return;
+        }
+        Pick::Run(unit.enter(stream))
+    }
+
+    /// Picks as if the yielder were in its pool already. Now and then it really goes there, so that another stream can
+    /// take it.
+    #[inline(never)]
+    fn pick_for_yield(&self) -> Pick {
+        self.yields_left.set(self.yields_left.get().saturating_sub(1));
+        let Some(yielder) = caller::known().filter(|_| self.yields_left.get() > 0) else { return Pick::Return };
+        for (index, pool) in self.rule.order.iter().enumerate() {
+            if let Some(unit) = pool.pop(self.context(index)) {
+                return self.hand_over(unit);
+            }
+            if yielder.pool.is(pool) {
+                return Pick::Nothing;
+            }
+        }
+        Pick::Return
+    }
+
+    #[inline(always)]
+    fn context(&self, index: usize) -> Context {
+        match (self.rule.rule, index) {
+            (Rule::WorkStealing, 0) => Context::OWNER,
+            (Rule::WorkStealing, _) => Context::THIEF,
+            _ => Context::OTHER,
+        }
+    }
+
+    #[inline]
+    fn take(&self) -> Option<Ready> {
+        self.rule
+            .order
+            .first()?
+            .pop(self.context(0))
+            .or_else(|| self.take_from_later(self.rule.rule == Rule::WorkStealing))
+    }
+
+    #[inline(never)]
+    fn take_from_later(&self, rotate: bool) -> Option<Ready> {
+        let later = self.rule.order.get(1..)?;
+        let start =
+            if rotate { self.turn.replace(self.turn.get().wrapping_add(1)).checked_rem(later.len())? } else { 0 };
+        later[start..].iter().chain(&later[..start]).find_map(|pool| pool.pop(self.context(1)))
+    }
+
+    /// Like [`take`](Self::take), but ULTs that keep yielding in one pool cannot starve the others.
+    fn take_in_turn(&self) -> Option<Ready> {
+        // With user-defined pools every yield comes through here.
+        if let Some(left) = self.yields_left.get().checked_sub(1) {
+            self.yields_left.set(left);
+            return self.take();
+        }
+        self.yields_left.set(self.rule.frequency);
+        (self.rule.rule != Rule::Priority).then(|| self.take_from_later(true)).flatten().or_else(|| self.take())
+    }
+
+    /// Waits for a unit. Returns `None` if something else needs the scheduler.
+    fn wait(&self) -> Option<Ready> {
+        let (sched, order) = (self.sched, &*self.rule.order);
+        let attempt = || {
+            let is_needed = || Stream::current().is_some_and(Stream::needs_attention) || sched.has_to_stop();
+            self.take().map(Some).or_else(|| is_needed().then_some(None))
+        };
+        if let [pool] = order
+            && let Some(user) = pool.user().filter(|user| user.can_wait() && self.rule.rule == Rule::BasicWait)
+        {
+            let seconds = until_next_timer(LONGEST_NAP.as_secs_f64());
+            let wait = || {
+                user.pop_wait(pool, seconds, Context::OTHER)
+                    .or_else(|_| user.pop_timedwait(pool, time::now() + seconds))
+            };
+            return attempt().or_else(|| raw::collect().then_some(None)).or_else(|| wait().ok()).flatten();
+        }
+        // Spinning would only hold up the ULTs of a parent scheduler, or of the worker itself.
+        let is_main = sched.usage() == Use::Main;
+        let spin = || attempt().or_else(|| raw::collect().then_some(None));
+        if let Some(found) = is_main.then(|| self.spinner.spin(None, spin)).flatten() {
+            return found;
+        }
+        let queues = order.iter().map(|pool| (&pool.queue, Some(pool))).chain([(&sched.bell, None)]);
+        let queues = queues.map(|(queue, pool)| (queue, move || pool.is_some_and(|pool| !pool.is_empty())));
+        let mut nap = order.iter().any(|pool| pool.user().is_some()).then_some(SHORTEST_NAP);
+        loop {
+            let wait = (&IDLE.on(sched), nap.map(|nap| Instant::now() + nap));
+            if let Some(found) = raw::wait_for_queues(queues.clone(), || sched.is_draining(), wait, attempt) {
+                return found;
+            }
+            nap = nap.map(|nap| LONGEST_NAP.min(nap * 2));
+        }
+    }
+}

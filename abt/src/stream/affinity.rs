@@ -1,0 +1,105 @@
+//! Binding streams to CPUs.
+//!
+//! A stream is bound only if the program or `ABT_SET_AFFINITY` asks. Otherwise every rank of an MPI job on one machine
+//! would put its primary stream on the same CPU.
+
+use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use roving_ult::raw::ExtraWorker;
+
+use super::Stream;
+use crate::ffi::{Error, Handle, Out, Status};
+use crate::runtime;
+
+const MAX_CPUS: usize = libc::CPU_SETSIZE as usize;
+
+pub(super) struct Binding {
+    thread: libc::pthread_t,
+    /// Whether the thread outlives the stream, and whether we have changed its CPUs.
+    is_borrowed: bool,
+    is_changed: AtomicBool,
+}
+
+impl Binding {
+    /// For a worker that we added, or else the calling thread.
+    pub fn of(worker: Option<&ExtraWorker>) -> Self {
+        // SAFETY: `pthread_self` has no preconditions.
+        let thread = worker.map_or_else(|| unsafe { libc::pthread_self() }, ExtraWorker::os_thread);
+        Self { thread, is_borrowed: worker.is_none(), is_changed: false.into() }
+    }
+
+    fn set(&self, cpus: &[usize]) -> Status {
+        Error::CPUID.unless(cpus.iter().all(|&cpu| cpu < MAX_CPUS))?;
+        // SAFETY: all zero is an empty set, each index is within it, and the thread lives as long as the stream.
+        let error = unsafe {
+            let mut set = std::mem::zeroed();
+            cpus.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+            libc::pthread_setaffinity_np(self.thread, size_of_val(&set), &set)
+        };
+        Error::CPUID.unless(error != libc::EINVAL).and(Error::SYS.unless(error == 0))?;
+        self.is_changed.store(true, Relaxed);
+        Ok(())
+    }
+
+    fn get(&self) -> Result<Vec<c_int>, Error> {
+        // SAFETY: as in `set`.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            Error::SYS.unless(libc::pthread_getaffinity_np(self.thread, size_of_val(&set), &mut set) == 0)?;
+            Ok((0..MAX_CPUS).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).map(|cpu| cpu as c_int).collect())
+        }
+    }
+}
+
+impl Stream {
+    /// Binds it as `ABT_SET_AFFINITY` says for its rank, if that is set.
+    pub(super) fn bind_by_rank(&self) {
+        let Ok(globals) = runtime::globals() else { return };
+        if let Some(affinity) = globals.settings.affinity.as_ref().filter(|_| globals.settings.binds_streams)
+            && let Err(error) = self.binding.set(&affinity.cpus_of(self.rank() as usize, &globals.cpus))
+        {
+            runtime::report(error, format_args!("cannot bind stream {} as ABT_SET_AFFINITY asks", self.rank()));
+        }
+    }
+
+    /// Gives a thread that was only lent to us the CPUs that it came with.
+    pub(super) fn restore_binding(&self) {
+        if self.binding.is_borrowed && self.binding.is_changed.load(Relaxed) {
+            let _ = runtime::globals().and_then(|globals| self.binding.set(&globals.cpus));
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_xstream_set_cpubind(stream: Handle<Stream>, cpu: c_int) -> Status {
+    stream.get()?.binding.set(&[cpu as usize])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_xstream_get_cpubind(stream: Handle<Stream>, cpu: Out<c_int>) -> Status {
+    cpu.set(*stream.get()?.binding.get()?.first().ok_or(Error::CPUID)?)
+}
+
+/// An empty list undoes the binding.
+#[unsafe(no_mangle)]
+extern "C" fn ABT_xstream_set_affinity(stream: Handle<Stream>, count: c_int, cpus: Out<c_int>) -> Status {
+    let stream = stream.get()?;
+    let cpus: Vec<_> =
+        cpus.slice(usize::try_from(count).map_err(|_| Error::INV_ARG)?)?.iter().map(|&cpu| cpu as usize).collect();
+    stream.binding.set(if cpus.is_empty() { &runtime::globals()?.cpus } else { &cpus })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_xstream_get_affinity(
+    stream: Handle<Stream>,
+    most: c_int,
+    cpus: Out<c_int>,
+    count: Out<c_int>,
+) -> Status {
+    let (stream, most) = (stream.get()?, usize::try_from(most).map_err(|_| Error::INV_ARG)?);
+    let bound = stream.binding.get()?;
+    count.set_if_given(bound.len() as c_int);
+    cpus.fill(bound.into_iter().take(most))
+}

@@ -1,0 +1,319 @@
+//! Execution streams.
+//!
+//! A stream is a worker, with a ULT pinned there that runs its main scheduler. `ABT_xstream_create` adds a worker to the
+//! runtime. The workers that the runtime started with are *resident*: that is the primary stream's, and in a Rust
+//! program each of the others, which becomes a stream when a ULT on it first asks.
+
+mod affinity;
+mod api;
+mod replace;
+mod roster;
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8};
+use std::sync::{Arc, Mutex};
+
+use roving_ult::raw::{self, ExtraWorker, WorkerRef};
+
+pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
+
+use crate::ffi::{Error, Handle, Kind, Link, Object, Status, lock};
+use crate::pool::{Context, Pool};
+use crate::sched::{self, Sched, Use};
+use crate::thread::{self, Birth, Ready, Role, Thread};
+use crate::tool::{self, Event, SyncKind};
+use crate::{caller, info, runtime};
+
+roving_pthread::thread_pointer!(of_thread);
+
+/// In `Stream::requests`: stop now.
+const CANCEL: u8 = 1;
+/// In `Stream::requests`: another stream has left the primary ULT in `forwarded`.
+const FORWARDED: u8 = 2;
+
+/// An `ABT_xstream`.
+pub struct Stream {
+    requests: AtomicU8,
+    /// Which of a unit's requests keep it from simply running here.
+    pub heeded_requests: u8,
+    pub is_primary: bool,
+    /// Whether it ends once its main scheduler has no work left.
+    is_finishing: AtomicBool,
+    /// How many schedulers are running a unit here, one inside the other. Only its own thread writes it.
+    depth: AtomicI32,
+    /// Changed under the roster's lock.
+    rank: AtomicI32,
+    pub worker: WorkerRef,
+    /// `None` if it is resident.
+    added_worker: Mutex<Option<ExtraWorker>>,
+    binding: affinity::Binding,
+    main: Mutex<Arc<Sched>>,
+    /// The ULT that runs the main scheduler.
+    thread: Link<Thread>,
+    replacement: Mutex<Option<replace::Replacement>>,
+    forwarded: Mutex<Option<Ready>>,
+}
+
+impl Object for Stream {
+    const KIND: Kind = Kind::Xstream;
+    const INVALID: Error = Error::INV_XSTREAM;
+}
+
+impl Stream {
+    /// The caller's stream, if its worker has become one.
+    #[inline(always)]
+    pub fn current() -> Option<&'static Self> {
+        // SAFETY: a stream outlives its thread, or else takes itself off that thread as it ends.
+        unsafe { of_thread::get().cast::<Self>().as_ref() }
+    }
+
+    /// Starts a stream on the caller's worker, or with `rank` (which may be "any") on a new one.
+    fn start(sched: Arc<Sched>, added: Option<Option<c_int>>) -> Result<&'static Self, Error> {
+        sched.begin_use(Use::Main)?;
+        Self::start_with(sched.clone(), added).inspect_err(|_| sched.end_use())
+    }
+
+    fn start_with(sched: Arc<Sched>, added: Option<Option<c_int>>) -> Result<&'static Self, Error> {
+        let attr = Sched::thread_attr()?;
+        let added_worker =
+            added.map(|_| raw::add_worker()).transpose().map_err(|error| runtime::report(Error::SYS, error))?;
+        let worker =
+            added_worker.as_ref().map(ExtraWorker::worker).or_else(WorkerRef::current).ok_or(Error::INV_XSTREAM)?;
+        let is_primary = worker.number() == 0;
+        let stream = Arc::new(Self {
+            requests: 0.into(),
+            heeded_requests: if is_primary { !thread::request::HOMEBOUND } else { !0 },
+            is_primary,
+            is_finishing: false.into(),
+            depth: 0.into(),
+            rank: (-1).into(),
+            binding: affinity::Binding::of(added_worker.as_ref()),
+            worker,
+            added_worker: added_worker.into(),
+            main: sched.into(),
+            thread: Link::none(),
+            replacement: None.into(),
+            forwarded: None.into(),
+        });
+        let argument = Arc::as_ptr(&stream).cast_mut().cast();
+        let birth = Birth { role: Role::MainSched, function: Some(serve), argument, attr: Some(&attr), is_named: true };
+        let unit = roster::enter(&stream, added.flatten(), || birth.on_worker(&stream.worker));
+        let unit = unit.inspect_err(|_| stream.retire_worker())?;
+        unit.ult().set_name(Some(format!("scheduler of stream {}", stream.rank()).into()));
+        if added.is_some() {
+            stream.bind_by_rank();
+        }
+        stream.launch(unit);
+        Handle::of(&*stream).get()
+    }
+
+    fn launch(&self, unit: Ready) {
+        unit.stream.set(Some(self));
+        self.main_sched().thread.set(Some(&unit));
+        unit.requeue(Context::CREATE);
+    }
+
+    /// Makes the caller's worker a stream.
+    #[cold]
+    pub fn adopt_worker() -> Result<&'static Self, Error> {
+        caller::thread()?;
+        let sched = Sched::by_default()?;
+        let stream = Self::start(sched.clone(), None).inspect_err(|_| Sched::free(&sched))?;
+        stream.occupy_thread();
+        Ok(stream)
+    }
+
+    /// Makes the worker of a runtime of our own the primary stream, and moves the caller into its pool.
+    pub fn start_primary() -> Status {
+        let (stream, primary) = (Self::adopt_worker()?, caller::thread()?);
+        stream.bind_by_rank();
+        primary.pool.set(stream.first_pool().optional());
+        primary.stream.set(Some(stream));
+        primary.follow_pool();
+        // From here on it runs under the main scheduler, like any other unit.
+        roving_ult::yield_now();
+        Ok(())
+    }
+
+    fn occupy_thread(&self) {
+        of_thread::set(ptr::from_ref(self).cast());
+        raw::keep_modes();
+    }
+
+    pub fn rank(&self) -> c_int {
+        self.rank.load(Relaxed)
+    }
+
+    pub fn depth(&self) -> c_int {
+        self.depth.load(Relaxed)
+    }
+
+    /// Runs `run` one level deeper. A ULT that runs another stays on its stream meanwhile.
+    #[inline(always)]
+    pub fn nested(&self, run: impl FnOnce()) {
+        self.depth.store(self.depth() + 1, Relaxed);
+        run();
+        self.depth.store(self.depth() - 1, Relaxed);
+    }
+
+    pub fn is_resident(&self) -> bool {
+        lock(&self.added_worker).is_none()
+    }
+
+    pub fn main_sched(&self) -> Arc<Sched> {
+        lock(&self.main).clone()
+    }
+
+    pub fn first_pool(&self) -> Handle<Pool> {
+        Handle::maybe(lock(&self.main).pools.first().map(|pool| &**pool))
+    }
+
+    fn thread(&self) -> &'static Thread {
+        self.thread.get().expect("a stream gets its ULT as it joins the roster")
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.thread().ult().is_done()
+    }
+
+    /// Whether a unit that is sent here will be run.
+    pub fn takes_work(&self) -> bool {
+        self.is_running() && !self.is_finishing() && !self.has_requests()
+    }
+
+    fn is_finishing(&self) -> bool {
+        // Acquire: pairs with the release in `finish`.
+        self.is_finishing.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub fn has_requests(&self) -> bool {
+        self.requests.load(Relaxed) != 0
+    }
+
+    /// Whether a scheduler that waits here must break off and [check events](Self::check_events).
+    pub fn needs_attention(&self) -> bool {
+        self.has_requests() || tool::is_dump_pending()
+    }
+
+    fn request(&self, request: u8) {
+        self.requests.fetch_or(request, Relaxed);
+        self.main_sched().bell.wake_all();
+    }
+
+    /// The primary ULT is on its OS thread's own stack, so a stream that takes it from a shared pool sends it home.
+    pub fn forward_to_primary(unit: Ready) {
+        let home = unit.stream.get().expect("the primary ULT has run on the primary stream");
+        *lock(&home.forwarded) = Some(unit);
+        home.request(FORWARDED);
+    }
+
+    /// Passes the stream's requests on to `sched`, whose ULT is the caller.
+    pub fn check_events(&self, sched: &Sched) {
+        if tool::is_dump_pending() {
+            info::stop_for_dump();
+        }
+        if self.is_finishing() {
+            sched.request(sched::request::FINISH);
+        }
+        if self.requests.load(Relaxed) & CANCEL != 0 {
+            sched.request(sched::request::EXIT);
+        }
+        self.tend();
+    }
+
+    /// Runs what is waiting for this stream outside any pool. The caller is a scheduler's ULT, and may suspend.
+    pub fn tend(&self) {
+        if self.requests.load(Relaxed) & FORWARDED != 0 {
+            self.requests.fetch_and(!FORWARDED, Relaxed);
+            let primary = lock(&self.forwarded).take();
+            primary.into_iter().for_each(|primary| primary.run(self, None));
+        }
+        if raw::collect() {
+            roving_ult::yield_now();
+        }
+    }
+
+    pub fn cancel(&self) -> Status {
+        Error::INV_XSTREAM.unless(!self.is_resident()).map(|()| self.request(CANCEL))
+    }
+
+    fn finish(&self) {
+        // Release: pairs with the acquire in `is_finishing`, so that units pushed before the join are run.
+        self.is_finishing.store(true, Release);
+        self.main_sched().request(sched::request::FINISH);
+    }
+
+    fn join(&self) {
+        self.finish();
+        if self.is_running() {
+            self.thread().wait_until_done(SyncKind::StreamJoin, ptr::from_ref(self).cast());
+        }
+        tool::emit(Event::Join, self.thread());
+    }
+
+    fn revive(&self) -> Status {
+        Error::INV_XSTREAM.unless(!self.is_running())?;
+        tool::emit(Event::Join, self.thread());
+        self.requests.store(0, Relaxed);
+        self.is_finishing.store(false, Relaxed);
+        self.main_sched().withdraw(!0);
+        self.thread().revive(Some(&self.worker)).map(|unit| self.launch(unit))
+    }
+
+    fn retire_worker(&self) {
+        let worker = lock(&self.added_worker).take();
+        // SAFETY: the one raw unit that is ever pinned there is done, or was never made.
+        worker.into_iter().for_each(|worker| unsafe { worker.retire() });
+    }
+
+    /// Frees a stream that has been joined.
+    fn free(stream: Handle<Self>) {
+        let Some(stream) = roster::leave(stream) else { return };
+        stream.retire_worker();
+        stream.restore_binding();
+        stream.install_replacement();
+        stream.thread().free();
+        let sched = stream.main_sched();
+        if stream.is_primary {
+            // Argobots frees these at the end whether or not they are automatic, and programs count on it.
+            Sched::free(&sched);
+            sched.pools.iter().for_each(Pool::free);
+        } else {
+            Sched::dismiss(sched);
+        }
+    }
+
+    /// Whether it ends, now that its main scheduler has returned.
+    fn has_ended(&self, sched: &Sched) -> bool {
+        // A resident stream has to last as long as the ULTs that cannot leave it.
+        let is_asked = self.is_finishing() || (sched.has_request(sched::request::FINISH) && !self.is_resident());
+        self.requests.load(Relaxed) & CANCEL != 0 || (is_asked && !sched.has_work_left())
+    }
+}
+
+/// The life of a stream's own ULT. A user-defined scheduler may exit from it, so it owns nothing while one runs.
+extern "C" fn serve(stream: *mut c_void) {
+    // SAFETY: the roster keeps the stream until this ULT is done.
+    let stream = unsafe { &*stream.cast::<Stream>() };
+    if Stream::current().is_none() {
+        stream.occupy_thread();
+    }
+    tool::emit(Event::Run, stream.thread());
+    loop {
+        let sched = Handle::of(&**lock(&stream.main));
+        sched.optional().inspect(|sched| sched.run());
+        stream.install_replacement();
+        let sched = stream.main_sched();
+        if stream.has_ended(&sched) {
+            break;
+        }
+        sched.withdraw(sched::request::EXIT | if stream.is_resident() { sched::request::FINISH } else { 0 });
+        stream.check_events(&sched);
+    }
+    if stream.is_resident() {
+        of_thread::set(ptr::null());
+    }
+}

@@ -1,0 +1,432 @@
+//! Creating, reviving, ending, joining and freeing units.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use roving_sync::wait::host::can_suspend;
+use roving_sync::wait::{WaitClass, WaitKind};
+use roving_ult::raw::{self, Action, Home, Runnable, Spec, StackSpec, Ult, UltRef, WorkerRef};
+
+use super::attr::Attr;
+use super::{Function, Ready, Record, Role, State, Thread, guard, request};
+use crate::env::StackGuard;
+use crate::ffi::{Error, Handle, Link, Out, Status, lock};
+use crate::pool::{Context, Pool};
+use crate::stream::Stream;
+use crate::tool::{self, Cause, Event, SyncKind};
+use crate::{caller, runtime};
+
+static JOINING: WaitKind = WaitKind::on_object("join", WaitClass::Join);
+
+/// Everything about a new unit but where it runs.
+#[derive(Clone, Copy)]
+pub struct Birth<'a> {
+    pub role: Role,
+    pub function: Option<Function>,
+    pub argument: *mut c_void,
+    pub attr: Option<&'a Attr>,
+    pub is_named: bool,
+}
+
+impl Birth<'_> {
+    /// Makes the unit in `pool`. It is not yet queued.
+    #[inline(always)]
+    pub fn in_pool(self, pool: &Pool) -> Result<Ready, Error> {
+        let (owner, unit) = self.make(Thread::pooled_home(), Some(pool))?;
+        if let Err(error) = unit.make_unit(pool) {
+            // SAFETY: it has not started.
+            unsafe { unit.0.abandon() };
+            return Err(error);
+        }
+        Ok(self.announce(owner, unit))
+    }
+
+    /// Makes the unit pinned to `worker`. It is not yet queued.
+    pub fn on_worker(self, worker: &WorkerRef) -> Result<Ready, Error> {
+        self.make(Home::Worker(worker), None).map(|(owner, unit)| self.announce(owner, unit))
+    }
+
+    #[inline(always)]
+    fn make(self, home: Home<'_>, pool: Option<&Pool>) -> Result<(UltRef, Ready), Error> {
+        let settings = &runtime::globals()?.settings;
+        let function = self.function.ok_or(Error::INV_ARG)?;
+        let has_stack = self.role != Role::Tasklet;
+        let stack = self.attr.map_or(raw::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
+        let record = Record {
+            is_named: self.is_named,
+            is_migratable: AtomicBool::new(self.attr.is_none_or(Attr::is_migratable)),
+            is_guarded_inside: has_stack && settings.stack_guard != StackGuard::None,
+            has_own_stack: stack.bottom != 0,
+            pool: Link::to(pool),
+            function: (function as *mut ()).into(),
+            argument: self.argument.into(),
+            stack_size: if has_stack { stack.size } else { 0 },
+            ..Record::new(self.role)
+        };
+        // SAFETY: the bodies expect a record, and the program keeps its stack for as long as the unit runs.
+        let (owner, ult) = unsafe { raw::create(spec(self.role, stack, home), record) }.map_err(shortage)?;
+        // SAFETY: it was just put there.
+        ult.set_guest(ptr::from_ref(unsafe { ult.payload().get::<Record>() }).cast_mut().cast());
+        Ok((owner, Ready(ult)))
+    }
+
+    /// A named unit's handle keeps the reference to its descriptor.
+    #[inline(always)]
+    fn announce(self, owner: UltRef, unit: Ready) -> Ready {
+        if self.is_named {
+            owner.into_raw();
+        }
+        if let Some(callback) = self.attr.and_then(Attr::callback) {
+            lock(unit.extras()).migration.callback = Some(callback);
+        }
+        tool::emit(Event::Create, &unit);
+        unit
+    }
+}
+
+#[inline(always)]
+fn spec(role: Role, stack: raw::Stack, home: Home<'_>) -> Spec<'_> {
+    match (role, stack.bottom) {
+        (Role::Tasklet, _) => Spec { body: run_tasklet, stack: StackSpec::None, home },
+        (_, 0) => Spec { body: run_ult, stack: StackSpec::Pooled(Some(stack.size)), home },
+        _ => Spec { body: run_ult, stack: StackSpec::Borrowed(stack), home },
+    }
+}
+
+#[cold]
+fn shortage(error: roving_ult::SpawnError) -> Error {
+    runtime::report(Error::MEM, error)
+}
+
+unsafe fn run_ult(ult: &Ult) {
+    // SAFETY: only a unit with a record has this body.
+    let thread = unsafe { Thread::of(ult) };
+    if thread.is_guarded_inside {
+        guard::install(thread.stack());
+    }
+    thread.heed_cancellation();
+    thread.call();
+    thread.end(Event::Finish, None)
+}
+
+unsafe fn run_tasklet(ult: &Ult) {
+    // SAFETY: only a unit with a record has this body.
+    let thread = unsafe { Thread::of(ult) };
+    if thread.state() == State::Running {
+        thread.call();
+        tool::emit(Event::Finish, thread);
+    } else {
+        tool::emit(Event::Cancel, thread);
+    }
+    if !thread.is_named {
+        thread.dispose();
+    } else if let Some(joiner) = thread.joiner.close() {
+        Ready(joiner).wake();
+    }
+}
+
+impl Thread {
+    #[inline(always)]
+    fn call(&self) {
+        self.function().inspect(|function| function(self.argument()));
+    }
+
+    /// Ends the caller, which is this ULT, if it has been cancelled.
+    #[inline(always)]
+    pub(super) fn heed_cancellation(&self) {
+        #[cold]
+        fn cancel(thread: &Thread) -> ! {
+            if thread.state() == State::Running {
+                tool::emit_for(Event::Yield, thread, Cause::USER);
+            }
+            thread.end(Event::Cancel, None)
+        }
+        if self.has_request(request::CANCEL) {
+            cancel(self);
+        }
+    }
+
+    /// Ends the caller, which is this ULT and one of ours, in favour of `next`, its joiner or its scheduler's pick.
+    #[inline(always)]
+    pub(super) fn end(&self, how: Event, mut next: Option<Ready>) -> ! {
+        tool::emit(how, self);
+        if self.is_guarded_inside {
+            guard::remove(self.stack());
+        }
+        let stream = Stream::current();
+        if self.is_named {
+            match self.joiner.close().map(Ready) {
+                Some(joiner) if next.is_none() && stream.is_some_and(|stream| joiner.stream.is(stream)) => {
+                    joiner.resume_in_place();
+                    next = Some(joiner);
+                }
+                joiner => _ = joiner.map(Ready::wake),
+            }
+        } else if !self.has_own_stack {
+            self.dispose();
+        }
+        let next = next.zip(stream).and_then(|(next, stream)| next.admit(stream));
+        // SAFETY: our frames own nothing, and C has asked for its own to be left.
+        unsafe {
+            if !self.is_named && self.has_own_stack {
+                raw::suspend(Action::Call(dispose_off_stack, ptr::null_mut()), next);
+                unreachable!("a ULT that has ended is not resumed");
+            }
+            raw::exit(next)
+        }
+    }
+
+    /// Ends the caller, which is this unit, at its own request.
+    pub fn exit(&self, next: Option<Ready>) -> ! {
+        self.end(Event::Finish, next)
+    }
+
+    /// Whether it can be left where it stands. Rust's frames cannot, and a stream that is not ours cannot end.
+    pub fn check_can_exit(&self) -> Status {
+        let ends_own_stream = self.role == Role::MainSched && !caller::stream()?.is_resident();
+        Error::INV_THREAD.unless(self.role == Role::Ult || ends_own_stream)
+    }
+
+    /// Waits until it has ended.
+    #[inline(always)]
+    pub(super) fn join(&self) -> Status {
+        Error::INV_THREAD.unless(self.is_named && self.role != Role::MainSched)?;
+        if !self.0.is_done() {
+            let joiner = caller::known();
+            Error::INV_THREAD.unless(!joiner.is_some_and(|joiner| ptr::eq(joiner, self)))?;
+            if let Some(joiner) =
+                joiner.filter(|joiner| joiner.pool.get().is_some() && can_suspend() && self.joiner.is_open())
+            {
+                self.wait_as_successor(joiner);
+            }
+            // Any other joiner waits here, and so does one that was woken from another stream a moment early.
+            if !self.0.is_done() {
+                self.wait_until_done(SyncKind::ThreadJoin, ptr::from_ref(self).cast());
+            }
+        }
+        tool::emit(Event::Join, self);
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub fn wait_until_done(&self, kind: SyncKind, object: *const ()) {
+        tool::waiting_on(kind, object, || self.0.wait_until_done(None));
+    }
+
+    #[inline(always)]
+    fn wait_as_successor(&self, joiner: &Thread) {
+        unsafe fn offer(joiner: Runnable, target: *mut ()) {
+            let joiner = Ready(joiner);
+            joiner.count_as_blocked();
+            joiner.set_state(State::Blocked);
+            raw::emit(raw::Event::Parked, &joiner.0);
+            // SAFETY: the joiner's handle keeps the target.
+            if let Err(late) = unsafe { &*target.cast::<Thread>() }.joiner.offer(joiner.0) {
+                Ready(late).wake();
+            }
+        }
+        let target = ptr::from_ref(self).cast_mut().cast();
+        tool::emit_for(Event::Suspend, joiner, Cause(SyncKind::ThreadJoin, target));
+        joiner.0.begin_wait(&JOINING.on(self));
+        // SAFETY: the joiner is the caller, and may suspend.
+        unsafe { raw::suspend(Action::Call(offer, target), raw::pick().into_next()) };
+        joiner.0.end_wait();
+    }
+
+    /// Frees a named unit that has ended.
+    #[inline(always)]
+    pub fn free(&self) {
+        self.dispose();
+        // SAFETY: the handle owned a reference.
+        drop(unsafe { UltRef::from_raw(NonNull::from(&self.0)) });
+    }
+
+    /// Brings a named unit that has ended back to life, in its pool or else on `worker`. It is not yet queued.
+    pub fn revive(&self, worker: Option<&WorkerRef>) -> Result<Ready, Error> {
+        let stack = if self.has_own_stack { self.stack() } else { raw::Stack { bottom: 0, size: self.stack_size } };
+        let home = worker.map_or(Self::pooled_home(), Home::Worker);
+        self.set_state(State::Ready);
+        // SAFETY: as when it was made. It is done, and a program revives it once.
+        let unit = Ready(unsafe { raw::revive(&self.0, spec(self.role, stack, home)) }.map_err(shortage)?);
+        self.requests.store(0, Relaxed);
+        self.stream.set(None);
+        self.joiner.reopen();
+        tool::emit(Event::Revive, self);
+        Ok(unit)
+    }
+
+    fn revive_in(&self, pool: Handle<Pool>, function: Option<Function>, argument: *mut c_void) -> Result<Ready, Error> {
+        Error::INV_THREAD.unless(self.0.is_done() && self.role != Role::MainSched)?;
+        let (pool, function) = (pool.get()?, function.ok_or(Error::INV_ARG)?);
+        self.associate(pool)?;
+        self.function.store(function as *mut (), Relaxed);
+        self.argument.store(argument, Relaxed);
+        self.revive(None)
+    }
+}
+
+impl Ready {
+    /// Frees a named unit that has never run.
+    pub fn discard(self) {
+        let thread = Handle::of(&*self);
+        // SAFETY: it has not started.
+        unsafe { self.0.abandon() };
+        thread.optional().inspect(|thread| thread.free());
+    }
+}
+
+/// A key's destructor may be what frees the stack that the program lent.
+unsafe fn dispose_off_stack(ult: Runnable, _: *mut ()) {
+    let (_ban, unit) = (roving_ult::no_suspend(), Ready(ult));
+    unit.dispose();
+    // SAFETY: it has said that it is finished with its stack.
+    unsafe { unit.0.abandon() };
+}
+
+/// Makes a unit, gives out its handle if one is wanted, and queues it.
+#[inline(always)]
+pub(super) fn create(birth: Birth<'_>, pool: Result<&Pool, Error>, handle: &Out<Handle<Thread>>) -> Status {
+    let pool = pool?;
+    let unit = birth.in_pool(pool)?;
+    handle.set_if_given(Handle::of(&unit));
+    pool.push(unit, Context::CREATE, false);
+    Ok(())
+}
+
+#[inline(always)]
+fn ult_birth<'a>(
+    function: Option<Function>,
+    argument: *mut c_void,
+    attr: Handle<Attr>,
+    handle: &Out<Handle<Thread>>,
+) -> Birth<'a> {
+    handle.set_if_given(Handle::NULL);
+    Birth { role: Role::Ult, function, argument, attr: attr.optional(), is_named: handle.is_given() }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_create(
+    pool: Handle<Pool>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    attr: Handle<Attr>,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_create_on_xstream(
+    stream: Handle<Stream>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    attr: Handle<Attr>,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    thread.set_if_given(Handle::NULL);
+    ABT_thread_create(stream.get()?.first_pool(), function, argument, attr, thread)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_create_many(
+    count: c_int,
+    pools: Out<Handle<Pool>>,
+    functions: Out<Option<Function>>,
+    arguments: Out<*mut c_void>,
+    attr: Handle<Attr>,
+    threads: Out<Handle<Thread>>,
+) -> Status {
+    Error::INV_THREAD_ATTR.unless(attr.optional().is_none_or(|attr| attr.stack().bottom == 0))?;
+    (0..count.max(0) as usize).try_for_each(|index| {
+        let argument = arguments.at(index).get().unwrap_or(ptr::null_mut());
+        ABT_thread_create(pools.at(index).get()?, functions.at(index).get()?, argument, attr, threads.at(index))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_create_to(
+    pool: Handle<Pool>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    attr: Handle<Attr>,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    let (caller, stream) = Thread::handing_over()?;
+    let unit = ult_birth(function, argument, attr, &thread).in_pool(pool.get()?)?;
+    thread.set_if_given(Handle::of(&unit));
+    caller.yield_to(unit, stream, Context::CREATE_TO);
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn ABT_thread_revive(
+    pool: Handle<Pool>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    thread.get()?.get()?.revive_in(pool, function, argument)?.requeue(Context::REVIVE);
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_revive_to(
+    pool: Handle<Pool>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    let ((caller, stream), thread) = (Thread::handing_over()?, thread.get()?.get()?);
+    Error::INV_THREAD.unless(thread.role == Role::Ult)?;
+    caller.yield_to(thread.revive_in(pool, function, argument)?, stream, Context::REVIVE_TO);
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn ABT_thread_join(thread: Handle<Thread>) -> Status {
+    thread.get()?.join()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_join_many(count: c_int, threads: Out<Handle<Thread>>) -> Status {
+    threads
+        .slice(count.max(0) as usize)?
+        .iter()
+        .filter(|thread| !thread.is_null())
+        .try_for_each(|&thread| ABT_thread_join(thread))
+}
+
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn ABT_thread_free(handle: Out<Handle<Thread>>) -> Status {
+    let thread = handle.get()?.get()?;
+    thread.join()?;
+    thread.free();
+    handle.set(Handle::NULL)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_free_many(count: c_int, threads: Out<Handle<Thread>>) -> Status {
+    (0..count.max(0) as usize)
+        .map(|index| threads.at(index))
+        .try_for_each(|thread| if thread.get()?.is_null() { thread.set(Handle::NULL) } else { ABT_thread_free(thread) })
+}
+
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn ABT_thread_cancel(thread: Handle<Thread>) -> Status {
+    let thread = thread.get()?;
+    match thread.role {
+        Role::Ult | Role::Tasklet => _ = thread.requests.fetch_or(request::CANCEL, Relaxed),
+        Role::MainSched => thread.last_stream().get()?.cancel().map_err(|_| Error::INV_THREAD)?,
+        Role::Primary | Role::Adopted => return Err(Error::INV_THREAD),
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn ABT_thread_exit() -> Status {
+    let caller = caller::suspendable()?;
+    caller.check_can_exit()?;
+    caller.exit(None)
+}

@@ -1,0 +1,326 @@
+//! Argobots' work units: ULTs and tasklets.
+//!
+//! A handle is the address of the core's descriptor. What Argobots adds to it is a [`Record`], which lies in the
+//! descriptor's payload. The primary ULT and a Rust program's ULTs use their payloads otherwise, so they are *adopted*
+//! when they first call us, with a record in their local storage.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `life` | Creating, reviving, ending, joining and freeing |
+//! | `ready` | The way into a pool, and out of it on to a stream |
+//! | `switch` | Yielding and suspending, perhaps in favour of a chosen ULT |
+//! | `migrate`, `guard`, `attr` | Migration, the guard inside a stack, and attributes |
+//! | `query`, `own`, `task` | The other entry points: on any unit, on the caller, and on tasklets |
+
+pub mod attr;
+mod guard;
+mod life;
+mod migrate;
+mod own;
+mod query;
+mod ready;
+mod switch;
+mod task;
+
+use std::ffi::c_void;
+use std::ops::Deref;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use roving_ult::raw::{self, Payload, Successor, Ult};
+
+pub use life::Birth;
+pub use ready::Ready;
+
+use crate::ffi::{Error, Kind, Link, Object, lock};
+use crate::key::Values;
+use crate::open_mpi::Hints;
+use crate::pool::Pool;
+use crate::runtime;
+use crate::sched::Sched;
+use crate::stream::Stream;
+use crate::tool::{self, Cause, Event};
+
+/// What a unit runs.
+pub type Function = extern "C" fn(*mut c_void);
+
+/// An `ABT_thread`, or an `ABT_task`.
+#[repr(transparent)]
+pub struct Thread(Ult);
+
+impl Object for Thread {
+    const KIND: Kind = Kind::Thread;
+    const INVALID: Error = Error::INV_THREAD;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Ult,
+    Tasklet,
+    /// Runs a stream's main scheduler. It is pinned to that stream's worker, and has no pool.
+    MainSched,
+    /// The ULT on the stack of the thread that started the runtime.
+    Primary,
+    /// Any other ULT that Rust spawned. The core schedules it, so it has no pool.
+    Adopted,
+}
+
+/// An `ABT_thread_state`, and one more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Ready,
+    Running,
+    Blocked,
+    Terminated,
+    /// Blocked until `ABT_thread_resume`. Whoever changes this state has the right to run the ULT.
+    Suspended,
+}
+
+/// The bits of `Record::requests`, which a scheduler must look at before it runs the unit.
+pub mod request {
+    pub const CANCEL: u8 = 1;
+    pub const MIGRATE: u8 = 2;
+    /// It can run only on the primary stream.
+    pub const HOMEBOUND: u8 = 4;
+}
+
+/// What a switch touches comes first.
+#[repr(C)]
+pub struct Record {
+    state: AtomicU8,
+    pub requests: AtomicU8,
+    pub hints: Hints,
+    pub role: Role,
+    pub is_named: bool,
+    is_migratable: AtomicBool,
+    is_guarded_inside: bool,
+    has_own_stack: bool,
+    pub pool: Link<Pool>,
+    /// Where it last ran.
+    pub stream: Link<Stream>,
+    /// The pool that counts it as blocked.
+    blocked_in: Link<Pool>,
+    joiner: Successor,
+    function: AtomicPtr<()>,
+    argument: AtomicPtr<c_void>,
+    /// What stands for it in a user-defined pool, or null.
+    pub unit: AtomicPtr<c_void>,
+    extras: AtomicPtr<Mutex<Extras>>,
+    /// One more than its id, or zero until somebody asks.
+    id: AtomicU64,
+    /// As it was asked for.
+    stack_size: usize,
+    /// The wait that it is in, while a tool listens.
+    pub cause: Link<Cause>,
+}
+
+const _: () = assert!(Payload::fits::<Record>());
+
+/// What few units need.
+#[derive(Default)]
+pub struct Extras {
+    pub values: Values,
+    migration: migrate::Migration,
+    /// The stacked scheduler that it runs.
+    pub sched: Option<Arc<Sched>>,
+}
+
+impl Record {
+    #[inline(always)]
+    fn new(role: Role) -> Self {
+        Self {
+            state: AtomicU8::new(State::Ready as u8),
+            requests: AtomicU8::new(0),
+            hints: Hints::default(),
+            role,
+            is_named: false,
+            is_migratable: AtomicBool::new(false),
+            is_guarded_inside: false,
+            has_own_stack: false,
+            pool: Link::none(),
+            stream: Link::none(),
+            blocked_in: Link::none(),
+            joiner: Successor::default(),
+            function: AtomicPtr::default(),
+            argument: AtomicPtr::default(),
+            unit: AtomicPtr::default(),
+            extras: AtomicPtr::default(),
+            id: AtomicU64::new(0),
+            stack_size: 0,
+            cause: Link::none(),
+        }
+    }
+}
+
+impl Deref for Thread {
+    type Target = Record;
+
+    #[inline(always)]
+    fn deref(&self) -> &Record {
+        // SAFETY: a descriptor is seen as a `Thread` only while it has a record.
+        unsafe { &*self.0.guest().cast() }
+    }
+}
+
+/// The record of an adopted ULT, which ends with that ULT.
+struct Adoption(&'static Thread, Record);
+
+impl Drop for Adoption {
+    fn drop(&mut self) {
+        self.0.dispose();
+        self.0.0.set_guest(ptr::null_mut());
+    }
+}
+
+impl Thread {
+    /// # Safety
+    ///
+    /// The descriptor must have a record, or get one before the result is followed.
+    #[inline(always)]
+    unsafe fn of<'a>(ult: &Ult) -> &'a Self {
+        // SAFETY: the layout is the same. A descriptor stays where it is for as long as its handle is good.
+        unsafe { &*ptr::from_ref(ult).cast() }
+    }
+
+    #[inline(always)]
+    pub fn known<'a>(ult: &Ult) -> Option<&'a Self> {
+        // SAFETY: it has a record.
+        (!ult.guest().is_null()).then(|| unsafe { Self::of(ult) })
+    }
+
+    /// Like [`known`](Self::known), unless the ULT was adopted.
+    pub fn made_here<'a>(ult: &Ult) -> Option<&'a Self> {
+        Self::known(ult).filter(|_| ult.guest().addr().wrapping_sub(ult.id()) < size_of::<Ult>())
+    }
+
+    /// Gives a record to the calling ULT, which Rust started.
+    #[cold]
+    pub fn adopt_caller() -> &'static Self {
+        roving_ult::ult_local! {
+            static ADOPTION: Adoption = {
+                let role = if roving_ult::is_primary() { Role::Primary } else { Role::Adopted };
+                // SAFETY: the record is attached below.
+                Adoption(unsafe { Thread::of(raw::current().expect("the caller is a ULT")) }, Record::new(role))
+            };
+        }
+        ADOPTION.with(|Adoption(thread, record)| {
+            thread.0.set_guest(ptr::from_ref(record).cast_mut().cast());
+            thread.set_state(State::Running);
+            *thread
+        })
+    }
+
+    #[inline(always)]
+    pub fn ult(&self) -> &Ult {
+        &self.0
+    }
+
+    /// Whether it is a Rust program's, and so scheduled by the core.
+    pub fn is_native(&self) -> bool {
+        matches!(self.role, Role::Primary | Role::Adopted) && self.pool.get().is_none()
+    }
+
+    pub fn state(&self) -> State {
+        match self.state.load(Relaxed) {
+            _ if self.0.is_done() => State::Terminated,
+            // The core parks a ULT that has no pool without telling us.
+            _ if self.0.is_parked() => State::Blocked,
+            0 => State::Ready,
+            1 => State::Running,
+            _ => State::Blocked,
+        }
+    }
+
+    #[inline(always)]
+    fn set_state(&self, state: State) {
+        self.state.store(state as u8, Relaxed);
+    }
+
+    #[inline(always)]
+    fn has_request(&self, requests: u8) -> bool {
+        self.requests.load(Relaxed) & requests != 0
+    }
+
+    pub fn id(&self) -> u64 {
+        if self.id.load(Relaxed) == 0 {
+            let fresh = runtime::globals().map_or(0, |globals| globals.thread_ids.fetch_add(1, Relaxed));
+            let _ = self.id.compare_exchange(0, fresh + 1, Relaxed, Relaxed);
+        }
+        self.id.load(Relaxed) - 1
+    }
+
+    #[inline(always)]
+    pub fn function(&self) -> Option<Function> {
+        // SAFETY: only null or a `Function` is ever stored.
+        unsafe { std::mem::transmute::<*mut (), Option<Function>>(self.function.load(Relaxed)) }
+    }
+
+    #[inline(always)]
+    pub fn argument(&self) -> *mut c_void {
+        self.argument.load(Relaxed)
+    }
+
+    pub fn is_migratable(&self) -> bool {
+        self.is_migratable.load(Relaxed)
+    }
+
+    /// Its stack as Argobots reports it: the size that was asked for, below the real top. The address is zero while a
+    /// stack of ours is not bound.
+    pub fn stack(&self) -> raw::Stack {
+        // SAFETY: a race with the unit's start yields the bounds from before or after it, and they are only reported.
+        let real = unsafe { self.0.stack_bounds() };
+        let is_bound = real.bottom != 0 && self.stack_size != 0 && (self.has_own_stack || !self.0.is_done());
+        raw::Stack {
+            bottom: if is_bound { real.bottom + real.size - self.stack_size } else { 0 },
+            size: self.stack_size,
+        }
+    }
+
+    /// The addresses of its stack that are above any guard.
+    pub fn readable_stack(&self) -> Option<std::ops::Range<usize>> {
+        let stack = Some(self.stack()).filter(|stack| stack.bottom != 0)?;
+        let guard = guard::page_of(stack).filter(|_| self.is_guarded_inside);
+        Some(guard.map_or(stack.bottom, |guard| guard.end)..stack.bottom + stack.size)
+    }
+
+    #[inline(always)]
+    pub fn extras_if_any(&self) -> Option<&Mutex<Extras>> {
+        // Acquire: pairs with the exchange in `extras`.
+        // SAFETY: they last until the unit is disposed of.
+        unsafe { self.extras.load(Acquire).as_ref() }
+    }
+
+    pub fn extras(&self) -> &Mutex<Extras> {
+        self.extras_if_any().unwrap_or_else(|| {
+            let fresh = Box::into_raw(Box::default());
+            // AcqRel and Acquire: pair with each other, and with the load in `extras_if_any`.
+            if self.extras.compare_exchange(ptr::null_mut(), fresh, AcqRel, Acquire).is_err() {
+                // SAFETY: nobody else has seen it.
+                drop(unsafe { Box::from_raw(fresh) });
+            }
+            self.extras()
+        })
+    }
+
+    /// Frees what the record owns, once the unit has ended and nobody else uses it.
+    #[inline(always)]
+    pub fn dispose(&self) {
+        tool::emit(Event::Free, self);
+        if self.extras_if_any().is_some() {
+            self.dispose_of_extras();
+        }
+        self.drop_unit();
+    }
+
+    #[cold]
+    fn dispose_of_extras(&self) {
+        // A destructor may use keys itself, so no lock is held while it runs.
+        std::iter::from_fn(|| lock(self.extras()).values.take_one()).for_each(|destroy| destroy());
+        // SAFETY: `extras` boxed them, and this is their last user.
+        let extras = unsafe { Box::from_raw(self.extras.swap(ptr::null_mut(), Relaxed)) };
+        let stacked = lock(&extras).sched.take();
+        stacked.into_iter().for_each(Sched::dismiss);
+    }
+}

@@ -1,0 +1,217 @@
+//! A unit's way into its pool, and out of it on to a stream.
+
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+
+use roving_ult::raw::{self, Home, Policy, Runnable, Ult, Why};
+
+use super::{State, Thread, request};
+use crate::ffi::{Counted, Error, Handle};
+use crate::pool::Context;
+use crate::stream::Stream;
+use crate::tool::{self, Cause, Event};
+
+/// The sole right to run a unit.
+#[must_use]
+pub struct Ready(pub(super) Runnable);
+
+impl Deref for Ready {
+    type Target = Thread;
+
+    #[inline(always)]
+    fn deref(&self) -> &Thread {
+        // SAFETY: only a unit with a record is ever wrapped.
+        unsafe { Thread::of(&self.0) }
+    }
+}
+
+/// The core's idea of every pooled unit's pool. Which `ABT_pool` that means can change while the unit waits.
+struct Router;
+
+impl raw::Pool for Router {
+    #[inline]
+    fn push(&self, ult: Runnable, why: Why) {
+        let unit = Ready(ult);
+        if why == Why::Woken {
+            return unit.resume();
+        }
+        tool::emit_for(Event::Yield, &unit, if tool::is_alert() { unit.cause_of_yield() } else { Cause::USER });
+        unit.requeue(Context::YIELD);
+    }
+
+    #[inline]
+    fn parking(&self, ult: &Ult) {
+        // SAFETY: only a unit with a record is routed here.
+        let thread = unsafe { Thread::of(ult) };
+        tool::emit_for(Event::Suspend, thread, thread.cause.get().copied().unwrap_or(Cause::OTHER));
+        thread.count_as_blocked();
+        thread.set_state(State::Blocked);
+    }
+}
+
+impl Thread {
+    #[inline(always)]
+    pub(super) fn pooled_home() -> Home<'static> {
+        Home::Pool(NonNull::from(&Router))
+    }
+
+    #[cold]
+    fn cause_of_yield(&self) -> Cause {
+        let unnamed = if self.0.reason().is_some() { Cause::OTHER } else { Cause::USER };
+        self.cause.get().copied().unwrap_or(unnamed)
+    }
+
+    /// Keeps its pool's scheduler from stopping while it waits.
+    #[inline(always)]
+    pub(super) fn count_as_blocked(&self) {
+        let pool = self.pool.get();
+        pool.inspect(|pool| pool.queue.block());
+        self.blocked_in.set(pool);
+        self.hints.clear();
+    }
+
+    /// Moves the primary ULT, which is the caller, from its worker's own queue to the pool that it is associated with.
+    pub fn follow_pool(&self) {
+        self.requests.fetch_or(request::HOMEBOUND, Relaxed);
+        // SAFETY: the caller is this unit, and the router is static.
+        unsafe { self.0.set_home(Self::pooled_home()) };
+    }
+
+    /// Undoes [`follow_pool`](Self::follow_pool).
+    pub fn leave_pool(&self, worker: &raw::WorkerRef) {
+        self.drop_unit();
+        self.pool.set(None);
+        // SAFETY: the caller is this unit, on that worker.
+        unsafe { self.0.set_home(Home::Worker(worker)) };
+    }
+}
+
+impl Ready {
+    /// The unit behind a handle that C has taken from a pool, and so has the right to run.
+    #[inline(always)]
+    pub fn given(thread: Handle<Thread>) -> Result<Self, Error> {
+        // SAFETY: `abt.h` lets a program schedule or push only a unit that is ready and in no pool.
+        thread.pointer().map(|thread| Self(unsafe { Runnable::from_raw(thread.cast()) }))
+    }
+
+    /// # Safety
+    ///
+    /// The unit must have a record.
+    #[inline(always)]
+    pub unsafe fn from_core(ult: Runnable) -> Self {
+        Self(ult)
+    }
+
+    #[inline(always)]
+    pub fn into_core(self) -> Runnable {
+        self.0
+    }
+
+    /// Hands the right to run it over to C.
+    #[inline(always)]
+    pub fn into_handle(self) -> Handle<Thread> {
+        Handle::of(&ManuallyDrop::new(self))
+    }
+
+    /// Queues it where it belongs.
+    #[inline(always)]
+    pub fn requeue(self, context: Context) {
+        self.set_state(State::Ready);
+        if self.has_request(request::MIGRATE) {
+            self.migrate();
+        }
+        match self.pool.get() {
+            Some(pool) => pool.push(self, context, false),
+            None => self.requeue_at_worker(),
+        }
+    }
+
+    #[cold]
+    fn requeue_at_worker(self) {
+        // We do not hear when the core runs it.
+        self.set_state(State::Running);
+        self.0.schedule(Why::Woken);
+    }
+
+    /// Queues a unit whose wait is over.
+    #[inline(always)]
+    pub fn resume(self) {
+        tool::emit(Event::Resume, &self);
+        match self.blocked_in.get() {
+            Some(pool) if self.pool.is(pool) && !self.has_request(request::MIGRATE) => {
+                self.set_state(State::Ready);
+                pool.push(self, Context::RESUME, true);
+            }
+            _ => self.resume_elsewhere(),
+        }
+    }
+
+    #[cold]
+    fn resume_elsewhere(self) {
+        let counted_by = self.blocked_in.get().map(Counted::share);
+        self.requeue(Context::RESUME);
+        counted_by.inspect(|pool| pool.queue.note(false, true));
+    }
+
+    /// Ends the wait of a unit that is about to be switched to.
+    #[inline(always)]
+    pub(super) fn resume_in_place(&self) {
+        tool::emit(Event::Resume, self);
+        raw::emit(raw::Event::Woken, &self.0);
+        self.blocked_in.get().inspect(|pool| pool.queue.note(false, true));
+    }
+
+    /// Notes that it is about to run on `stream`, for a caller that has seen no alert and no request.
+    #[inline(always)]
+    pub fn enter(self, stream: &Stream) -> Runnable {
+        self.set_state(State::Running);
+        self.stream.set(Some(stream));
+        self.0
+    }
+
+    /// Readies it to be switched to on `stream`, unless it has to go to another.
+    #[inline(always)]
+    pub(super) fn admit(self, stream: &Stream) -> Option<Runnable> {
+        if self.has_request(stream.heeded_requests) || tool::is_alert() {
+            return self.admit_slowly(stream);
+        }
+        Some(self.enter(stream))
+    }
+
+    #[cold]
+    fn admit_slowly(self, stream: &Stream) -> Option<Runnable> {
+        if self.has_request(request::HOMEBOUND) && !stream.is_primary {
+            Stream::forward_to_primary(self);
+            return None;
+        }
+        // A unit cancels itself, at once unless it is inside a wait. Until then it counts as not having run.
+        if self.has_request(request::CANCEL) && self.0.reason().is_none() {
+            self.stream.set(Some(stream));
+            return Some(self.0);
+        }
+        tool::emit(Event::Run, &self);
+        Some(self.enter(stream))
+    }
+
+    /// Runs it under the caller, a ULT that may suspend, and then whichever successors `policy` picks.
+    #[inline]
+    pub fn run(self, stream: &Stream, policy: Option<&dyn Policy>) {
+        if self.has_request(request::MIGRATE) && !self.has_request(request::CANCEL) {
+            return self.requeue(Context::MIGRATE);
+        }
+        stream.nested(|| {
+            if let Some(ult) = self.admit(stream) {
+                // SAFETY: our callers have checked that they may suspend, and there is one runtime.
+                unsafe { raw::run_one(ult, policy) };
+            }
+        });
+    }
+
+    /// What stands for it in its pool.
+    pub fn into_unit(self) -> *mut c_void {
+        ManuallyDrop::new(self).unit()
+    }
+}

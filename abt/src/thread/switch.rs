@@ -1,0 +1,237 @@
+//! Yielding and suspending, perhaps in favour of a chosen ULT.
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use roving_sync::wait::host::can_suspend;
+use roving_sync::wait::{WaitClass, WaitKind};
+use roving_ult::raw::{self, Action, Runnable};
+
+use super::{Ready, Role, State, Thread, request};
+use crate::caller;
+use crate::ffi::{Error, Handle, Status};
+use crate::pool::{Context, Pool};
+use crate::stream::Stream;
+use crate::tool::{self, Cause, Event};
+
+static SUSPENDED: WaitKind = WaitKind::plain("ABT_thread_resume", WaitClass::Other);
+static REPLACING: WaitKind = WaitKind::plain("its main scheduler to stop", WaitClass::Other);
+
+impl Ready {
+    /// Queues a unit that suspended through us, and not through the core's waits.
+    #[inline(never)]
+    pub fn wake(self) {
+        raw::emit(raw::Event::Woken, &self.0);
+        self.resume();
+    }
+}
+
+impl Thread {
+    /// The calling ULT and its stream, if it may switch straight to another ULT.
+    pub(super) fn handing_over() -> Result<(&'static Self, &'static Stream), Error> {
+        let caller = caller::suspendable()?;
+        Error::INV_THREAD.unless(caller.role != Role::MainSched)?;
+        Ok((caller, caller::stream()?))
+    }
+
+    /// Whether the caller may switch straight to this unit.
+    fn check_target_of(&self, caller: &Self) -> Status {
+        Error::INV_THREAD.unless(self.role != Role::Tasklet && self.pool.get().is_some() && !ptr::eq(self, caller))
+    }
+
+    /// Yields the caller, which is this ULT, when there is a request or an alert.
+    #[cold]
+    fn yield_slowly(&self) {
+        self.heed_cancellation();
+        let is_main_sched = self.role == Role::MainSched;
+        if is_main_sched {
+            tool::emit_for(Event::Yield, self, Cause::USER);
+        }
+        // SAFETY: our caller has checked that it may suspend.
+        unsafe { if self.pool.get().is_some() { raw::suspend(Action::Yield, None) } else { raw::yield_running() } };
+        if is_main_sched {
+            tool::emit(Event::Run, self);
+        }
+    }
+
+    /// Queues the caller, which is this ULT and may suspend, and runs `next`.
+    pub(super) fn yield_to(&self, next: Ready, stream: &Stream, context: Context) {
+        unsafe fn requeue(ult: Runnable, context: *mut ()) {
+            raw::emit(raw::Event::Yielded, &ult);
+            Ready(ult).requeue(Context(context.addr() as u64));
+        }
+        if self.has_request(request::CANCEL) {
+            tool::emit_for(Event::Yield, self, Cause::USER);
+            self.end(Event::Cancel, Some(next));
+        }
+        tool::emit_for(Event::Yield, self, Cause::USER);
+        // SAFETY: the caller may suspend.
+        unsafe {
+            raw::suspend(Action::Call(requeue, ptr::without_provenance_mut(context.0 as usize)), next.admit(stream))
+        };
+        self.heed_cancellation();
+    }
+
+    /// Suspends the caller, which is this ULT and may, until `ABT_thread_resume`.
+    fn suspend(&self, next: Option<(Ready, &Stream)>) -> Status {
+        unsafe fn settle(ult: Runnable, _: *mut ()) {
+            let unit = Ready(ult);
+            unit.count_as_blocked();
+            raw::emit(raw::Event::Parked, &unit.0);
+            // Release: gives the right to run it to the acquire in `claim_suspended`.
+            unit.state.store(State::Suspended as u8, Release);
+        }
+        tool::emit_for(Event::Suspend, self, Cause::USER);
+        self.0.begin_wait(&SUSPENDED.with([0; 3]));
+        // SAFETY: the caller may suspend.
+        unsafe {
+            let next = next.map_or_else(|| raw::pick().into_next(), |(next, stream)| next.admit(stream));
+            raw::suspend(Action::Call(settle, ptr::null_mut()), next);
+        }
+        self.0.end_wait();
+        if self.role == Role::MainSched {
+            tool::emit(Event::Run, self);
+        }
+        self.heed_cancellation();
+        Ok(())
+    }
+
+    /// Suspends the caller, which is this ULT and may, and passes `keep` the right to run it. No pool counts it as
+    /// blocked, so that the scheduler that it is replacing can stop.
+    pub fn suspend_for_replacement(&self, keep: &dyn Fn(Ready)) {
+        unsafe fn settle(ult: Runnable, keep: *mut ()) {
+            let unit = Ready(ult);
+            unit.blocked_in.set(None);
+            unit.set_state(State::Blocked);
+            raw::emit(raw::Event::Parked, &unit.0);
+            // SAFETY: it points into the stack of the suspended ULT, which only this worker will resume.
+            (unsafe { *keep.cast::<&dyn Fn(Ready)>() })(unit);
+        }
+        tool::emit_for(Event::Suspend, self, Cause::OTHER);
+        self.0.begin_wait(&REPLACING.with([0; 3]));
+        // SAFETY: the caller may suspend.
+        unsafe { raw::suspend(Action::Call(settle, ptr::from_ref(&keep).cast_mut().cast()), None) };
+        self.0.end_wait();
+    }
+
+    fn claim_suspended(&self) -> Result<Ready, Error> {
+        // Acquire: pairs with the release in `suspend`.
+        let claimed = self.state.compare_exchange(State::Suspended as u8, State::Ready as u8, Acquire, Relaxed);
+        // SAFETY: whoever ends that state has the right to run it.
+        claimed.map(|_| Ready(unsafe { Runnable::from_raw(NonNull::from(&self.0)) })).map_err(|_| Error::THREAD)
+    }
+}
+
+/// The caller, its stream, and the ULT that it names as its successor: a ready one, or with `resume` a suspended one.
+fn successor(target: Handle<Thread>, resume: bool) -> Result<(&'static Thread, &'static Stream, Ready), Error> {
+    let (caller, stream) = Thread::handing_over()?;
+    target.get()?.check_target_of(caller)?;
+    let next =
+        if resume { target.get()?.claim_suspended().inspect(Ready::resume_in_place) } else { Ready::given(target) };
+    Ok((caller, stream, next?))
+}
+
+fn exit_to(target: Handle<Thread>, resume: bool) -> Status {
+    caller::suspendable()?.check_can_exit()?;
+    let (caller, _, next) = successor(target, resume)?;
+    caller.exit(Some(next))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_yield() -> Status {
+    if !can_suspend() {
+        return Ok(());
+    }
+    let caller = caller::known();
+    match caller {
+        Some(caller) if caller.hints.skips_yield() => return Ok(()),
+        Some(caller) if caller.has_request(request::CANCEL | request::MIGRATE) || tool::is_alert() => {
+            caller.yield_slowly()
+        }
+        // SAFETY: the caller may suspend.
+        _ => unsafe { raw::yield_running() },
+    }
+    caller.inspect(|caller| caller.heed_cancellation());
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_yield() -> Status {
+    caller::suspendable()?.hints.clear();
+    ABT_thread_yield()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_yield_to(target: Handle<Thread>) -> Status {
+    if !can_suspend() {
+        return Ok(());
+    }
+    let ((caller, stream), target) = (Thread::handing_over()?, target.get()?);
+    target.check_target_of(caller)?;
+    if let Some(next) = target.pool.get().ok_or(Error::INV_THREAD)?.remove_if_present(target)? {
+        caller.yield_to(next, stream, Context::YIELD_TO);
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_yield_to(target: Handle<Thread>) -> Status {
+    successor(target, false).map(|(caller, stream, next)| caller.yield_to(next, stream, Context::YIELD_TO))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_resume_yield_to(target: Handle<Thread>) -> Status {
+    successor(target, true).map(|(caller, stream, next)| caller.yield_to(next, stream, Context::RESUME_YIELD_TO))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_suspend() -> Status {
+    caller::suspendable()?.suspend(None)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_suspend_to(target: Handle<Thread>) -> Status {
+    successor(target, false).and_then(|(caller, stream, next)| caller.suspend(Some((next, stream))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_resume_suspend_to(target: Handle<Thread>) -> Status {
+    successor(target, true).and_then(|(caller, stream, next)| caller.suspend(Some((next, stream))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_exit_to(target: Handle<Thread>) -> Status {
+    Thread::handing_over()?;
+    Error::INV_THREAD.unless(target.get()?.role != Role::Primary)?;
+    exit_to(target, false)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_resume_exit_to(target: Handle<Thread>) -> Status {
+    exit_to(target, true)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_resume(thread: Handle<Thread>) -> Status {
+    let thread = thread.get()?;
+    Error::INV_THREAD.unless(thread.role != Role::Tasklet)?;
+    thread.claim_suspended().map(Ready::wake)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_self_schedule(thread: Handle<Thread>, pool: Handle<Pool>) -> Status {
+    let (target, caller, stream) = (thread.get()?, caller::suspendable()?, caller::stream()?);
+    Error::INV_THREAD.unless(target.pool.get().is_some() && !ptr::eq(target, caller))?;
+    pool.optional().map_or(Ok(()), |pool| target.associate(pool))?;
+    Ready::given(thread)?.run(stream, None);
+    if caller.role == Role::MainSched {
+        stream.tend();
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_xstream_run_unit(unit: crate::pool::Unit, pool: Handle<Pool>) -> Status {
+    pool.get()?;
+    ABT_self_schedule(unit.thread()?, pool)
+}
