@@ -1,7 +1,7 @@
 # The C library's own tests. `make test-abt FILTER=mutex` runs those whose names contain the word.
 
 LINTS += lint-abt
-TESTS += test-abt
+TESTS += test-abt test-abt-examples test-abt-exports
 
 # libabt.so.1 as the dev profile builds it, and the C programs that use it.
 ABT_OUT := target/c
@@ -10,7 +10,7 @@ ABT_CFLAGS := -std=c11 -D_GNU_SOURCE -g -O1 $(CFLAGS_STRICT) -Iabt/include
 ABT_LIBS := -L$(ABT_OUT) -l:libabt.so.1 -Wl,-rpath,'$$ORIGIN' -pthread -lm
 ABT_TEST_OBJECTS := $(patsubst abt/tests/c/%.c,$(ABT_OUT)/%.o,$(wildcard abt/tests/c/*.c))
 
-.PHONY: lint-abt test-abt abt-dev
+.PHONY: lint-abt test-abt test-abt-examples test-abt-exports abt-dev
 
 lint-abt:
 	$(CC) -std=c11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c $(ABT_HEADERS)
@@ -28,3 +28,14 @@ $(ABT_OUT)/tests: $(ABT_TEST_OBJECTS)
 
 test-abt: $(ABT_OUT)/tests
 	$< $(FILTER)
+
+# The example, and each C program in the guide.
+test-abt-examples: abt-dev
+	rm -f $(ABT_OUT)/guide-*
+	awk '/^```/ { file = $$0 == "```c" ? "$(ABT_OUT)/guide-" NR ".c" : ""; next } file { print >file }' docs/c.md
+	set -e; for source in abt/examples/*.c $(ABT_OUT)/guide-*.c; do \
+		$(CC) $(ABT_CFLAGS) $$source $(ABT_LIBS) -o $(ABT_OUT)/example; timeout 120 $(ABT_OUT)/example; \
+	done
+
+test-abt-exports: abt-dev
+	scripts/check-exports $(ABT_OUT)/libabt.so.1 abt/exports.txt

@@ -1,0 +1,259 @@
+/* Mutexes, condition variables and rwlocks. */
+
+#include "crowd.h"
+
+#include <unistd.h>
+
+enum { ROUNDS = 300 };
+
+static ABT_mutex_memory plain_memory = ABT_MUTEX_INITIALIZER, recursive_memory = ABT_RECURSIVE_MUTEX_INITIALIZER;
+static ABT_cond_memory cond_memory = ABT_COND_INITIALIZER;
+#define PLAIN ABT_MUTEX_MEMORY_GET_HANDLE(&plain_memory)
+#define RECURSIVE ABT_MUTEX_MEMORY_GET_HANDLE(&recursive_memory)
+#define COND ABT_COND_MEMORY_GET_HANDLE(&cond_memory)
+
+static ABT_rwlock rwlock;
+static int counter;
+
+/* Loses updates unless the caller has excluded the others. */
+static void add_across_a_yield(void)
+{
+    int seen = counter;
+    OK(ABT_thread_yield());
+    counter = seen + 1;
+}
+
+static void count_under_plain(int member)
+{
+    int (*const locks[])(ABT_mutex) = {ABT_mutex_lock, ABT_mutex_lock_low, ABT_mutex_lock_high};
+    int (*const unlocks[])(ABT_mutex) = {ABT_mutex_unlock, ABT_mutex_unlock_se, ABT_mutex_unlock_de};
+    for (int round = 0; round < ROUNDS; round++) {
+        OK(locks[member % 3](PLAIN));
+        add_across_a_yield();
+        OK(unlocks[round % 3](PLAIN));
+    }
+}
+
+TEST(a_mutex_excludes_ults_and_pthreads)
+{
+    run_crowd(count_under_plain);
+    EQUAL(counter, CROWD * ROUNDS);
+}
+
+static void count_under_recursive(int member)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        OK(ABT_mutex_lock(RECURSIVE));
+        OK(member % 2 ? ABT_mutex_trylock(RECURSIVE) : ABT_mutex_spinlock(RECURSIVE));
+        OK(ABT_mutex_unlock(RECURSIVE));
+        add_across_a_yield();
+        OK(ABT_mutex_unlock(RECURSIVE));
+    }
+}
+
+TEST(a_recursive_mutex_excludes_ults_of_one_stream_too)
+{
+    run_crowd(count_under_recursive);
+    EQUAL(counter, CROWD * ROUNDS);
+}
+
+TEST(a_static_mutex_stays_in_its_memory_at_either_alignment)
+{
+    for (int offset = 1; offset <= 2; offset++) {
+        _Alignas(8) int words[20];
+        memset(words, 0x55, sizeof words);
+        memcpy(&words[offset], &recursive_memory, sizeof recursive_memory);
+        ABT_mutex mutex = ABT_MUTEX_MEMORY_GET_HANDLE(&words[offset]);
+        for (int i = 0; i < 6; i++)
+            OK(i < 3 ? ABT_mutex_lock(mutex) : ABT_mutex_unlock(mutex));
+        EQUAL(ABT_mutex_unlock(mutex), ABT_ERR_MUTEX);
+        CHECK(words[offset - 1] == 0x55555555 && words[offset] == 1 && words[offset + 16] == 0x55555555);
+    }
+}
+
+TEST(a_mutex_can_be_held_across_init_and_finalize)
+{
+    for (int i = 0; i < 2; i++) {
+        OK(ABT_mutex_lock(PLAIN));
+        OK(ABT_mutex_lock(RECURSIVE));
+        OK(i == 0 ? ABT_init(0, NULL) : ABT_finalize());
+        EQUAL(ABT_mutex_trylock(PLAIN), ABT_ERR_MUTEX_LOCKED);
+        OK(ABT_mutex_unlock(RECURSIVE));
+        OK(ABT_mutex_unlock(PLAIN));
+    }
+}
+
+TEST(a_mutex_takes_its_attributes_and_reports_them)
+{
+    ABT_mutex_attr attr;
+    ABT_mutex mutex;
+    ABT_bool answer;
+    OK(ABT_mutex_attr_create(&attr));
+    OK(ABT_mutex_attr_set_recursive(attr, ABT_TRUE));
+    OK(ABT_mutex_create_with_attr(attr, &mutex));
+    OK(ABT_mutex_attr_free(&attr));
+    OK(ABT_mutex_lock(mutex));
+    OK(ABT_mutex_trylock(mutex));
+    OK(ABT_mutex_get_attr(mutex, &attr));
+    OK(ABT_mutex_attr_get_recursive(attr, &answer));
+    EQUAL(answer, ABT_TRUE);
+    OK(ABT_mutex_equal(mutex, PLAIN, &answer));
+    EQUAL(answer, ABT_FALSE);
+    OK(ABT_mutex_attr_free(&attr));
+    OK(ABT_mutex_free(&mutex));
+    EQUAL(mutex, ABT_MUTEX_NULL);
+}
+
+static void count_one(void *unused)
+{
+    (void)unused;
+    counter++;
+}
+
+static void unlock_later(void *unused)
+{
+    (void)unused;
+    usleep(20000);
+    OK(ABT_mutex_unlock(PLAIN));
+}
+
+TEST(a_spinlock_lets_no_other_ult_run)
+{
+    ABT_xstream other;
+    OK(ABT_init(0, NULL));
+    OK(ABT_xstream_create(ABT_SCHED_NULL, &other));
+    OK(ABT_mutex_lock(PLAIN));
+    ABT_thread neighbour = start_ult(count_one, NULL);
+    OK(ABT_thread_create_on_xstream(other, unlock_later, NULL, ABT_THREAD_ATTR_NULL, NULL));
+    OK(ABT_mutex_spinlock(PLAIN));
+    EQUAL(counter, 0);
+    OK(ABT_thread_free(&neighbour));
+    OK(ABT_xstream_free(&other));
+    OK(ABT_finalize());
+}
+
+static void take_turns(int member)
+{
+    ABT_mutex mutex = RECURSIVE;
+    OK(ABT_mutex_lock(mutex));
+    for (int round = 0; round < ROUNDS; round++) {
+        while (counter % CROWD != member)
+            OK(ABT_cond_wait(COND, mutex));
+        counter++;
+        OK(ABT_cond_broadcast(COND));
+    }
+    OK(ABT_mutex_unlock(mutex));
+}
+
+TEST(a_cond_passes_turns_between_ults_and_pthreads)
+{
+    run_crowd(take_turns);
+    EQUAL(counter, CROWD * ROUNDS);
+}
+
+static void wait_once(void *cond)
+{
+    OK(ABT_mutex_lock(PLAIN));
+    OK(ABT_cond_wait(cond, PLAIN));
+    counter++;
+    OK(ABT_mutex_unlock(PLAIN));
+}
+
+TEST(a_signal_wakes_one_and_a_cond_is_not_freed_under_the_rest)
+{
+    ABT_cond cond;
+    OK(ABT_init(0, NULL));
+    OK(ABT_cond_create(&cond));
+    ABT_thread waiters[] = {start_ult(wait_once, cond), start_ult(wait_once, cond)};
+    OK(ABT_thread_yield());
+    OK(ABT_cond_signal(cond));
+    OK(ABT_thread_free(&waiters[0]));
+    EQUAL(counter, 1);
+    EQUAL(ABT_cond_free(&cond), ABT_ERR_COND);
+    OK(ABT_cond_signal(cond));
+    OK(ABT_cond_free(&cond));
+    OK(ABT_thread_free(&waiters[1]));
+    OK(ABT_finalize());
+}
+
+static void time_out(int member)
+{
+    struct timespec deadline = seconds_from_now(member == 0 ? -1 : 0.5);
+    OK(ABT_mutex_lock(PLAIN));
+    EQUAL(ABT_cond_timedwait(COND, PLAIN, &deadline), ABT_ERR_COND_TIMEDOUT);
+    CHECK(ABT_get_wtime() >= deadline.tv_sec + deadline.tv_nsec * 1e-9 - 1e-6);
+    OK(ABT_mutex_unlock(PLAIN));
+}
+
+TEST(a_timed_wait_sleeps_and_returns_with_the_mutex)
+{
+    run_crowd(time_out);
+    CHECK(cpu_seconds() < 0.2);
+}
+
+static void read_and_write(int member)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        OK(ABT_rwlock_wrlock(rwlock));
+        add_across_a_yield();
+        OK(ABT_rwlock_unlock(rwlock));
+
+        OK(ABT_rwlock_rdlock(rwlock));
+        int seen = counter;
+        OK(ABT_thread_yield());
+        /* By now a writer is waiting, and a second read must not queue behind it. */
+        if (member % 2) {
+            OK(ABT_rwlock_rdlock(rwlock));
+            OK(ABT_rwlock_unlock(rwlock));
+        }
+        EQUAL(counter, seen);
+        OK(ABT_rwlock_unlock(rwlock));
+    }
+}
+
+TEST(an_rwlock_keeps_writers_from_everybody)
+{
+    OK(ABT_rwlock_create(&rwlock));
+    run_crowd(read_and_write);
+    EQUAL(counter, CROWD * ROUNDS);
+    OK(ABT_rwlock_free(&rwlock));
+}
+
+static void lock_in_a_tasklet(void *unused)
+{
+    (void)unused;
+    OK(ABT_mutex_lock(PLAIN));
+    EQUAL(ABT_cond_wait(COND, PLAIN), ABT_ERR_COND);
+    EQUAL(ABT_cond_timedwait(COND, PLAIN, &(struct timespec){0}), ABT_ERR_COND_TIMEDOUT);
+    OK(ABT_mutex_unlock(PLAIN));
+    EQUAL(ABT_rwlock_rdlock(rwlock), ABT_ERR_RWLOCK);
+    EQUAL(ABT_rwlock_wrlock(rwlock), ABT_ERR_RWLOCK);
+    counter++;
+}
+
+TEST(a_tasklet_may_lock_a_mutex_but_not_wait)
+{
+    OK(ABT_init(0, NULL));
+    OK(ABT_rwlock_create(&rwlock));
+    OK(ABT_task_free(&(ABT_task){start_tasklet(lock_in_a_tasklet, NULL)}));
+    EQUAL(counter, 1);
+    OK(ABT_rwlock_free(&rwlock));
+    OK(ABT_finalize());
+}
+
+TEST(misused_locks_give_their_error_codes)
+{
+    EQUAL(ABT_mutex_lock(ABT_MUTEX_NULL), ABT_ERR_INV_MUTEX);
+    EQUAL(ABT_mutex_unlock(NULL), ABT_ERR_INV_MUTEX);
+    EQUAL(ABT_mutex_unlock(PLAIN), ABT_ERR_MUTEX);
+    EQUAL(ABT_mutex_create(NULL), ABT_ERR_INV_ARG);
+    EQUAL(ABT_mutex_attr_set_recursive(ABT_MUTEX_ATTR_NULL, ABT_TRUE), ABT_ERR_INV_MUTEX_ATTR);
+    EQUAL(ABT_cond_signal(ABT_COND_NULL), ABT_ERR_INV_COND);
+    EQUAL(ABT_cond_wait(COND, ABT_MUTEX_NULL), ABT_ERR_INV_MUTEX);
+    EQUAL(ABT_cond_wait(COND, PLAIN), ABT_ERR_MUTEX);
+    EQUAL(ABT_cond_timedwait(COND, PLAIN, NULL), ABT_ERR_INV_ARG);
+    EQUAL(ABT_rwlock_rdlock(ABT_RWLOCK_NULL), ABT_ERR_INV_RWLOCK);
+    OK(ABT_rwlock_create(&rwlock));
+    EQUAL(ABT_rwlock_unlock(rwlock), ABT_ERR_RWLOCK);
+    OK(ABT_rwlock_free(&rwlock));
+}
