@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 use std::task::Poll;
 use std::{fmt, thread};
 
-use roving_sync::wait::{WaitClass, WaitKind, WaitQueue, Waiter, block_on};
+use roving_sync::wait::{Reason, WaitClass, WaitKind, WaitQueue, Waiter, block_on};
 
 use super::builder::{Builder, Witness, or_panic};
 use super::error::SpawnError;
@@ -17,6 +17,11 @@ use super::spawner::Place;
 use crate::sched::worker::Worker;
 
 static ENDING: WaitKind = WaitKind::on_object("the ULTs of scope", WaitClass::Other);
+
+/// Whether the wait is for a scope's ULTs, whose group is then its first detail.
+pub(crate) fn is_ending(wait: &Reason) -> bool {
+    ptr::eq(wait.kind, &ENDING)
+}
 
 #[derive(Default)]
 struct Counts {

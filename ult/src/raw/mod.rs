@@ -18,6 +18,7 @@ pub use units::{Home, Spec, StackSpec, WorkerRef, add_worker, create, revive};
 
 pub use crate::memory::descriptors::all_ults;
 pub use crate::memory::stacks::Stack;
+pub use crate::sched::alone::has_worker_to_itself;
 pub use crate::sched::dispatch::{Action, Pick};
 pub use crate::sched::extra::ExtraWorker;
 pub use crate::unit::observe::{Audience, Event, Observer, emit, set_observer};

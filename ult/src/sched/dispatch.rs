@@ -87,6 +87,8 @@ pub(super) struct Dispatch {
     /// A successor that only the runner can start, since that takes a lock, a system call or the runner's stack.
     deferred: Cell<Option<Runnable>>,
     call: Cell<(Callback, *mut ())>,
+    /// The bottom runner, once it has run.
+    pub scheduler: Cell<*const Ult>,
 }
 
 impl Dispatch {
@@ -100,6 +102,7 @@ impl Dispatch {
             picker: Cell::new(Picker::Worker),
             deferred: Cell::new(None),
             call: Cell::new((|_, _| (), ptr::null_mut())),
+            scheduler: Cell::new(ptr::null()),
         }
     }
 }
@@ -484,6 +487,16 @@ impl Worker {
     /// Has each ULT here keep its own floating-point modes from now on. New ones start with the caller's.
     pub fn keep_modes(&self) {
         self.dispatch.first_modes.set(Some(Modes::current()));
+    }
+
+    /// Leaves a mark that the next switch wipes out. No switch leaves the unit that it arrives in.
+    pub(super) fn mark_undisturbed(&self) {
+        self.dispatch.leaving.set(self.running());
+    }
+
+    #[inline]
+    pub(super) fn is_undisturbed(&self) -> bool {
+        ptr::eq(self.dispatch.leaving.get(), self.running())
     }
 
     /// The units whose stacks may be in use: the running one, and one that a switch is leaving.

@@ -5,6 +5,7 @@
 //! resumes, and `pick` and `search` are the policy.
 #![allow(unsafe_code)]
 
+pub(crate) mod alone;
 #[cfg_attr(roving_loom, path = "deque_model.rs")]
 mod deque;
 pub(crate) mod dispatch;

@@ -44,6 +44,7 @@ impl Worker {
     ///
     /// This must be the calling thread's worker, and the running unit its first runner.
     pub(super) unsafe fn run_scheduler(&self) {
+        self.dispatch.scheduler.set(self.running());
         // SAFETY: the caller's promise.
         unsafe {
             // Worker 0's scheduler is first entered by a ULT that may have left it a successor.

@@ -1,5 +1,6 @@
 //! The scheduler as its callers see it. Every test runs on each switch that works here.
 
+mod alone;
 mod joining;
 mod raw;
 mod scheduling;
