@@ -11,7 +11,7 @@ use mpi::raw::{AsRaw, FromRaw};
 use mpi::topology::SimpleCommunicator;
 
 use crate::reason::Reason;
-use crate::{Error, Result, engine, gate, raw, reason};
+use crate::{Error, ErrorKind, Result, engine, gate, raw, reason};
 
 /// A communicator, whose blocking calls suspend only their caller.
 ///
@@ -82,16 +82,24 @@ impl Comm {
     pub fn size(&self) -> Rank {
         self.0.size
     }
+}
 
-    /// A communicator with the same ranks, whose messages and collectives are apart from this one's. It is collective.
-    pub fn duplicate(&self) -> Result<Self> {
-        let mut duplicate = raw::comm_null();
-        let place = &raw mut duplicate;
-        // SAFETY: `duplicate` outlives the request, and is then a new communicator that is ours alone.
-        unsafe {
-            run(&reason!("MPI_Comm_dup", self.0.raw), |request| raw::MPI_Comm_idup(self.0.raw, place, request))?;
-            Self::from_raw(duplicate)
-        }
+/// What starting an operation gives: MPI's code, or else why its arguments were refused.
+pub(crate) trait Started {
+    fn check(self, call: &Reason) -> Result<()>;
+}
+
+impl Started for i32 {
+    #[inline]
+    fn check(self, call: &Reason) -> Result<()> {
+        Error::check(self, call)
+    }
+}
+
+impl Started for Result<i32, String> {
+    #[inline]
+    fn check(self, call: &Reason) -> Result<()> {
+        self.map_err(|cause| Error::new(ErrorKind::InvalidArgument, call, cause))?.check(call)
     }
 }
 
@@ -101,10 +109,10 @@ impl Comm {
 ///
 /// If `start` returns zero it must have started the request, on memory that is valid until this returns.
 #[inline(always)]
-pub(crate) unsafe fn run(call: &Reason, start: impl FnOnce(*mut MPI_Request) -> i32) -> Result<MPI_Status> {
+pub(crate) unsafe fn run<S: Started>(call: &Reason, start: impl FnOnce(*mut MPI_Request) -> S) -> Result<MPI_Status> {
     let _pass = gate::enter(call)?;
     let (mut request, mut status) = (raw::request_null(), raw::empty_status());
-    Error::check(gate::exclusive(|| start(&mut request)), call)?;
+    gate::exclusive(|| start(&mut request)).check(call)?;
     // SAFETY: the request has been started, and is ours alone.
     Error::check(unsafe { engine::wait(call, &mut request, &mut status) }, call)?;
     Ok(status)

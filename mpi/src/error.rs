@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Lifecycle,
     /// A setting has a value that it does not accept.
     BadSetting,
+    /// The system had no thread to spare for a call that needs one.
+    NoThread,
 }
 
 /// A failed call. The runtime and the communicator stay usable.

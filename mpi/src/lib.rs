@@ -15,12 +15,15 @@
 
 mod collective;
 mod comm;
+mod creation;
 #[doc(hidden)]
 pub mod engine;
 mod error;
 #[doc(hidden)]
 pub mod gate;
 mod library;
+#[doc(hidden)]
+pub mod offload;
 mod point_to_point;
 #[doc(hidden)]
 pub mod raw;

@@ -1,13 +1,15 @@
-//! Blocking sends, receives and probes.
+//! Sends, receives and probes.
 #![allow(unsafe_code)]
 
 use mpi::datatype::{Buffer, BufferMut, Equivalence};
-use mpi::ffi::{MPI_Request, MPI_Status};
+use mpi::ffi::{MPI_Message, MPI_Request, MPI_Status};
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 
 use crate::comm::run;
-use crate::{Comm, Error, Result, Select, Status, engine, gate, raw, reason};
+use crate::reason::Reason;
+use crate::request::OnDrop;
+use crate::{Comm, Error, Request, Result, Select, Status, engine, gate, raw, reason};
 
 /// Whether a send waits for its receive to be posted.
 #[derive(Clone, Copy)]
@@ -58,21 +60,47 @@ impl Comm {
             engine::poll(&call, |found| raw::MPI_Improbe(source, tag, self.as_raw(), found, &mut message, &mut status))
         };
         Error::check(code, &call)?;
-        let (datatype, mut count) = (T::equivalent_datatype(), 0);
-        // SAFETY: MPI filled the status, and the datatype is live.
-        gate::exclusive(|| unsafe { raw::MPI_Get_count(&status, datatype.as_raw(), &mut count) });
-        // A message that is no whole number of elements must still be received, which reports it as truncated.
-        let mut data = vec![T::default(); count.try_into().unwrap_or(0)];
         let (call, mut request) = (reason!("MPI_Mrecv", source, tag, self.as_raw()), raw::request_null());
-        let (pointer, count) = (data.as_mut_ptr().cast(), count.max(0));
-        // SAFETY: the vector has `count` elements and outlives the request, and the message is ours.
+        let mut data = room_for(&status);
+        // SAFETY: the vector outlives the request, and the message is ours.
         unsafe {
-            let started =
-                gate::exclusive(|| raw::MPI_Imrecv(pointer, count, datatype.as_raw(), &mut message, &mut request));
-            Error::check(started, &call)?;
+            Error::check(gate::exclusive(|| start_matched(&mut data, message, &mut request)), &call)?;
             Error::check(engine::wait(&call, &mut request, &mut status), &call)?;
         }
         Ok((data, Status(status)))
+    }
+
+    /// [`recv_vec`](Self::recv_vec), to be awaited. Dropping it loses a message only if it has begun to read one.
+    pub async fn recv_vec_async<T>(&self, source: impl Into<Select>, tag: impl Into<Select>) -> Result<(Vec<T>, Status)>
+    where
+        T: Equivalence + Clone + Default + Send + 'static,
+    {
+        let (source, tag) = (source.into(), tag.into());
+        loop {
+            match self.try_receive_vec(source.source(), tag.tag())? {
+                Some(request) => return request.await,
+                None => self.probe_async(source, tag).await.map(drop)?,
+            }
+        }
+    }
+
+    fn try_receive_vec<T>(&self, source: Rank, tag: Tag) -> Result<Option<Request<Vec<T>>>>
+    where
+        T: Equivalence + Clone + Default + Send + 'static,
+    {
+        let call = reason!("MPI_Mrecv", source, tag, self.as_raw());
+        let _pass = gate::enter(&call)?;
+        let (mut found, mut message, mut status) = (0, raw::message_null(), raw::empty_status());
+        // SAFETY: the call is plain MPI on locals.
+        let probe = || unsafe { raw::MPI_Improbe(source, tag, self.as_raw(), &mut found, &mut message, &mut status) };
+        Error::check(gate::exclusive(probe), &call)?;
+        // SAFETY: the request holds the vector, and the message is ours.
+        let start = || unsafe {
+            Request::start(call, room_for(&status), OnDrop::Finish, |data, request| {
+                start_matched(data, message, request)
+            })
+        };
+        (found != 0).then(start).transpose()
     }
 
     /// Sends one message while it receives another, so that a ring or a pair of such calls cannot deadlock.
@@ -113,6 +141,28 @@ impl Comm {
         Ok(Status(status))
     }
 
+    /// [`sendrecv`](Self::sendrecv), to be awaited. It owns the data and the buffer, and gives both back.
+    pub async fn sendrecv_async<S, R>(
+        &self,
+        data: S,
+        destination: Rank,
+        send_tag: Tag,
+        buffer: R,
+        source: impl Into<Select>,
+        receive_tag: impl Into<Select>,
+    ) -> Result<(S, R, Status)>
+    where
+        S: Buffer + Send + 'static,
+        R: BufferMut + Send + 'static,
+    {
+        let (source, tag) = (source.into(), receive_tag.into());
+        let call = reason!("MPI_Sendrecv from", source.source(), tag.tag(), self.as_raw());
+        gate::enter(&call).and_then(|_pass| self.check_envelope(source.source(), tag.tag(), &call))?;
+        let sending = self.isend(data, destination, send_tag)?;
+        let (buffer, status) = self.irecv(buffer, source, tag)?.await?;
+        Ok((sending.await?.0, buffer, status))
+    }
+
     /// Waits until there is a message that a receive with these arguments would get, and leaves it there.
     pub fn probe(&self, source: impl Into<Select>, tag: impl Into<Select>) -> Result<Status> {
         let (source, tag) = (source.into().source(), tag.into().tag());
@@ -121,6 +171,21 @@ impl Comm {
         // SAFETY: the call is plain MPI on locals, which any thread that the level admits may make.
         let code = unsafe { engine::poll(&call, |found| self.iprobe(source, tag, found, &mut status)) };
         Error::check(code, &call).map(|()| Status(status))
+    }
+
+    /// [`probe`](Self::probe), to be awaited.
+    pub async fn probe_async(&self, source: impl Into<Select>, tag: impl Into<Select>) -> Result<Status> {
+        let (comm, source, tag) = (self.clone(), source.into().source(), tag.into().tag());
+        let call = reason!("MPI_Probe", source, tag, self.as_raw());
+        let found = engine::submit(call, move |abandoned| {
+            if abandoned {
+                return Some(None);
+            }
+            let (mut found, mut status) = (0, raw::empty_status());
+            let code = gate::exclusive(|| comm.iprobe(source, tag, &mut found, &mut status));
+            (found != 0 || code != 0).then(|| Some(Error::check(code, &call).map(|()| Status(status))))
+        });
+        found.await?.expect("a probe that is awaited has not been abandoned")
     }
 
     /// Like [`probe`](Self::probe), but with no such message it lets other ULTs run once, and gives `None`.
@@ -143,7 +208,7 @@ impl Comm {
 
     /// Refuses a source or a tag that MPI would. Unusual ones, such as `MPI_PROC_NULL`, are put to MPI itself.
     #[inline]
-    fn check_envelope(&self, source: Rank, tag: Tag, call: &reason::Reason) -> Result<()> {
+    fn check_envelope(&self, source: Rank, tag: Tag, call: &Reason) -> Result<()> {
         /// Every MPI accepts the tags up to this one.
         const LEAST_TAG_BOUND: Tag = 32_767;
 
@@ -190,4 +255,22 @@ impl Comm {
         // SAFETY: a `BufferMut` describes memory that it owns.
         unsafe { raw::MPI_Irecv(buffer.pointer_mut(), count, datatype.as_raw(), source, tag, self.as_raw(), request) }
     }
+}
+
+/// A vector for the message that a probe gave `status` for. The caller must hold a pass.
+fn room_for<T: Equivalence + Clone + Default>(status: &MPI_Status) -> Vec<T> {
+    let (datatype, mut count) = (T::equivalent_datatype(), 0);
+    // SAFETY: MPI filled the status, and the datatype is live.
+    gate::exclusive(|| unsafe { raw::MPI_Get_count(status, datatype.as_raw(), &mut count) });
+    // A message that is no whole number of elements must still be received, which reports it as truncated.
+    vec![T::default(); count.try_into().unwrap_or(0)]
+}
+
+/// # Safety
+///
+/// The message must be the caller's, who must hold a pass, and leave `room` alone until the request is done.
+unsafe fn start_matched<T: Equivalence>(room: &mut [T], mut message: MPI_Message, request: *mut MPI_Request) -> i32 {
+    let (pointer, count, datatype) = (room.as_mut_ptr().cast(), room.len() as i32, T::equivalent_datatype());
+    // SAFETY: the slice has `count` elements.
+    unsafe { raw::MPI_Imrecv(pointer, count, datatype.as_raw(), &mut message, request) }
 }

@@ -19,29 +19,52 @@ macro_rules! calls {
 calls! {
     MPI_Abort PMPI_Abort;
     MPI_Cancel PMPI_Cancel;
+    MPI_Cart_create PMPI_Cart_create;
+    MPI_Cartdim_get PMPI_Cartdim_get;
+    MPI_Comm_create_group PMPI_Comm_create_group;
     MPI_Comm_free PMPI_Comm_free;
+    MPI_Comm_group PMPI_Comm_group;
     MPI_Comm_idup PMPI_Comm_idup;
     MPI_Comm_rank PMPI_Comm_rank;
     MPI_Comm_set_errhandler PMPI_Comm_set_errhandler;
     MPI_Comm_size PMPI_Comm_size;
+    MPI_Comm_split PMPI_Comm_split;
+    MPI_Comm_split_type PMPI_Comm_split_type;
+    MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent;
+    MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count;
     MPI_Error_class PMPI_Error_class;
     MPI_Error_string PMPI_Error_string;
     MPI_Finalize PMPI_Finalize;
     MPI_Get_count PMPI_Get_count;
+    MPI_Group_free PMPI_Group_free;
+    MPI_Group_incl PMPI_Group_incl;
+    MPI_Iallgather PMPI_Iallgather;
+    MPI_Iallgatherv PMPI_Iallgatherv;
     MPI_Iallreduce PMPI_Iallreduce;
+    MPI_Ialltoall PMPI_Ialltoall;
+    MPI_Ialltoallv PMPI_Ialltoallv;
     MPI_Ibarrier PMPI_Ibarrier;
     MPI_Ibcast PMPI_Ibcast;
     MPI_Iexscan PMPI_Iexscan;
+    MPI_Igather PMPI_Igather;
+    MPI_Igatherv PMPI_Igatherv;
     MPI_Improbe PMPI_Improbe;
     MPI_Imrecv PMPI_Imrecv;
+    MPI_Ineighbor_allgather PMPI_Ineighbor_allgather;
+    MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv;
+    MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall;
+    MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv;
     MPI_Init_thread PMPI_Init_thread;
     MPI_Initialized PMPI_Initialized;
     MPI_Iprobe PMPI_Iprobe;
     MPI_Irecv PMPI_Irecv;
     MPI_Ireduce PMPI_Ireduce;
+    MPI_Ireduce_scatter PMPI_Ireduce_scatter;
     MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block;
     MPI_Is_thread_main PMPI_Is_thread_main;
     MPI_Iscan PMPI_Iscan;
+    MPI_Iscatter PMPI_Iscatter;
+    MPI_Iscatterv PMPI_Iscatterv;
     MPI_Isend PMPI_Isend;
     MPI_Issend PMPI_Issend;
     MPI_Query_thread PMPI_Query_thread;
@@ -49,6 +72,7 @@ calls! {
     MPI_Testall PMPI_Testall;
     MPI_Testany PMPI_Testany;
     MPI_Testsome PMPI_Testsome;
+    MPI_Topo_test PMPI_Topo_test;
 }
 
 // SAFETY: constants.c defines it with this type, and never writes it.
@@ -73,10 +97,14 @@ macro_rules! constants {
 constants! {
     any_source: i32 = RSMPI_ANY_SOURCE;
     any_tag: i32 = RSMPI_ANY_TAG;
+    cart: i32 = RSMPI_CART;
     comm_null: ffi::MPI_Comm = RSMPI_COMM_NULL;
     comm_self: ffi::MPI_Comm = RSMPI_COMM_SELF;
+    comm_type_shared: i32 = RSMPI_COMM_TYPE_SHARED;
     comm_world: ffi::MPI_Comm = RSMPI_COMM_WORLD;
+    dist_graph: i32 = RSMPI_DIST_GRAPH;
     errors_return: ffi::MPI_Errhandler = RSMPI_ERRORS_RETURN;
+    info_null: ffi::MPI_Info = RSMPI_INFO_NULL;
     message_null: ffi::MPI_Message = RSMPI_MESSAGE_NULL;
     request_null: ffi::MPI_Request = RSMPI_REQUEST_NULL;
     status_ignore: *mut ffi::MPI_Status = RSMPI_STATUS_IGNORE;

@@ -12,6 +12,7 @@ use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 
+use crate::comm::Started;
 use crate::point_to_point::Mode;
 use crate::reason::Reason;
 use crate::{Comm, Error, Result, Select, Status, engine, gate, raw, reason};
@@ -19,11 +20,23 @@ use crate::{Comm, Error, Result, Select, Status, engine, gate, raw, reason};
 impl Comm {
     /// Starts to send `data`, which the request holds until it is done.
     pub fn isend<B: Buffer + Send + 'static>(&self, data: B, destination: Rank, tag: Tag) -> Result<Request<B>> {
-        let call = reason!("MPI_Isend", destination, tag, self.as_raw());
+        self.start_owned(reason!("MPI_Isend", destination, tag, self.as_raw()), Mode::Standard, data, destination, tag)
+    }
+
+    /// Like [`isend`](Self::isend), but it is not done until a receive has matched it.
+    pub fn issend<B: Buffer + Send + 'static>(&self, data: B, destination: Rank, tag: Tag) -> Result<Request<B>> {
+        let call = reason!("MPI_Issend", destination, tag, self.as_raw());
+        self.start_owned(call, Mode::Synchronous, data, destination, tag)
+    }
+
+    fn start_owned<B>(&self, call: Reason, mode: Mode, data: B, destination: Rank, tag: Tag) -> Result<Request<B>>
+    where
+        B: Buffer + Send + 'static,
+    {
         // SAFETY: the operation uses only the data that it is given.
         unsafe {
             Request::start(call, data, OnDrop::Finish, |data, request| {
-                self.start_send(Mode::Standard, data, destination, tag, request)
+                self.start_send(mode, data, destination, tag, request)
             })
         }
     }
@@ -71,6 +84,8 @@ struct Operation<B> {
     handle: MPI_Request,
     /// A `Box` that MPI points into. It is leaked unless the operation finishes.
     buffer: NonNull<B>,
+    /// Whatever else MPI uses meanwhile.
+    held: Option<Box<dyn Send>>,
     on_drop: OnDrop,
     outcome: Option<Result<Status>>,
 }
@@ -146,22 +161,27 @@ impl<B: Send + 'static> Request<B> {
     /// # Safety
     ///
     /// If `start` returns zero it must have started the request, on no memory but what the buffer owns.
-    pub(crate) unsafe fn start(
+    pub(crate) unsafe fn start<S: Started>(
         call: Reason,
         buffer: B,
         on_drop: OnDrop,
-        start: impl FnOnce(&mut B, *mut MPI_Request) -> i32,
+        start: impl FnOnce(&mut B, *mut MPI_Request) -> S,
     ) -> Result<Self> {
         let _pass = gate::enter(&call)?;
         let (mut buffer, mut handle) = (NonNull::from(Box::leak(Box::new(buffer))), raw::request_null());
         // SAFETY: the buffer is ours alone.
-        let code = gate::exclusive(|| start(unsafe { buffer.as_mut() }, &mut handle));
-        if let Err(error) = Error::check(code, &call) {
+        if let Err(error) = gate::exclusive(|| start(unsafe { buffer.as_mut() }, &mut handle)).check(&call) {
             // SAFETY: it came from a `Box`, and MPI has refused it.
             drop(unsafe { Box::from_raw(buffer.as_ptr()) });
             return Err(error);
         }
-        Ok(Self(Some(Operation { call, handle, buffer, on_drop, outcome: None })))
+        Ok(Self(Some(Operation { call, handle, buffer, held: None, on_drop, outcome: None })))
+    }
+
+    /// Keeps `what` until the operation is done.
+    pub(crate) fn holding(mut self, what: impl Send + 'static) -> Self {
+        self.operation().held = Some(Box::new(what));
+        self
     }
 
     fn operation(&mut self) -> &mut Operation<B> {

@@ -1,0 +1,217 @@
+//! Making communicators out of others.
+//!
+//! Only duplication has a nonblocking form in MPI. The rest are offloaded.
+#![allow(unsafe_code)]
+
+use std::{mem, ptr};
+
+use mpi::Rank;
+use mpi::ffi::{self, MPI_Comm};
+use mpi::raw::AsRaw;
+
+use crate::reason::Reason;
+use crate::request::OnDrop;
+use crate::{Comm, Error, ErrorKind, Request, Result, engine, gate, offload, raw, reason};
+
+/// Defines both forms of each call, from the function here that has the blocking one's name.
+macro_rules! creations {
+    ($($(#[$about:meta])* $name:ident / $awaited:ident($($argument:ident: $type:ty),*) -> $made:ty;)*) => {
+        impl Comm {$(
+            $(#[$about])*
+            pub fn $name(&self, $($argument: $type),*) -> Result<$made> {
+                $name(self, $($argument),*)?.run().map(Made::from_new)
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), to be awaited.")]
+            /// It needs the thread level `multiple`. Start no other collective on this communicator until it is done.
+            pub async fn $awaited(&self, $($argument: $type),*) -> Result<$made> {
+                let creation = $name(self, $($argument),*)?;
+                offload::run_async(creation.call, || creation.run()).await.map(Made::from_new)
+            }
+        )*}
+    };
+}
+
+creations! {
+    /// The ranks that give the same `colour`, ordered by `key` and then by rank. One that gives `None` gets `None`.
+    /// It is collective.
+    ///
+    /// ```no_run
+    /// # fn example(world: roving_mpi::Comm) -> roving_mpi::Result<()> {
+    /// let row = world.split(Some(world.rank() / 4), 0)?.expect("it gave a colour");
+    /// # Ok(()) }
+    /// ```
+    split / split_async(colour: Option<i32>, key: i32) -> Option<Comm>;
+    /// The ranks that can share memory with this one, ordered by `key` and then by rank. It is collective.
+    split_shared / split_shared_async(key: i32) -> Comm;
+    /// These ranks, in this order. Only they call it, and `tag` tells apart calls that are made side by side.
+    subset / subset_async(ranks: &[Rank], tag: i32) -> Comm;
+    /// The first ranks, as a grid in row-major order. Each dimension has a length, and whether it wraps round. Ranks
+    /// that are left over get `None`. It is collective.
+    grid / grid_async(dimensions: &[(usize, bool)]) -> Option<Comm>;
+    /// The same ranks, of which this one receives from `sources` and sends to `destinations`. It is collective.
+    graph / graph_async(sources: &[Rank], destinations: &[Rank]) -> Comm;
+}
+
+impl Comm {
+    /// A communicator with the same ranks, whose messages and collectives are apart from this one's. It is collective.
+    pub fn duplicate(&self) -> Result<Self> {
+        self.start_duplicate()?.wait()?.0.claim()
+    }
+
+    /// [`duplicate`](Self::duplicate), to be awaited. It starts when it is first polled.
+    pub async fn duplicate_async(&self) -> Result<Self> {
+        let mut request = Some(self.start_duplicate()?);
+        // The engine makes the `Comm`, so that one which nobody awaits any longer is freed.
+        let made = engine::submit(reason!("MPI_Comm_dup", self.as_raw()), move |_| {
+            request.take_if(|request| request.test() != Ok(false)).map(|request| request.wait()?.0.claim())
+        });
+        made.await?
+    }
+
+    fn start_duplicate(&self) -> Result<Request<Duplicate>> {
+        let (call, unborn) = (reason!("MPI_Comm_dup", self.as_raw()), Duplicate(raw::comm_null()));
+        // SAFETY: the request holds the place that MPI writes the handle to.
+        let request = unsafe {
+            Request::start(call, unborn, OnDrop::Finish, |new, request| {
+                raw::MPI_Comm_idup(self.as_raw(), &raw mut new.0, request)
+            })
+        };
+        Ok(request?.holding(self.clone()))
+    }
+}
+
+/// Where `MPI_Comm_idup` writes its handle.
+struct Duplicate(MPI_Comm);
+
+// SAFETY: a handle means the same on every thread.
+unsafe impl Send for Duplicate {}
+
+impl Duplicate {
+    fn claim(self) -> Result<Comm> {
+        // SAFETY: the request succeeded, so this is a new communicator that is ours alone.
+        unsafe { Comm::from_raw(self.0) }
+    }
+}
+
+/// A call whose arguments have been checked. `make` takes the parent, and the place for the new handle.
+struct Creation<F> {
+    call: Reason,
+    parent: Comm,
+    make: F,
+}
+
+trait Make: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32 + Send + 'static {}
+impl<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32 + Send + 'static> Make for F {}
+
+fn creation<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32>(call: Reason, parent: &Comm, make: F) -> Result<Creation<F>> {
+    Ok(Creation { call, parent: parent.clone(), make })
+}
+
+impl<F: Make> Creation<F> {
+    fn run(self) -> Result<Option<Comm>> {
+        let Self { call, parent, make } = self;
+        let _pass = gate::enter(&call)?;
+        let mut new = raw::comm_null();
+        // SAFETY: `make` is `Send`, and handles mean the same on every thread.
+        let code = unsafe { offload::run(&call, || make(parent.as_raw(), &mut new)) };
+        Error::check(code.map_err(|cause| offload::no_thread(&call, cause))?, &call)?;
+        // SAFETY: it is a new intracommunicator, and ours alone.
+        (new != raw::comm_null()).then(|| unsafe { Comm::from_raw(new) }).transpose()
+    }
+}
+
+/// What a call gives: a communicator, or perhaps none.
+trait Made {
+    fn from_new(new: Option<Comm>) -> Self;
+}
+
+impl Made for Option<Comm> {
+    fn from_new(new: Option<Comm>) -> Self {
+        new
+    }
+}
+
+impl Made for Comm {
+    fn from_new(new: Option<Comm>) -> Self {
+        new.expect("this call leaves no rank out")
+    }
+}
+
+fn split(parent: &Comm, colour: Option<i32>, key: i32) -> Result<Creation<impl Make + use<>>> {
+    let call = reason!("MPI_Comm_split", parent.as_raw());
+    if let Some(colour) = colour.filter(|&colour| colour < 0) {
+        return refuse(&call, format!("the colour is {colour}, but must not be negative"));
+    }
+    // SAFETY: it writes only the handle.
+    creation(call, parent, move |parent, new| unsafe {
+        raw::MPI_Comm_split(parent, colour.unwrap_or(raw::undefined()), key, new)
+    })
+}
+
+fn split_shared(parent: &Comm, key: i32) -> Result<Creation<impl Make + use<>>> {
+    // SAFETY: it writes only the handle.
+    creation(reason!("MPI_Comm_split_type", parent.as_raw()), parent, move |parent, new| unsafe {
+        raw::MPI_Comm_split_type(parent, raw::comm_type_shared(), key, raw::info_null(), new)
+    })
+}
+
+fn subset(parent: &Comm, ranks: &[Rank], tag: i32) -> Result<Creation<impl Make + use<>>> {
+    let call = reason!("MPI_Comm_create_group", parent.as_raw());
+    let ranks = members(parent, ranks, &call)?;
+    let mut listed = vec![false; parent.size() as usize];
+    if let Some(rank) = ranks.iter().find(|&&rank| mem::replace(&mut listed[rank as usize], true)) {
+        return refuse(&call, format!("rank {rank} is listed twice"));
+    } else if !listed[parent.rank() as usize] {
+        return refuse(&call, format!("the caller, rank {}, is not among {ranks:?}", parent.rank()));
+    }
+    // SAFETY: the ranks are distinct members, so both groups are made, and they are ours to free.
+    creation(call, parent, move |parent, new| unsafe {
+        let (mut all, mut some) = (ffi::RSMPI_GROUP_NULL, ffi::RSMPI_GROUP_NULL);
+        raw::MPI_Comm_group(parent, &mut all);
+        raw::MPI_Group_incl(all, ranks.len() as i32, ranks.as_ptr(), &mut some);
+        let code = raw::MPI_Comm_create_group(parent, some, tag, new);
+        raw::MPI_Group_free(&mut some);
+        raw::MPI_Group_free(&mut all);
+        code
+    })
+}
+
+fn grid(parent: &Comm, dimensions: &[(usize, bool)]) -> Result<Creation<impl Make + use<>>> {
+    let call = reason!("MPI_Cart_create", parent.as_raw());
+    let places = dimensions.iter().fold(1_usize, |places, &(length, _)| places.saturating_mul(length));
+    if !(1..=parent.size() as usize).contains(&places) {
+        return refuse(&call, format!("the grid has {places} places, but must have 1 to {}", parent.size()));
+    }
+    let (lengths, wraps): (Vec<_>, Vec<_>) =
+        dimensions.iter().map(|&(length, wraps)| (length as i32, i32::from(wraps))).unzip();
+    // SAFETY: both arrays have the length that is given.
+    creation(call, parent, move |parent, new| unsafe {
+        raw::MPI_Cart_create(parent, lengths.len() as i32, lengths.as_ptr(), wraps.as_ptr(), 0, new)
+    })
+}
+
+fn graph(parent: &Comm, sources: &[Rank], destinations: &[Rank]) -> Result<Creation<impl Make + use<>>> {
+    let call = reason!("MPI_Dist_graph_create_adjacent", parent.as_raw());
+    let (sources, destinations) = (members(parent, sources, &call)?, members(parent, destinations, &call)?);
+    creation(call, parent, move |parent, new| {
+        let array = |ranks: &[Rank]| (ranks.len() as i32, if ranks.is_empty() { ptr::null() } else { ranks.as_ptr() });
+        let ((inward, from), (outward, to)) = (array(&sources), array(&destinations));
+        // SAFETY: both arrays have the lengths that are given, and the weights are a constant.
+        unsafe {
+            let (weights, info) = (ffi::RSMPI_UNWEIGHTED(), raw::info_null());
+            raw::MPI_Dist_graph_create_adjacent(parent, inward, from, weights, outward, to, weights, info, 0, new)
+        }
+    })
+}
+
+fn members(parent: &Comm, ranks: &[Rank], call: &Reason) -> Result<Vec<Rank>> {
+    match ranks.iter().find(|rank| !(0..parent.size()).contains(rank)) {
+        Some(rank) => refuse(call, format!("it lists rank {rank}, but the ranks are 0 to {}", parent.size() - 1)),
+        None => Ok(ranks.to_vec()),
+    }
+}
+
+fn refuse<T>(call: &Reason, cause: String) -> Result<T> {
+    Err(Error::new(ErrorKind::InvalidArgument, call, cause))
+}
