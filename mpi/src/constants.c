@@ -2,3 +2,5 @@
 #include <mpi.h>
 
 void *const roving_mpi_in_place = MPI_IN_PLACE;
+const MPI_Op roving_mpi_no_op = MPI_NO_OP;
+const MPI_Op roving_mpi_replace = MPI_REPLACE;

@@ -29,6 +29,8 @@ pub enum ErrorKind {
     ThreadLevel,
     /// MPI was initialised before, or has been finalised.
     Lifecycle,
+    /// This process already holds as many of a team's contexts as it may.
+    TooManyContexts,
     /// A setting has a value that it does not accept.
     BadSetting,
     /// The system had no thread to spare for a call that needs one.
@@ -45,6 +47,13 @@ impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, call: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self(Box::new((kind, format!("{call}: {cause}"))))
+    }
+
+    /// An [`InvalidArgument`](ErrorKind::InvalidArgument) error.
+    #[doc(hidden)]
+    #[cold]
+    pub fn invalid(call: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidArgument, call, cause)
     }
 
     /// Turns what an MPI function returned into a result. Call it outside [`gate::exclusive`].

@@ -30,6 +30,7 @@ calls! {
     MPI_Comm_size PMPI_Comm_size;
     MPI_Comm_split PMPI_Comm_split;
     MPI_Comm_split_type PMPI_Comm_split_type;
+    MPI_Compare_and_swap PMPI_Compare_and_swap;
     MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent;
     MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count;
     MPI_Error_class PMPI_Error_class;
@@ -68,18 +69,42 @@ calls! {
     MPI_Isend PMPI_Isend;
     MPI_Issend PMPI_Issend;
     MPI_Query_thread PMPI_Query_thread;
+    MPI_Raccumulate PMPI_Raccumulate;
+    MPI_Reduce_local PMPI_Reduce_local;
+    MPI_Rget PMPI_Rget;
+    MPI_Rget_accumulate PMPI_Rget_accumulate;
+    MPI_Rput PMPI_Rput;
     MPI_Test PMPI_Test;
     MPI_Testall PMPI_Testall;
     MPI_Testany PMPI_Testany;
     MPI_Testsome PMPI_Testsome;
     MPI_Topo_test PMPI_Topo_test;
+    MPI_Type_commit PMPI_Type_commit;
+    MPI_Type_create_hvector PMPI_Type_create_hvector;
+    MPI_Type_free PMPI_Type_free;
+    MPI_Win_allocate PMPI_Win_allocate;
+    MPI_Win_allocate_shared PMPI_Win_allocate_shared;
+    MPI_Win_flush_all PMPI_Win_flush_all;
+    MPI_Win_flush_local PMPI_Win_flush_local;
+    MPI_Win_free PMPI_Win_free;
+    MPI_Win_lock_all PMPI_Win_lock_all;
+    MPI_Win_set_errhandler PMPI_Win_set_errhandler;
+    MPI_Win_shared_query PMPI_Win_shared_query;
+    MPI_Win_sync PMPI_Win_sync;
+    MPI_Win_unlock_all PMPI_Win_unlock_all;
 }
 
-// SAFETY: constants.c defines it with this type, and never writes it.
+// SAFETY: constants.c defines them with these types, and never writes them.
 unsafe extern "C" {
     /// `MPI_IN_PLACE`.
     #[link_name = "roving_mpi_in_place"]
     pub safe static IN_PLACE: *mut c_void;
+    /// `MPI_NO_OP`.
+    #[link_name = "roving_mpi_no_op"]
+    pub safe static NO_OP: ffi::MPI_Op;
+    /// `MPI_REPLACE`.
+    #[link_name = "roving_mpi_replace"]
+    pub safe static REPLACE: ffi::MPI_Op;
 }
 
 /// Gives `mpi-sys`'s constants, which are foreign statics and so unsafe to read, as safe functions.
@@ -113,6 +138,7 @@ constants! {
     thread_serialized: i32 = RSMPI_THREAD_SERIALIZED;
     thread_single: i32 = RSMPI_THREAD_SINGLE;
     undefined: i32 = RSMPI_UNDEFINED;
+    win_null: ffi::MPI_Win = RSMPI_WIN_NULL;
 }
 
 /// A status for MPI to fill.
