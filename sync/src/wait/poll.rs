@@ -34,7 +34,7 @@ pub fn polling<R>(poll: impl FnOnce() -> R) -> R {
 #[inline(never)]
 fn count_polls(change: i32) {
     POLLS.with(|polls| polls.set(polls.get().wrapping_add_signed(change)));
-    Host::with(|host| host.map(|host| host.suspension_bans.update(|bans| bans.wrapping_add_signed(change))));
+    Host::with(|host| host.map(|host| host.suspension_bans.update(|bans| bans.saturating_add_signed(change))));
 }
 
 /// Whether the caller is inside [`polling`] or, with the `tokio` feature, inside a poll by tokio.
