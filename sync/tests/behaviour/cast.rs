@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use roving_ult::{Builder, Config, Scheduler, Spawner};
+use roving_ult::{Builder, Config, Scheduler};
 
 /// Only a hang takes this long.
 pub const DEADLINE: Duration = Duration::from_secs(60);
@@ -20,15 +20,19 @@ pub const BRIEF: Duration = Duration::from_millis(2);
 static TOKIO: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).build().unwrap());
 
-/// Two workers, which last as long as the process.
-static WORKERS: LazyLock<Spawner> = LazyLock::new(|| {
-    let (started, spawner) = mpsc::channel();
+/// Unless the process has a runtime already, starts two workers that last as long as it does.
+static WORKERS: LazyLock<()> = LazyLock::new(|| {
+    if Builder::new().spawn(|| ()).is_ok() {
+        return;
+    }
+    let (started, published) = mpsc::channel();
     thread::spawn(move || {
         let scheduler = Scheduler::start(Config { workers: 2, ..Config::default() }).unwrap();
-        started.send(scheduler.spawner()).unwrap();
+        scheduler.spawner().publish();
+        started.send(()).unwrap();
         roving_sync::Event::new().wait();
     });
-    spawner.recv().unwrap()
+    published.recv().unwrap();
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,9 +87,10 @@ pub fn join_all<T>(running: impl IntoIterator<Item = Running<T>>) -> Vec<T> {
     running.into_iter().collect::<Vec<_>>().into_iter().map(Running::join).collect()
 }
 
-/// Spawns on the shared workers.
+/// Spawns on the shared workers. It is not for use inside [`on_one_worker`].
 pub fn ults() -> Builder {
-    Builder::new().spawner(WORKERS.clone())
+    LazyLock::force(&WORKERS);
+    Builder::new()
 }
 
 /// Runs `test` as the only ULT of a worker of its own, where ULTs take turns in a known order.

@@ -12,7 +12,7 @@ use roving_sync::{Barrier, Condvar, Event, Mutex};
 
 use super::program::{Lock, Meeting, Op, Patience};
 use super::world::World;
-use crate::cast::{Kind, catching, poll_once, share, ults};
+use crate::cast::{Kind, catching, poll_once, ults};
 
 /// The payload of the panics that a program asks for.
 struct Planned;
@@ -146,7 +146,7 @@ impl Actor {
         if matches!(meeting, Meeting::Join) {
             return self.spawn_and_join(program).await;
         }
-        let (child, place) = (Actor { kind, ..self }, share(MeetingPlace::new()));
+        let (child, place) = (Actor { kind, ..self }, self.world.keep(MeetingPlace::new()));
         let running = kind.spawn(async move {
             let lived = catching(child.live(program)).await;
             place.done.store(true, Relaxed);
@@ -164,7 +164,7 @@ impl Actor {
     }
 
     async fn spawn_and_join(self, program: &'static [Op]) {
-        let returned = share(AtomicBool::new(false));
+        let returned = self.world.keep(AtomicBool::new(false));
         let body = move || {
             assert!(poll_once(Actor { kind: Kind::Ult, ..self }.run(program).as_mut()).is_ready());
             returned.store(true, Relaxed);

@@ -1,8 +1,8 @@
 //! What a random program shares, and the invariants on it. The records use none of the primitives under test.
 
 use std::cell::Cell;
-use std::sync::Mutex as Record;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex as Record};
 
 use roving_sync::channel::{Receiver, Sender, bounded, unbounded};
 use roving_sync::{Mutex, ReentrantMutex, RwLock, Semaphore};
@@ -29,6 +29,7 @@ pub struct World {
     pub fates: Record<Vec<Fate>>,
     pub abandoned_futures: Record<Vec<Box<dyn Send>>>,
     pub children: Record<Vec<Running<()>>>,
+    kept: Record<Vec<Arc<dyn Send + Sync>>>,
     /// How much of each lock is held, by rank.
     held: [AtomicUsize; 4],
 }
@@ -44,8 +45,17 @@ impl World {
             fates: Record::default(),
             abandoned_futures: Record::default(),
             children: Record::default(),
+            kept: Record::default(),
             held: Default::default(),
         }
+    }
+
+    /// Lends `value` for as long as the world lasts.
+    pub fn keep<T: Send + Sync + 'static>(&self, value: T) -> &T {
+        let value = Arc::new(value);
+        self.kept.lock().unwrap().push(value.clone());
+        // SAFETY: `kept` only grows.
+        unsafe { &*Arc::as_ptr(&value) }
     }
 
     /// Records that `lock` is held, and checks that nobody holds it who should have been excluded.
