@@ -27,13 +27,14 @@ struct Model {
 }
 
 fn main() -> ExitCode {
-    run(&env::args().nth(1).unwrap_or_default()).unwrap_or_else(|error| {
+    run(&env::args().skip(1).collect::<Vec<_>>()).unwrap_or_else(|error| {
         eprintln!("loom-mutants: {error}");
         ExitCode::FAILURE
     })
 }
 
-fn run(filter: &str) -> io::Result<ExitCode> {
+fn run(filters: &[String]) -> io::Result<ExitCode> {
+    let chosen = |name: &str| filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
     env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))?;
     let (tree, mut sites) = (Path::new("target/mutants"), Vec::new());
     copy(Path::new("."), tree, &mut sites)?;
@@ -41,12 +42,12 @@ fn run(filter: &str) -> io::Result<ExitCode> {
     let models = survey(&program)?;
     let list = fs::read_to_string(SURVIVORS)?;
     let mut listed = reasons(&list)?;
-    listed.retain(|name, _| name.contains(filter));
+    listed.retain(|name, _| chosen(name));
 
     let mutants = sites.iter().enumerate().flat_map(|(number, site)| {
         site.weakenings().iter().map(move |&weaker| (site.name(weaker), site.line, number, weaker))
     });
-    let verdicts = in_parallel(mutants.filter(|(name, ..)| name.contains(filter)), |(name, line, number, weaker)| {
+    let verdicts = in_parallel(mutants.filter(|(name, ..)| chosen(name)), |(name, line, number, weaker)| {
         let reaching: Vec<_> = models.iter().filter(|model| model.sites.contains(&number)).collect();
         for model in &reaching {
             let status = run_model(&program, &model.name, Some(format!("{number}:{weaker}")))?.status;

@@ -82,8 +82,7 @@ impl<T> BiasedLock<T> {
         if self.biased_to.load(Relaxed) != me {
             return false;
         }
-        // Release: a withdrawer that waits out the previous visit may see this store in place of that visit's last.
-        self.entered.store(true, Release);
+        self.entered.store(true, Relaxed);
         // SeqCst: pairs with `fence_all_threads`. Either we see the withdrawal, or the withdrawer sees our flag.
         if MODEL {
             fence(SeqCst)
@@ -92,7 +91,7 @@ impl<T> BiasedLock<T> {
         }
         let stands = self.biased_to.load(Relaxed) == me;
         if !stands {
-            // Release: as above.
+            // Release: a withdrawer that waits out the previous visit may see this store in place of that visit's last.
             self.entered.store(false, Release);
         }
         stands

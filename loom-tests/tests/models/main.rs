@@ -5,6 +5,7 @@ mod barrier;
 mod biased;
 mod channel;
 mod condvar;
+mod descriptors;
 mod event;
 mod harness;
 mod mutex;

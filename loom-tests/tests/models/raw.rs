@@ -16,13 +16,13 @@ impl Pool for Nowhere {
     }
 }
 
-fn unit() -> Runnable {
+pub fn unit() -> Runnable {
     let spec = Spec { body: |_| (), stack: StackSpec::None, home: Home::Pool(NonNull::from(&Nowhere)) };
     // SAFETY: the body does nothing, and the home is static.
     unsafe { raw::create(spec, ()) }.unwrap().1
 }
 
-fn discard(unit: Runnable) {
+pub fn discard(unit: Runnable) {
     // SAFETY: it is a raw unit that never started.
     unsafe { unit.abandon() };
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use loom::sync::atomic::AtomicBool;
 use loom::sync::atomic::Ordering::{Acquire, Release};
 use roving_loom_tests::{
-    Freeable, Kind, Plain, Polled, deadline, model, model_each, model_each_with, model_with, race_deadlines,
+    Freeable, Kind, Plain, Polled, deadline, model, model_each, model_each_with, model_with, race_deadlines, share,
 };
 use roving_sync::{Failures, Progress, WaitSync, Waiting};
 
@@ -244,5 +244,19 @@ fn a_successor_that_has_finished_passes_the_duty_further() {
         });
         assert_eq!(syncs[0].all().polling(&*progress).wait(), Ok(()));
         others.into_iter().for_each(|other| other.join());
+    });
+}
+
+#[test]
+fn a_failed_waiter_sees_what_the_raiser_wrote() {
+    model(|| {
+        let (failures, cause) = (share(Failures::new()), share(Plain::default()));
+        let sync = WaitSync::watching(1, failures);
+        let raiser = Kind::Thread.spawn(|| {
+            cause.set(1);
+            failures.raise(75);
+        });
+        assert_eq!((sync.all().wait(), cause.get()), (Err(75), 1));
+        raiser.join();
     });
 }

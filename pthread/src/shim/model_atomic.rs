@@ -20,17 +20,32 @@ pub fn free<T>(value: T) {
     FREEING.set(false);
 }
 
+/// Plain memory beside an atomic, which each access reads and [`free`] writes.
+#[derive(Debug, Default)]
+struct Witness(loom::cell::UnsafeCell<()>);
+
+// SAFETY: it holds nothing.
+unsafe impl Sync for Witness {}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        if FREEING.get() && !std::thread::panicking() {
+            self.0.with_mut(|_| ());
+        }
+    }
+}
+
 macro_rules! checked_when_freed {
-    ($($name:ident($value:ty)),* => $check:expr) => {$(
+    ($($name:ident($value:ty)),*) => {$(
         #[doc = concat!("loom's `", stringify!($name), "`, which [`free`] checks.")]
         #[derive(Debug, Default)]
-        pub struct $name(loom::sync::atomic::$name);
+        pub struct $name(loom::sync::atomic::$name, Witness);
 
         impl $name {
             /// An atomic that holds `value`.
             #[track_caller]
             pub fn new(value: $value) -> Self {
-                Self(loom::sync::atomic::$name::new(value))
+                Self(loom::sync::atomic::$name::new(value), Witness::default())
             }
         }
 
@@ -38,24 +53,10 @@ macro_rules! checked_when_freed {
             type Target = loom::sync::atomic::$name;
 
             fn deref(&self) -> &Self::Target {
-                &self.0
-            }
-        }
-
-        impl Drop for $name {
-            fn drop(&mut self) {
-                let check: fn(&mut loom::sync::atomic::$name) = $check;
-                if FREEING.get() && !std::thread::panicking() {
-                    check(&mut self.0);
-                }
+                self.1.0.with(|_| &self.0)
             }
         }
     )*};
 }
 
-checked_when_freed!(AtomicU8(u8), AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize) => |word| word.with_mut(|_| ()));
-// This one has no `with_mut`, so only a late store is caught, and not a late load.
-checked_when_freed!(AtomicBool(bool) => |flag| {
-    // SAFETY: the borrow is exclusive.
-    unsafe { flag.unsync_load() };
-});
+checked_when_freed!(AtomicBool(bool), AtomicU8(u8), AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize));

@@ -99,7 +99,11 @@ fn refill(cache: Option<&DescriptorCache>) -> Option<usize> {
 pub(crate) unsafe fn free(cache: Option<&DescriptorCache>, ult: NonNull<Ult>) {
     if MODEL {
         // SAFETY: `allocate` boxed it.
-        return drop(unsafe { Box::from_raw(ult.as_ptr()) });
+        let _ult = unsafe { Box::from_raw(ult.as_ptr()) };
+        // The pool would reuse it at once, so every use must have come before.
+        #[cfg(roving_loom)]
+        roving_pthread::shim::atomic::free(_ult);
+        return;
     }
     let slot = ult.addr().get();
     if !cache.is_some_and(|cache| cache.0.push(slot)) {

@@ -93,7 +93,7 @@ pub struct Ult {
     /// Its floating-point modes while it is suspended, on a worker that keeps them.
     pub(crate) modes: Cell<Modes>,
     /// What the C library keeps about it, or null.
-    pub(crate) guest: AtomicPtr<()>,
+    pub(crate) guest: shim::atomic::AtomicPtr<()>,
     /// The address of the `raw::Queue` that holds it, or zero, and its other link there.
     pub(crate) queue: AtomicUsize,
     pub(crate) previous: shim::Cell<Option<NonNull<Ult>>>,
@@ -132,7 +132,7 @@ impl Ult {
             joiners: WaitQueue::new(None),
             named: false.into(),
             modes: Cell::default(),
-            guest: AtomicPtr::default(),
+            guest: Default::default(),
             queue: AtomicUsize::new(0),
             previous: shim::Cell::new(None),
             payload: Payload::new(),
