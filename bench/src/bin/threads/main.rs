@@ -1,6 +1,7 @@
 //! The rows for threads and primitives, on Roving and its peers.
 
 mod blocking;
+mod c;
 mod process;
 mod pthreads;
 mod runtimes;
@@ -47,7 +48,7 @@ fn measure(side: &str, workload: Workload) -> f64 {
 fn row(workload: Workload) -> Row {
     let name = workload.name();
     let sides = SIDES.iter().filter(|(_, runs)| runs(workload)).map(|(side, _)| Side::own(*side, &[side, &name]));
-    let row = sides.fold(Row::new(&name, workload.unit()), Row::side);
+    let row = c::add_sides(sides.fold(Row::new(&name, workload.unit()), Row::side), workload);
     match workload {
         Yield => row.faster("roving", 2.5, "may"),
         SpawnJoin => row.faster("roving", 3.0, "tokio"),

@@ -1,0 +1,72 @@
+//! The sides that run bench/c/threads.c: on our `libabt.so.1`, and on each Argobots in `ABT_PEER`.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use roving_bench::{Row, Side};
+
+use crate::workload::Workload::{self, *};
+
+const OURS: &str = "C on Roving";
+const PEER: &str = "Argobots";
+
+/// The program's name for a workload, and how many ULTs it parks.
+fn arguments(workload: Workload) -> Option<(&'static str, u64)> {
+    Some(match workload {
+        Yield => ("yield", 0),
+        SpawnJoin => ("spawn-join", 0),
+        Uncontended => ("uncontended", 0),
+        Contended => ("contended", 0),
+        HolderYields => ("holder-yields", 0),
+        Mixed => ("mixed", 0),
+        RoundTrip { .. } => ("round-trip", 0),
+        RoundTripWithThread => ("round-trip-with-thread", 0),
+        ForkJoin { .. } => ("fork-join", 0),
+        ParkedCost(count) => ("parked-cost", count),
+        ParkedBytes(count) => ("parked-bytes", count),
+        IdleCpu => ("idle", 0),
+        Skynet | Barged(_) => return None,
+    })
+}
+
+/// How many times faster than Argobots' best build both Rust and C should be.
+fn target(workload: Workload) -> Option<f64> {
+    match workload {
+        Yield => Some(2.0),
+        SpawnJoin | RoundTrip { .. } | ForkJoin { .. } => Some(1.5),
+        Uncontended => Some(1.2),
+        Contended => Some(5.0),
+        HolderYields => Some(10.0),
+        Mixed => Some(4.0),
+        RoundTripWithThread => Some(2.5),
+        _ => None,
+    }
+}
+
+/// Adds the sides and their targets. `BENCH_C` names the folder that holds the program and our library.
+pub fn add_sides(mut row: Row, workload: Workload) -> Row {
+    let Some((name, count)) = arguments(workload) else { return row };
+    let Some(folder) = env::var_os("BENCH_C") else { return row.side(Side::absent(OURS)) };
+    let side = |label: &str, library: &Path| {
+        let mut command = Command::new(Path::new(&folder).join("threads"));
+        command.args([name, &workload.workers().to_string(), &count.to_string()]).env("LD_LIBRARY_PATH", library);
+        Side::new(label, command)
+    };
+    row = row.side(side(OURS, Path::new(&folder)));
+
+    let peers = env::var("ABT_PEER").unwrap_or_default();
+    for (index, prefix) in peers.split(':').enumerate() {
+        let label = if index == 0 { PEER.to_owned() } else { format!("{PEER}, build {}", index + 1) };
+        row = row.side(if prefix.is_empty() {
+            Side::absent(label)
+        } else {
+            side(&label, &Path::new(prefix).join("lib"))
+        });
+    }
+    match workload {
+        ParkedBytes(_) => row.at_most(OURS, 4500.0),
+        IdleCpu => row.at_most(OURS, 1.0),
+        _ => target(workload).into_iter().fold(row, |row, by| row.faster("roving", by, PEER).faster(OURS, by, PEER)),
+    }
+}
