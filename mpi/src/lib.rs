@@ -16,6 +16,7 @@
 mod collective;
 mod comm;
 mod creation;
+mod element;
 #[doc(hidden)]
 pub mod engine;
 mod error;
@@ -31,8 +32,11 @@ pub mod raw;
 pub mod reason;
 mod request;
 mod status;
+mod team;
+mod window;
 
 pub use comm::Comm;
+pub use element::{Element, Integer};
 pub use error::{Error, ErrorKind, Result};
 pub use library::Mpi;
 pub use mpi::collective::SystemOperation;
@@ -40,3 +44,5 @@ pub use mpi::{self as rsmpi, Rank, Tag};
 pub use request::{Request, wait_all, wait_any, wait_some};
 pub use roving::ThreadLevel;
 pub use status::{Any, Select, Status};
+pub use team::{Team, TeamConfig};
+pub use window::{Access, Context, Strided, Window};

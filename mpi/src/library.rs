@@ -96,6 +96,8 @@ impl Drop for Mpi {
             gate::exclusive(|| unsafe { raw::MPI_Abort(raw::comm_world(), 101) });
         }
         engine::stop();
+        // SAFETY: this is the main thread, and the engine has stopped.
+        unsafe { crate::window::free_leftovers() };
         if self.universe.take().is_none() {
             // SAFETY: as above, and no call is under way or can begin.
             unsafe { raw::MPI_Finalize() };

@@ -79,9 +79,6 @@ calls! {
     MPI_Testany PMPI_Testany;
     MPI_Testsome PMPI_Testsome;
     MPI_Topo_test PMPI_Topo_test;
-    MPI_Type_commit PMPI_Type_commit;
-    MPI_Type_create_hvector PMPI_Type_create_hvector;
-    MPI_Type_free PMPI_Type_free;
     MPI_Win_allocate PMPI_Win_allocate;
     MPI_Win_allocate_shared PMPI_Win_allocate_shared;
     MPI_Win_flush_all PMPI_Win_flush_all;
@@ -105,6 +102,9 @@ unsafe extern "C" {
     /// `MPI_REPLACE`.
     #[link_name = "roving_mpi_replace"]
     pub safe static REPLACE: ffi::MPI_Op;
+    /// Whether this is Open MPI, of version 4 or before.
+    #[link_name = "roving_mpi_is_open_mpi_4"]
+    pub safe static IS_OPEN_MPI_4: bool;
 }
 
 /// Gives `mpi-sys`'s constants, which are foreign statics and so unsafe to read, as safe functions.

@@ -4,3 +4,4 @@ mod calls;
 mod collectives;
 mod job;
 mod tasks;
+mod teams;

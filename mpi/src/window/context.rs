@@ -1,0 +1,132 @@
+//! Contexts: streams of operations that are completed and ordered apart from each other.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, ptr};
+
+use mpi::Rank;
+use roving_sync::Mutex;
+
+use super::dirty::Ticket;
+use super::fence::Slot;
+use crate::reason::Reason;
+use crate::{Error, ErrorKind, Result, Team, reason};
+
+/// A stream of operations on any windows, addressed by the ranks of the team that it came from.
+///
+/// Give each ULT its own, so that it waits only for windows that it has written. Dropping it implies
+/// [`quiet`](Self::quiet).
+///
+/// ```no_run
+/// # fn example(team: roving_mpi::Team, data: roving_mpi::Window<f64>, flag: roving_mpi::Window<u8>) -> roving_mpi::Result<()> {
+/// let context = team.context()?;
+/// data.on(&context).put(&[1.5, 2.5], 1, 0)?;
+/// context.order();
+/// flag.on(&context).put(&[1], 1, 0)?;
+/// context.quiet()?;
+/// # Ok(()) }
+/// ```
+pub struct Context {
+    team: Team,
+    /// Held while they are flushed, so that whoever shares the context waits too.
+    debts: Mutex<Debts>,
+}
+
+/// Writes that may be incomplete, with one entry for each window.
+#[derive(Default)]
+struct Debts {
+    /// Those since the last `order`.
+    recent: Vec<Debt>,
+    /// Those that must be complete before their target is written again.
+    ordered: Vec<Debt>,
+}
+
+struct Debt {
+    slot: &'static Slot,
+    ticket: Ticket,
+    /// The one target, or `None` if there were several.
+    target: Option<Rank>,
+}
+
+impl Team {
+    /// A new context. It is local, and fails while this process holds as many as the team's configuration allows.
+    pub fn context(&self) -> Result<Context> {
+        let limit = self.config().contexts();
+        if self.live_contexts().fetch_update(Relaxed, Relaxed, |live| (live < limit).then(|| live + 1)).is_err() {
+            let cause = format_args!("the team's limit of {limit} contexts has been reached");
+            return Err(Error::new(ErrorKind::TooManyContexts, "Team::context", cause));
+        }
+        Ok(Context { team: self.clone(), debts: Mutex::default() })
+    }
+}
+
+impl Context {
+    /// The team whose ranks it uses.
+    #[inline]
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    /// Completes this context's earlier writes at their targets. It flushes no window that only others have written.
+    #[inline]
+    pub fn quiet(&self) -> Result<()> {
+        let (call, debts) = (reason!("Context::quiet"), &mut *self.debts.lock());
+        settle(&mut debts.recent, &call, |_| true)?;
+        settle(&mut debts.ordered, &call, |_| true)
+    }
+
+    /// Makes this context's earlier writes reach each target before its later writes to that target do.
+    ///
+    /// This is OpenSHMEM's fence. It completes nothing itself: the next write to such a target flushes them.
+    pub fn order(&self) {
+        let Debts { recent, ordered } = &mut *self.debts.lock();
+        recent.drain(..).for_each(|debt| owe(ordered, debt));
+    }
+
+    /// Makes a write to `target` through the window in `slot`, in its place in the stream.
+    #[inline]
+    pub(super) fn write<R>(
+        &self,
+        slot: &'static Slot,
+        target: Rank,
+        call: &Reason,
+        issue: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let debts = &mut *self.debts.lock();
+        settle(&mut debts.ordered, call, |debt| debt.target.is_none_or(|only| only == target))?;
+        let result = issue()?;
+        owe(&mut debts.recent, Debt { slot, ticket: slot.dirty.mark(), target: Some(target) });
+        Ok(result)
+    }
+}
+
+/// Adds a debt that is no older than those in the list.
+#[inline]
+fn owe(debts: &mut Vec<Debt>, new: Debt) {
+    match debts.iter_mut().find(|old| ptr::eq(old.slot, new.slot)) {
+        Some(old) => *old = Debt { target: new.target.filter(|_| old.target == new.target), ..new },
+        None => debts.push(new),
+    }
+}
+
+#[inline]
+fn settle(debts: &mut Vec<Debt>, call: &Reason, is_due: impl Fn(&Debt) -> bool) -> Result<()> {
+    while let Some(place) = debts.iter().rposition(&is_due) {
+        debts[place].slot.complete(debts[place].ticket, call)?;
+        debts.swap_remove(place);
+    }
+    Ok(())
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // After a failure the windows are still dirty, and the next fence tries again and reports it.
+        let _ = self.quiet();
+        self.team.live_contexts().fetch_sub(1, Relaxed);
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Context").field("team", &self.team).finish_non_exhaustive()
+    }
+}

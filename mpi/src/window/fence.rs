@@ -1,0 +1,110 @@
+//! This process's windows, and the fence and the sync that cover them.
+//!
+//! Every window of this process can reach this process, which is a member of each of its teams. So any team's fence
+//! covers them all, and needs no look at a rank.
+#![allow(unsafe_code)]
+
+use std::iter::successors;
+use std::sync::OnceLock;
+
+use roving_sync::Mutex;
+
+use super::dirty::{Dirty, Ticket};
+use super::handle::Handle;
+use crate::reason::Reason;
+use crate::{Error, Result, Team, gate, raw, reason};
+
+/// A place for one window. Slots are reused and never freed, so a fence walks them with no lock, and the ticket of a
+/// window that has gone is simply complete.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Slot {
+    pub dirty: Dirty<Option<Handle>>,
+    next: OnceLock<&'static Slot>,
+}
+
+static FIRST: OnceLock<&'static Slot> = OnceLock::new();
+/// The slots in use. A window is not freed while it is listed. The turns under which windows are made give any two
+/// processes the same order for those that both have.
+static TAKEN: Mutex<Vec<(&'static Slot, Handle)>> = Mutex::new(Vec::new());
+static VACANT: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
+
+#[inline]
+fn slots() -> impl Iterator<Item = &'static Slot> {
+    successors(FIRST.get().copied(), |slot| slot.next.get().copied())
+}
+
+impl Slot {
+    /// Brings a window under the fence.
+    pub fn take(handle: Handle) -> &'static Self {
+        let mut vacant = VACANT.lock();
+        let slot = vacant.pop().unwrap_or_else(|| {
+            slots().last().map_or(&FIRST, |last| &last.next).get_or_init(|| Box::leak(Box::default()))
+        });
+        drop(vacant);
+        *slot.dirty.window() = Some(handle);
+        TAKEN.lock().push((slot, handle));
+        slot
+    }
+
+    /// After this nothing here uses the window's handle.
+    pub fn vacate(&'static self) {
+        TAKEN.lock().retain(|&(slot, _)| !std::ptr::eq(slot, self));
+        *self.dirty.window() = None;
+        VACANT.lock().push(self);
+    }
+
+    /// Completes the ticket's writes at their targets.
+    #[inline]
+    pub fn complete(&self, ticket: Ticket, call: &Reason) -> Result<()> {
+        self.dirty.complete(ticket, |window| window.as_ref().map_or(Ok(()), |window| window.flush(call)))
+    }
+}
+
+/// Frees the windows that have not been dropped, with which MPICH cannot finalise.
+///
+/// # Safety
+///
+/// Call it on MPI's main thread, between stopping the engine and finalising.
+pub(crate) unsafe fn free_leftovers() {
+    for (_, window) in std::mem::take(&mut *TAKEN.lock()) {
+        // SAFETY: every other use of a handle needs a pass, and there are no more.
+        let _ = unsafe { window.free(&reason!("MPI_Finalize")) };
+    }
+}
+
+impl Team {
+    /// Completes, at their targets, this process's earlier writes to every window that can reach a member, through
+    /// whichever context. It is local, and flushes only the windows that have been written since their last flush.
+    #[inline]
+    pub fn fence(&self) -> Result<()> {
+        flush_dirty(&reason!("Team::fence"))
+    }
+
+    /// A [`fence`](Self::fence) and a [`barrier`](Self::barrier): afterwards each member sees all members' writes.
+    pub fn sync(&self) -> Result<()> {
+        let call = reason!("Team::sync");
+        self.check_collectives(&call)?;
+        flush_dirty(&call)?;
+        sync_memory(&call)?;
+        self.barrier_for(&call)?;
+        sync_memory(&call)
+    }
+}
+
+#[inline]
+fn flush_dirty(call: &Reason) -> Result<()> {
+    slots().try_for_each(|slot| slot.complete(slot.dirty.latest(), call))
+}
+
+/// Orders our own loads and stores of windows' memory against a barrier.
+///
+/// Puts and gets are loads and stores only in shared windows. Those have MPI's unified model, where `MPI_Win_sync` is
+/// a memory barrier that is the same for every window, so one call does for all.
+fn sync_memory(call: &Reason) -> Result<()> {
+    let _pass = gate::enter(call)?;
+    // SAFETY: the window is listed, and so is live and locked.
+    let code =
+        TAKEN.lock().first().map_or(0, |(_, window)| gate::exclusive(|| unsafe { raw::MPI_Win_sync(window.raw) }));
+    Error::check(code, call)
+}

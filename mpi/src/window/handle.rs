@@ -1,0 +1,116 @@
+//! MPI's window, and the calls on it that can block.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+
+use mpi::Rank;
+use mpi::ffi::{self, MPI_Aint, MPI_Win};
+use mpi::raw::AsRaw;
+
+use crate::reason::Reason;
+use crate::{Comm, Error, Result, gate, offload, raw};
+
+/// A window that is locked for all ranks throughout its life. Displacements in it are in bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Handle {
+    pub raw: MPI_Win,
+    /// This rank's memory.
+    pub own: *mut u8,
+    /// The length of each rank's memory.
+    bytes: usize,
+    /// In a shared window, rank 0's memory, which the others' follows.
+    shared: Option<*mut u8>,
+}
+
+// SAFETY: a handle means the same on every thread, and the memory is accessed only by MPI or atomically.
+unsafe impl Send for Handle {}
+// SAFETY: as above.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    /// Makes a window of zeros. It is collective, and peers must wait for a barrier before they use ours.
+    pub fn allocate(comm: &Comm, bytes: usize, is_shared: bool, call: &Reason) -> Result<Self> {
+        let _pass = gate::enter(call)?;
+        let allocate = if is_shared { raw::MPI_Win_allocate_shared } else { raw::MPI_Win_allocate };
+        let (mut window, mut own, mut first) = (raw::win_null(), ptr::null_mut::<u8>(), ptr::null_mut::<u8>());
+        let place = |pointer: &mut *mut u8| ptr::from_mut(pointer).cast::<c_void>();
+        // SAFETY: the calls write only these locals, and then so many bytes of the memory that they gave.
+        unsafe {
+            blocking(call, || {
+                allocate(bytes as MPI_Aint, 1, raw::info_null(), comm.as_raw(), place(&mut own), &mut window)
+            })?;
+            let checked = |make: &mut dyn FnMut() -> i32| Error::check(gate::exclusive(make), call);
+            checked(&mut || raw::MPI_Win_set_errhandler(window, raw::errors_return()))?;
+            if is_shared {
+                checked(&mut || raw::MPI_Win_shared_query(window, 0, &mut 0, &mut 0, place(&mut first)))?;
+            }
+            checked(&mut || raw::MPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as i32, window))?;
+            assert!(own.cast::<u64>().is_aligned(), "MPI gave a window memory that is not aligned");
+            blocking(call, || {
+                own.write_bytes(0, bytes);
+                raw::MPI_Win_sync(window)
+            })?;
+        }
+        Ok(Self { raw: window, own, bytes, shared: is_shared.then_some(first) })
+    }
+
+    /// # Safety
+    ///
+    /// MPI must be initialised, the level must admit this thread, and no copy of the handle may be used again.
+    pub unsafe fn free(mut self, call: &Reason) -> Result<()> {
+        // SAFETY: the window is live and locked.
+        unsafe {
+            let unlocked = blocking(call, || raw::MPI_Win_unlock_all(self.raw));
+            unlocked.and(blocking(call, || raw::MPI_Win_free(&mut self.raw)))
+        }
+    }
+
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    /// Where a rank's memory is, if it can be loaded from and stored to.
+    #[inline]
+    pub fn memory_of(&self, rank: Rank) -> Option<*mut u8> {
+        self.shared.map(|first| first.wrapping_add(rank as usize * self.bytes))
+    }
+
+    /// Completes every operation at its target.
+    #[inline]
+    pub fn flush(&self, call: &Reason) -> Result<()> {
+        let _pass = gate::enter(call)?;
+        if self.is_shared() {
+            // Completes the puts that were plain stores, of which MPI knows nothing. It pairs with the same fence, or
+            // with `MPI_Win_sync`, in the process that reads them.
+            fence(SeqCst);
+        }
+        // SAFETY: the window is live and locked, and we hold a pass.
+        unsafe { self.await_target(call, || raw::MPI_Win_flush_all(self.raw)) }
+    }
+
+    /// Makes calls that last until a target has answered, which in a shared window it need not do.
+    ///
+    /// # Safety
+    ///
+    /// As for [`blocking`].
+    #[inline]
+    pub unsafe fn await_target(&self, call: &Reason, calls: impl FnMut() -> i32) -> Result<()> {
+        // SAFETY: the caller vouches for it.
+        if self.is_shared() { Error::check(gate::exclusive(calls), call) } else { unsafe { blocking(call, calls) } }
+    }
+}
+
+/// Offloads `calls`. With no thread to be had it makes them in place, since peers may be waiting for them.
+///
+/// # Safety
+///
+/// They may run on another OS thread, as though they were `Send`. MPI must stay initialised meanwhile.
+unsafe fn blocking(call: &Reason, mut calls: impl FnMut() -> i32) -> Result<()> {
+    // SAFETY: the caller vouches for it.
+    let code = unsafe { offload::run(call, &mut calls) };
+    Error::check(code.unwrap_or_else(|_| offload::in_place(call, || gate::exclusive(calls))), call)
+}
