@@ -157,8 +157,15 @@ pub fn yield_after_miss(reason: &Reason) {
 ///
 /// MPI must be initialised, and the level must admit this thread.
 pub unsafe fn drive_progress() {
-    // SAFETY: a probe takes nothing. One that finds nothing is what makes MPI look at the network.
-    gate::exclusive(|| unsafe { raw::MPI_Iprobe(0, 32_767, raw::comm_self(), &mut 0, raw::status_ignore()) });
+    // Only a probe that finds nothing makes MPI look at the network, and in MPICH not one on `MPI_COMM_SELF`.
+    for tag in (0..=32_767).rev() {
+        let mut found = 0;
+        // SAFETY: a probe takes nothing.
+        gate::exclusive(|| unsafe { raw::MPI_Iprobe(0, tag, raw::comm_world(), &mut found, raw::status_ignore()) });
+        if found == 0 {
+            break;
+        }
+    }
 }
 
 /// Waits without a lane, and so with nobody's help.
