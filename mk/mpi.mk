@@ -25,8 +25,9 @@ NP ?= 2
 SETUP += setup-mpis
 LINTS += lint-mpi
 TESTS += test-mpi
+BENCHES += bench-mpi
 
-.PHONY: setup-mpi setup-mpis lint-mpi test-mpi run demo
+.PHONY: setup-mpi setup-mpis lint-mpi test-mpi run demo bench-mpi
 
 setup-mpi:
 	@scripts/install-packages $(call mpi_packages,$(MPICC))
@@ -35,7 +36,7 @@ setup-mpis:
 	@scripts/install-packages $(call mpi_packages,$(TEST_MPICCS))
 
 lint-mpi: setup-mpis
-	$(MPI_CARGO) clippy -p roving-mpi --all-targets -- -D warnings
+	$(MPI_CARGO) clippy -p roving-mpi --all-targets --features bench -- -D warnings
 
 test-mpi: setup-mpis
 	set -e; for compiler in $(TEST_MPICCS); do MPICC=$$compiler scripts/mpi-cargo test -p roving-mpi -- $(FILTER); done
@@ -46,3 +47,9 @@ run: setup-mpi
 	$(if $(filter $(EXAMPLE),$(EXAMPLES)),,$(error usage: make run EXAMPLE=name NP=ranks, with one of: $(EXAMPLES)))
 	$(MPI_CARGO) build --release -p roving-mpi --example $(EXAMPLE)
 	BIND=core $(MPI_RUN) $(NP) $(MPI_TARGET)/release/examples/$(EXAMPLE) $(ARGS)
+
+demo:
+	@$(MAKE) --no-print-directory run EXAMPLE=heat
+
+bench-mpi: setup-mpi
+	@$(MPI_CARGO) run -q --release -p roving-mpi --features bench --bin bench-mpi -- $(BENCH_ARGS)

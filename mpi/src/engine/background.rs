@@ -3,6 +3,9 @@
 //! A task may never be polled again, so a service thread tests them. It starts on first use and sleeps while there
 //! are none. Where the thread level allows no such thread, each future tests them whenever it is polled, and asks to
 //! be polled again.
+//!
+//! With `ROVING_PROGRESS=thread` the same thread also drives MPI's progress whether or not anybody waits.
+#![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -14,7 +17,7 @@ use roving::ThreadLevel;
 use roving_pthread::{Parker, spawn_service};
 use roving_sync::{Idle, WaitSync};
 
-use super::lane::Board;
+use super::board::Board;
 use super::table::Condition;
 use crate::reason::Reason;
 use crate::{Error, ErrorKind, Result, gate, reason};
@@ -22,11 +25,16 @@ use crate::{Error, ErrorKind, Result, gate, reason};
 /// How long finalising waits for operations that are still under way. After that their buffers are leaked.
 const GRACE: Duration = Duration::from_secs(10);
 
-static BOARD: LazyLock<Board<Box<dyn Condition + Send>>> = LazyLock::new(Board::new);
+/// The pause of a thread that drives progress for a program that computes, perhaps on the same core.
+const DRIVING_PAUSE: Duration = Duration::from_micros(100);
+
+static BOARD: LazyLock<Board<Box<dyn Test>>> = LazyLock::new(Board::new);
 /// How many conditions on the board have yet to hold.
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
-static SERVICE: OnceLock<Mutex<Option<JoinHandle<()>>>> = OnceLock::new();
+/// `None` if the thread could not be started. `stop` takes the handle.
+static SERVICE: OnceLock<Option<Mutex<Option<JoinHandle<()>>>>> = OnceLock::new();
 static WAKE_SERVICE: Parker = Parker::new();
+static DRIVES_PROGRESS: AtomicBool = AtomicBool::new(false);
 static STOPPING: AtomicBool = AtomicBool::new(false);
 /// Set once MPI may be called no more. Whatever is tested after that fails.
 static STOPPED: AtomicBool = AtomicBool::new(false);
@@ -109,7 +117,11 @@ struct Task<T, F> {
     test: Option<F>,
 }
 
-impl<T, F: FnMut(bool) -> Option<T>> Condition for Task<T, F> {
+trait Test: Send {
+    fn test(&mut self) -> bool;
+}
+
+impl<T: Send, F: FnMut(bool) -> Option<T> + Send> Test for Task<T, F> {
     fn test(&mut self) -> bool {
         if let Some(test) = self.test.as_mut().filter(|_| !STOPPED.load(Relaxed)) {
             let Some(result) = test(self.shared.abandoned.load(Relaxed)) else { return false };
@@ -129,36 +141,44 @@ impl<T, F> Drop for Task<T, F> {
     }
 }
 
-impl Condition for Box<dyn Condition + Send> {
+impl Condition for Box<dyn Test> {
     fn test(&mut self) -> bool {
         (**self).test()
     }
+
+    /// Dropping the task does it.
+    fn wake(self) {}
+}
+
+/// Has the service thread drive MPI's progress from now on. Returns whether there can be one.
+pub(super) fn drive_progress_always() -> bool {
+    DRIVES_PROGRESS.store(true, Relaxed);
+    wake_service()
 }
 
 /// Wakes or starts the service thread, and returns whether there is one.
 fn wake_service() -> bool {
-    if gate::level() < ThreadLevel::Serialized {
-        return false;
-    }
-    static RUNS: AtomicBool = AtomicBool::new(false);
-    SERVICE.get_or_init(|| {
-        let service = spawn_service("roving-mpi", serve).ok();
-        RUNS.store(service.is_some(), Relaxed);
-        Mutex::new(service)
-    });
+    let start = || Some(Mutex::new(Some(spawn_service("roving-mpi", serve).ok()?)));
+    let runs = gate::level() >= ThreadLevel::Serialized && SERVICE.get_or_init(start).is_some();
     WAKE_SERVICE.unpark();
-    RUNS.load(Relaxed)
+    runs
 }
 
 fn serve() {
     let (reason, mut idle) = (reason!("MPI progress"), Idle::default());
     while !STOPPING.load(Relaxed) {
         let events = BOARD.progress.poll();
-        if UNFINISHED.load(Relaxed) == 0 {
-            WAKE_SERVICE.park(None);
-        } else if let Some(nap_end) = idle.pause(events, &reason) {
-            WAKE_SERVICE.park(Some(nap_end));
+        let mut wake_at = None;
+        if UNFINISHED.load(Relaxed) > 0 {
+            let Some(nap_end) = idle.pause(events, &reason) else { continue };
+            wake_at = Some(nap_end);
         }
+        if DRIVES_PROGRESS.load(Relaxed) {
+            // SAFETY: this thread ends before MPI is finalised, and exists only at a level that admits it.
+            unsafe { super::drive_progress() };
+            wake_at = Some(Instant::now() + DRIVING_PAUSE);
+        }
+        WAKE_SERVICE.park(wake_at);
     }
 }
 
@@ -166,10 +186,8 @@ fn serve() {
 pub(super) fn stop() {
     STOPPING.store(true, Relaxed);
     WAKE_SERVICE.unpark();
-    if let Some(service) =
-        SERVICE.get().and_then(|service| service.lock().unwrap_or_else(PoisonError::into_inner).take())
-    {
-        let _ = service.join();
+    if let Some(Some(service)) = SERVICE.get() {
+        let _ = service.lock().unwrap_or_else(PoisonError::into_inner).take().map(JoinHandle::join);
     }
     let end = Instant::now() + GRACE;
     super::poll_alone(&reason!("MPI_Finalize"), &mut || {

@@ -1,42 +1,68 @@
 //! The waiters of one worker, or of all threads that are not workers.
 //!
 //! Lanes share nothing, so workers do not contend, and a worker that is stuck in a long computation holds up only
-//! waiters that could not run anyway.
+//! waiters that could not run anyway. How a caller waits depends on its company:
+//!
+//! | Company | The caller | Why |
+//! |---|---|---|
+//! | None that is active | Tests for itself, and yields in between | No wake-up stands between a message and its answer |
+//! | A few hundred at most | Yields and tests a few times, then joins the line | Most waits end within one turn of the worker |
+//! | A crowd | Joins the line at once, even if it could go on | Any overtaking would upset the order that `table` keeps |
+//!
+//! In the line it sleeps, so in the end a blocked waiter costs the others nothing. The counters here only steer the
+//! choice between these correct paths, so their updates may race.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicUsize, fence};
 
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number, yield_waiting};
-use roving_sync::{Idle, Progress, WaitSync};
+use roving_sync::wait::is_inside_poll;
+use roving_sync::{Idle, WaitSync};
 
-use super::table::{Condition, Table};
+use super::board::Board;
+use super::habit::Habits;
+use super::table::Condition;
 use crate::gate;
 use crate::reason::Reason;
 
 /// Workers beyond this many share lanes.
 const WORKER_LANES: usize = 512;
 /// How many calls in a row may complete at once before their ULT lets the others, and the poller, run.
-const STREAK: u32 = 32;
+const STREAK: usize = 32;
+/// A line longer than this is not to be overtaken.
+const SHORT_LINE: usize = 16;
+/// More active waiters than this are a crowd.
+const CROWD: usize = 384;
+/// How many waits must pass with no crowd before one is no longer expected. A crowd has to form in order too.
+const CALM: usize = 2 * CROWD;
+/// How often a waiter that has company yields and tests before it joins the line.
+const TURNS: usize = 8;
 
 static LANES: [OnceLock<Box<Lane>>; 1 + WORKER_LANES] = [const { OnceLock::new() }; _];
 
 /// Every lane that has been used.
 pub(crate) fn lanes() -> impl Iterator<Item = &'static Lane> {
-    // A lane that is made during the walk has a caller who will find the gate closed.
-    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    // SeqCst: against the load in `gate::hold`. A lane that this walk misses has a caller who finds the gate closed.
+    fence(SeqCst);
     LANES.iter().filter_map(|lane| lane.get().map(|lane| &**lane))
 }
 
-#[repr(align(128))]
+#[repr(C, align(128))]
 pub(crate) struct Lane {
     /// How many of the gate's passes were taken here and are still held.
     pub passes: AtomicUsize,
-    /// Who last had to wait, by `caller_id`. Like `streak`, it only steers a choice between two correct paths.
+    /// Who made the last call, by `caller_id`, and how many of its calls in a row have not had to wait.
+    last_caller: AtomicUsize,
+    streak: AtomicUsize,
+    /// Who last had to wait.
     last_waiter: AtomicUsize,
-    /// Calls that completed at once since the last wait.
-    streak: AtomicU32,
+    /// How many waiters are taking their turns.
+    yielders: AtomicUsize,
+    /// Waits in company since there was last a crowd, up to `CALM`.
+    calm: AtomicUsize,
+    habits: Habits,
     board: Board<Blocked>,
 }
 
@@ -44,42 +70,92 @@ impl Lane {
     #[inline]
     pub fn current() -> &'static Self {
         LANES[worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES)].get_or_init(|| {
-            Box::new(Self { passes: 0.into(), last_waiter: 0.into(), streak: 0.into(), board: Board::new() })
+            let [passes, last_caller, streak, last_waiter, yielders, calm] = Default::default();
+            let (habits, board) = (Habits::new(), Board::new());
+            Box::new(Self { passes, last_caller, streak, last_waiter, yielders, calm, habits, board })
         })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`wait_until`](super::wait_until).
+    #[inline(always)]
+    pub(super) unsafe fn wait<T>(&self, reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
+        let (me, habit) = (caller_id(), self.habits.of(reason));
+        let tests_first = !habit.expects_to_wait() || (habit.is_due_for_retry() && self.board.line() <= SHORT_LINE);
+        if tests_first && let Some(result) = test() {
+            habit.note_prompt();
+            self.share_worker(me, reason);
+            return result;
+        }
+        while habit.may_insist() {
+            if let Some(result) = test() {
+                return result;
+            }
+        }
+        self.streak.store(0, Relaxed);
+        let is_alone = self.last_waiter.load(Relaxed) == me;
+        self.last_waiter.store(me, Relaxed);
+        if !is_alone && self.is_calm() {
+            self.yielders.store(self.yielders.load(Relaxed) + 1, Relaxed);
+            let result = (0..TURNS).take_while(|_| yield_waiting(reason) && gate::admits_caller()).find_map(|_| test());
+            self.yielders.store(self.yielders.load(Relaxed).saturating_sub(1), Relaxed);
+            if let Some(result) = result {
+                return result;
+            }
+        }
+        let mut result = None;
+        let mut condition = || {
+            result = test();
+            result.is_some()
+        };
+        if !(is_alone && self.wait_alone(me, reason, &mut condition)) {
+            // SAFETY: the caller vouches for it.
+            unsafe { self.wait_in_line(reason, &mut condition) };
+        }
+        result.expect("a wait ends only when its condition holds")
     }
 
     /// Counts a call that did not have to wait. A ULT that only makes such calls must not keep the worker for ever.
     #[inline]
-    pub fn share_worker(&self, reason: &Reason) {
-        let streak = self.streak.load(Relaxed) + 1;
+    fn share_worker(&self, me: usize, reason: &Reason) {
+        let streak = if self.last_caller.load(Relaxed) == me { self.streak.load(Relaxed) + 1 } else { 1 };
+        self.last_caller.store(me, Relaxed);
         self.streak.store(streak % STREAK, Relaxed);
         if streak == STREAK {
             yield_waiting(reason);
         }
     }
 
+    /// Counts a wait in company, and returns whether the company has been small for long enough.
+    #[inline]
+    fn is_calm(&self) -> bool {
+        let is_crowded = self.yielders.load(Relaxed) + self.board.line() > CROWD;
+        let calm = if is_crowded { 0 } else { CALM.min(self.calm.load(Relaxed) + 1) };
+        self.calm.store(calm, Relaxed);
+        calm == CALM
+    }
+
+    /// Returns `false` if the caller gets company, or its wait grows long, before the condition holds.
+    #[inline(never)]
+    fn wait_alone(&self, me: usize, reason: &Reason, condition: &mut dyn FnMut() -> bool) -> bool {
+        let mut idle = Idle::default();
+        while idle.pause(0, reason).is_none() && self.last_waiter.load(Relaxed) == me {
+            if gate::admits_caller() && condition() {
+                return true;
+            }
+        }
+        false
+    }
+
     /// # Safety
     ///
     /// As for [`wait_until`](super::wait_until).
     #[inline(never)]
-    pub unsafe fn wait(&self, reason: &Reason, condition: &mut dyn FnMut() -> bool) {
-        let me = caller_id();
-        // An error handler or a callback can wait from inside a round, and a ULT that may not yield can wait while the
-        // round's ULT is suspended inside MPI. Neither can count on another round.
-        if self.board.inbox.poller.load(Relaxed) == me || (worker_number().is_some() && !can_suspend()) {
+    unsafe fn wait_in_line(&self, reason: &Reason, condition: &mut dyn FnMut() -> bool) {
+        // These callers cannot count on another round, or may not sleep until it comes.
+        if self.board.is_polled_by_caller() || (!can_suspend() && (worker_number().is_some() || is_inside_poll())) {
             return super::poll_alone(reason, condition);
-        }
-        self.streak.store(0, Relaxed);
-        let was_last = self.last_waiter.load(Relaxed) == me;
-        self.last_waiter.store(me, Relaxed);
-        // The lane's only active caller does best to test for itself, until it has company or its wait grows long.
-        if was_last {
-            let mut idle = Idle::default();
-            while idle.pause(0, reason).is_none() && self.last_waiter.load(Relaxed) == me {
-                if gate::admits_caller() && condition() {
-                    return;
-                }
-            }
         }
         let sync = WaitSync::new(1);
         // SAFETY: this erases only the lifetime. The entry is gone once it has completed `sync`, which we wait for.
@@ -113,57 +189,13 @@ unsafe impl Send for Blocked {}
 impl Condition for Blocked {
     #[inline]
     fn test(&mut self) -> bool {
-        // SAFETY: the waiter keeps both alive, and leaves the condition alone, until `sync` is completed.
-        unsafe { (*self.condition)() && WaitSync::complete_raw(self.sync, 0) }
-    }
-}
-
-/// Conditions that any thread may post, and the progress domain that tests them.
-pub(super) struct Board<C> {
-    inbox: Arc<Inbox<C>>,
-    pub progress: Progress,
-}
-
-/// The table is the poller's alone, so no lock is held while MPI runs. Newcomers wait for the next round here.
-struct Inbox<C> {
-    posted: Mutex<Vec<C>>,
-    /// Whether `posted` is not empty. Written under its lock.
-    has_post: AtomicBool,
-    /// Who is inside a round, by `caller_id`, or zero.
-    poller: AtomicUsize,
-}
-
-impl<C: Condition + Send + 'static> Board<C> {
-    pub fn new() -> Self {
-        let inbox = Arc::new(Inbox { posted: Mutex::default(), has_post: false.into(), poller: 0.into() });
-        let (shared, mut table) = (inbox.clone(), Table::default());
-        Self { inbox, progress: Progress::new(move || shared.round(&mut table)) }
+        // SAFETY: the waiter keeps it alive, and leaves it alone, until `sync` is completed.
+        unsafe { (*self.condition)() }
     }
 
     #[inline]
-    pub fn post(&self, condition: C) {
-        let mut posted = self.inbox.posted.lock().unwrap_or_else(PoisonError::into_inner);
-        posted.push(condition);
-        self.inbox.has_post.store(true, Relaxed);
-    }
-}
-
-impl<C: Condition> Inbox<C> {
-    /// Returns how many conditions came or went.
-    fn round(&self, table: &mut Table<C>) -> usize {
-        if !gate::admits_caller() {
-            return 0;
-        }
-        let mut events = 0;
-        if self.has_post.load(Relaxed) {
-            let mut posted = self.posted.lock().unwrap_or_else(PoisonError::into_inner);
-            self.has_post.store(false, Relaxed);
-            events = posted.len();
-            table.extend(posted.drain(..));
-        }
-        self.poller.store(caller_id(), Relaxed);
-        events += table.round();
-        self.poller.store(0, Relaxed);
-        events
+    fn wake(self) {
+        // SAFETY: the waiter waits for this, its one completion.
+        unsafe { WaitSync::complete_raw(self.sync, 0) };
     }
 }

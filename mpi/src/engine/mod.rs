@@ -7,11 +7,13 @@
 //! | Any condition | [`wait_until`] |
 //! | Any condition, from an async task or with nobody waiting | [`submit`] |
 //!
-//! A waiter leaves its condition in its worker's lane, and sleeps on a `WaitSync`. One of the lane's waiters tests
+//! A waiter leaves its condition with its worker's `lane`, and sleeps on a `WaitSync`. One of the lane's waiters tests
 //! the conditions for all, in the order that `table` explains. Async tasks are served by a service thread.
 #![allow(unsafe_code)]
 
 mod background;
+mod board;
+mod habit;
 mod lane;
 mod table;
 
@@ -19,6 +21,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use mpi::ffi::{MPI_Request, MPI_Status};
+use roving::settings::ProgressDriver;
 use roving::{Settings, ThreadLevel};
 use roving_sync::Idle;
 use roving_sync::wait::block_on;
@@ -31,8 +34,12 @@ use crate::reason::Reason;
 use crate::{gate, raw, reason};
 
 /// Starts the engine. Call it right after initialising MPI, on that OS thread, with the level that was granted.
-pub fn start(level: ThreadLevel, _settings: &Settings) {
+pub fn start(level: ThreadLevel, settings: &Settings) {
+    roving::rearm_overflow_report();
     gate::open(level);
+    if settings.progress.value == ProgressDriver::Thread && !background::drive_progress_always() {
+        eprintln!("roving: ROVING_PROGRESS=thread is ignored: no thread could be started for it at the level `{level}`");
+    }
 }
 
 /// Refuses new calls, lets those under way finish, and ends the service thread. Call it just before finalising.
@@ -53,19 +60,9 @@ pub fn stop() {
 /// `test` may be called by another ULT, or on another OS thread that the level admits, as though it and its result
 /// were `Send`. MPI must stay initialised until this returns, as a [`gate::Pass`] ensures.
 #[inline(always)]
-pub unsafe fn wait_until<T>(reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
-    if let Some(result) = test() {
-        Lane::current().share_worker(reason);
-        return result;
-    }
-    let mut result = None;
-    let mut condition = || {
-        result = test();
-        result.is_some()
-    };
+pub unsafe fn wait_until<T>(reason: &Reason, test: impl FnMut() -> Option<T>) -> T {
     // SAFETY: the caller vouches for it.
-    unsafe { Lane::current().wait(reason, &mut condition) };
-    result.expect("a wait ends only when its condition holds")
+    unsafe { Lane::current().wait(reason, test) }
 }
 
 /// Repeats an MPI call until it sets its flag or fails, and returns its code.

@@ -1,34 +1,40 @@
-//! The order in which a poller tests the waiters' conditions.
+//! The order in which a poller tests the waiters' conditions, and wakes them.
 //!
 //! MPI cannot say which request has completed, and testing them all makes every message pay for every blocked waiter.
-//! But messages mostly complete in the order of their waits, and MPI matches fastest when waiters are woken, and so
-//! post again, in that order. So the table keeps it, and each round looks in four places:
+//! But messages mostly complete in *runs*, in the order of their waits. So a round looks in a few places only:
 //!
 //! | Place | Finds |
 //! |---|---|
-//! | The oldest waiter | A stream of completions in order |
-//! | The frontier, just after the newest waiter to have completed | Such a stream, behind any number of blocked waiters |
-//! | One of the newest waiters | An active waiter that has yet to move the frontier |
+//! | Where the last two runs ended | More of those runs, behind any number of blocked waiters |
+//! | The oldest waiter, and one of the newest | The start of most runs |
+//! | One a little beyond the last run | Its sequel, behind a straggler |
 //! | A cursor that sweeps the whole table | Everything else, so that nobody starves |
 //!
-//! Each look goes on for as long as it finds completions. The sweep advances with the clock, and so takes a fixed
-//! share of the worker's time however rarely the poller runs.
+//! MPI searches its posted receives in order, so waking waiters, who then post again, in any other order makes
+//! matching quadratic, and for good. A find is therefore traced back to the start of its run before anybody is woken.
+//!
+//! The sweep advances with the clock, and so takes a fixed share of the worker's time however rarely the poller runs.
 
 use std::time::{Duration, Instant};
 
 /// A table with no more waiters than this is simply tested whole.
 const SMALL: usize = 4;
-/// The most waiters that one look wakes, so that they answer while the peer is still sending.
-const BATCH: usize = 64;
-/// How many places count as the newest.
-const RECENT: usize = 32;
+/// How far a run is followed in one round, so that its waiters answer while the peer is still sending.
+const BATCH: usize = 16;
+/// How many places count as near another.
+const NEAR: usize = 32;
+/// So many misses in a row mark the start of a run.
+const STRAGGLERS: usize = 3;
 /// The sweep tests one more waiter for each such time since the last round.
 const SWEEP_PACE: Duration = Duration::from_nanos(1024);
 
 /// What a waiter waits for.
 pub(super) trait Condition {
-    /// Returns whether it holds, in which case its waiter has been told, and it must not be tested again.
+    /// Returns whether it holds. If so it is not tested again.
     fn test(&mut self) -> bool;
+
+    /// Tells the waiter that it has held.
+    fn wake(self);
 }
 
 /// Conditions in the order of their arrival.
@@ -38,16 +44,32 @@ pub(super) struct Table<C> {
     live: usize,
     /// Every place before this one is a gap.
     oldest: usize,
+    /// Where the last run ended, and whether it had more than one waiter.
     frontier: usize,
-    /// How far from the end the next look at the newest is.
-    recent: usize,
+    is_proven: bool,
+    /// Where the last such run before that one ended.
+    earlier: usize,
     sweep: usize,
+    rounds: usize,
     last_round: Instant,
+    /// The run that is being traced, backwards.
+    traced: Vec<C>,
 }
 
 impl<C> Default for Table<C> {
     fn default() -> Self {
-        Self { places: Vec::new(), live: 0, oldest: 0, frontier: 0, recent: 0, sweep: 0, last_round: Instant::now() }
+        Self {
+            places: Vec::new(),
+            live: 0,
+            oldest: 0,
+            frontier: 0,
+            is_proven: false,
+            earlier: 0,
+            sweep: 0,
+            rounds: 0,
+            last_round: Instant::now(),
+            traced: Vec::new(),
+        }
     }
 }
 
@@ -57,15 +79,19 @@ impl<C: Condition> Table<C> {
         self.places.extend(conditions.map(Some));
     }
 
+    /// At most how many waiters came after the last one to be woken.
+    pub fn line(&self) -> usize {
+        self.live.min(self.places.len() - self.frontier)
+    }
+
     /// Tests some of the conditions, and returns how many of them held.
     pub fn round(&mut self) -> usize {
         let before = self.live;
         if before <= SMALL {
-            self.look(self.oldest, SMALL);
+            (self.oldest..self.places.len()).for_each(|place| self.take(place).into_iter().for_each(C::wake));
+            self.frontier = self.oldest;
         } else {
-            let now = Instant::now();
-            let elapsed = now - std::mem::replace(&mut self.last_round, now);
-            self.look_around(1 + (elapsed.as_nanos() as u64 / SWEEP_PACE.as_nanos() as u64) as usize);
+            self.search();
         }
         if self.live < before {
             self.tidy();
@@ -73,50 +99,165 @@ impl<C: Condition> Table<C> {
         before - self.live
     }
 
-    fn look_around(&mut self, sweep_length: usize) {
-        let before = self.live;
-        let reached = self.look(self.oldest, 1);
-        if before - self.live < BATCH {
-            self.look(self.frontier.max(reached), 1);
+    fn search(&mut self) {
+        let (before, end) = (self.live, self.places.len());
+        self.rounds = self.rounds.wrapping_add(1);
+        let near = self.rounds / 4 % NEAR;
+        self.look(self.frontier, &mut 1);
+        let is_moving = self.live < before;
+        // One of these a round is enough. It nearly always fails, which is of use too: only then does MPI read the network.
+        let elsewhere = [self.earlier, self.oldest, end.saturating_sub(1 + near), self.frontier + 1 + near];
+        self.look(elsewhere[self.rounds % if is_moving { 3 } else { 4 }], &mut 1);
+
+        let now = Instant::now();
+        let elapsed = now - std::mem::replace(&mut self.last_round, now);
+        let mut misses = 1 + (elapsed.as_nanos() as u64 / SWEEP_PACE.as_nanos() as u64) as usize;
+        // What lies ahead of a run that is moving will be reached in its turn.
+        let end = if is_moving { self.frontier } else { end };
+        self.sweep = self.sweep.max(self.oldest);
+        while misses > 0 && self.sweep < end {
+            self.sweep = self.look_before(end, self.sweep, &mut misses);
         }
-        if self.live == before {
-            self.recent = self.recent % RECENT + 1;
-            self.look(self.places.len().saturating_sub(self.recent), 1);
-        }
-        if self.sweep >= self.places.len() {
+        if self.sweep >= end {
             self.sweep = 0;
         }
-        self.sweep = self.look(self.sweep.max(self.oldest), sweep_length);
     }
 
-    /// Tests from `place` on until it has had so many misses. Returns where it stopped.
-    fn look(&mut self, mut place: usize, mut misses: usize) -> usize {
-        let mut hits = 0;
-        while misses > 0
-            && hits < BATCH
-            && let Some(slot) = self.places.get_mut(place)
-        {
+    fn look(&mut self, start: usize, misses: &mut usize) -> usize {
+        self.look_before(self.places.len(), start.max(self.oldest), misses)
+    }
+
+    /// Tests from `place` until it finds a run, which it wakes, or has used up `misses`. Returns where it stopped.
+    fn look_before(&mut self, end: usize, mut place: usize, misses: &mut usize) -> usize {
+        let start = place;
+        while place < end && *misses > 0 {
+            let is_gap = self.places[place].is_none();
+            if let Some(found) = self.take(place) {
+                return self.wake_run(found, place, start == self.frontier.max(self.oldest));
+            }
+            *misses -= usize::from(!is_gap);
             place += 1;
-            match slot.as_mut().map(C::test) {
-                Some(true) => {
-                    *slot = None;
-                    hits += 1;
-                    self.frontier = self.frontier.max(place);
-                }
-                Some(false) => misses -= 1,
-                None => {}
+        }
+        place
+    }
+
+    /// Wakes, in order, the run in which `found` had `place`. Returns where it stopped.
+    fn wake_run(&mut self, found: C, place: usize, is_sequel: bool) -> usize {
+        let before = self.live;
+        self.traced.push(found);
+        let (mut back, mut last_find, mut misses) = (place, place, 0);
+        while back > self.oldest && misses < STRAGGLERS && last_find - back < NEAR {
+            back -= 1;
+            misses += usize::from(self.places[back].is_some());
+            if let Some(found) = self.take(back) {
+                self.traced.push(found);
+                (last_find, misses) = (back, 0);
             }
         }
-        self.live -= hits;
-        place
+        self.traced.drain(..).rev().for_each(C::wake);
+
+        let (mut next, end) = (place + 1, self.places.len().min(place + BATCH));
+        while next < end && (self.places[next].is_none() || self.take(next).map(C::wake).is_some()) {
+            next += 1;
+        }
+        if !is_sequel && self.is_proven {
+            self.earlier = self.frontier;
+        }
+        (self.frontier, self.is_proven) = (next, is_sequel || self.live < before);
+        next
+    }
+
+    /// Takes out the condition at `place`, if there is one and it holds.
+    #[inline]
+    fn take(&mut self, place: usize) -> Option<C> {
+        self.places[place].take_if(C::test).inspect(|_| self.live -= 1)
     }
 
     fn tidy(&mut self) {
         self.oldest += self.places[self.oldest..].iter().take_while(|slot| slot.is_none()).count();
-        if self.places.len() > 2 * self.live + RECENT {
-            let live_before = |place: usize| self.places.iter().take(place).flatten().count();
-            (self.oldest, self.frontier, self.sweep) = (0, live_before(self.frontier), live_before(self.sweep));
+        if self.places.len() > 2 * self.live + NEAR {
+            for place in [&mut self.oldest, &mut self.frontier, &mut self.earlier, &mut self.sweep] {
+                *place = self.places.iter().take(*place).flatten().count();
+            }
             self.places.retain(Option::is_some);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use super::*;
+
+    /// Conditions by number, and what the table has done with them.
+    #[derive(Default)]
+    struct World {
+        holding: RefCell<std::collections::HashSet<usize>>,
+        woken: RefCell<Vec<usize>>,
+        tests: Cell<usize>,
+    }
+
+    impl Condition for (&World, usize) {
+        fn test(&mut self) -> bool {
+            let &mut (world, number) = self;
+            world.tests.update(|tests| tests + 1);
+            world.holding.borrow_mut().remove(&number)
+        }
+
+        fn wake(self) {
+            self.0.woken.borrow_mut().push(self.1);
+        }
+    }
+
+    /// A round in which no time has passed.
+    fn quick_round<C: Condition>(table: &mut Table<C>) -> usize {
+        table.last_round = Instant::now() + Duration::from_secs(3600);
+        table.round()
+    }
+
+    #[test]
+    fn the_tests_per_message_do_not_grow_with_the_blocked() {
+        for (blocked, active) in [(0, 1), (0, 300), (100, 1), (50_000, 1), (50_000, 300)] {
+            let (world, mut table) = (&World::default(), Table::default());
+            table.extend((0..blocked + active).map(|number| (world, number)));
+            let mut deliver = |messages| {
+                world.tests.set(0);
+                for number in (blocked..blocked + active).cycle().take(messages) {
+                    world.holding.borrow_mut().insert(number);
+                    while quick_round(&mut table) == 0 {}
+                    table.extend([(world, number)].into_iter());
+                }
+                world.tests.get()
+            };
+            deliver(active);
+            assert!(deliver(3000) <= 10 * 3000, "{} tests, {blocked} blocked, {active} active", world.tests.get());
+        }
+    }
+
+    #[test]
+    fn waiters_are_woken_in_the_order_of_their_waits() {
+        let (world, mut table) = (&World::default(), Table::default());
+        table.extend((0..1000).map(|number| (world, number)));
+        (0..500).for_each(|_| assert_eq!(quick_round(&mut table), 0));
+        world.holding.borrow_mut().extend(0..1000);
+        while quick_round(&mut table) > 0 {}
+        assert!(world.woken.take().into_iter().eq(0..1000));
+    }
+
+    #[test]
+    fn a_stream_of_completions_starves_nobody() {
+        for starving in [0, 1, 500, 999] {
+            let (world, mut table) = (&World::default(), Table::default());
+            table.extend((0..1000).map(|number| (world, number)));
+            world.holding.borrow_mut().insert(starving);
+            for round in 0..2000 {
+                let stream = 1000 + round * 2 * BATCH..1000 + (round + 1) * 2 * BATCH;
+                table.extend(stream.clone().map(|number| (world, number)));
+                world.holding.borrow_mut().extend(stream);
+                quick_round(&mut table);
+            }
+            assert!(world.woken.borrow().contains(&starving));
         }
     }
 }

@@ -5,3 +5,5 @@ mod collectives;
 mod job;
 mod tasks;
 mod teams;
+mod levels;
+mod ults;

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Waker};
 
 use roving_mpi::rsmpi::datatype::{AsDatatype, Buffer, BufferMut, Collection, Equivalence, Pointer, PointerMut};
-use roving_mpi::{Mpi, ThreadLevel};
+use roving_mpi::{Mpi, Request, ThreadLevel};
 
 use crate::job::Job;
 
@@ -101,5 +101,48 @@ fn a_dropped_send_keeps_its_buffer_until_it_is_received() {
             world.recv(&mut 0, 0, 1).unwrap();
             assert!((0..2).all(|_| world.recv_vec::<i32>(0, 0).unwrap().0 == data));
         }
+    });
+}
+
+#[test]
+fn each_of_ten_thousand_receives_is_reported_once_though_some_futures_are_dropped() {
+    const RECEIVES: i32 = 10_000;
+
+    Job::new(2).run_bare(|| {
+        let (runtime, mpi) = (roving::Runtime::new().unwrap(), Mpi::init().unwrap());
+        let world = &mpi.world();
+        if world.rank() == 0 {
+            world.recv(&mut 0, 1, 0).unwrap();
+            return (0..RECEIVES).for_each(|value| world.send(&value, 1, 0).unwrap());
+        }
+        let receive = || world.irecv(Counted(vec![-1]), 0, 0).unwrap();
+        let mut requests = Vec::from_iter((0..RECEIVES).map(|index| {
+            // If one of these took a message, the values would be out of step.
+            if index % 20 == 0 {
+                abandon(receive());
+            }
+            receive()
+        }));
+        let for_ults = requests.split_off(RECEIVES as usize / 2);
+        let values: Vec<_> = std::thread::scope(|threads| {
+            let by_tasks = threads.spawn(|| {
+                on_tokio(async {
+                    let mut values = Vec::new();
+                    for task in Vec::from_iter(requests.into_iter().map(|request| tokio::spawn(request.into_future()))) {
+                        values.push(task.await.unwrap().unwrap().0.0[0]);
+                    }
+                    values
+                })
+            });
+            let await_one = |request: Request<Counted>| roving::spawn(|| roving::block_on(request.into_future()));
+            let ults = Vec::from_iter(for_ults.into_iter().map(await_one));
+            roving::yield_now();
+            world.send(&0, 0, 0).unwrap();
+            let by_ults = Vec::from_iter(ults.into_iter().map(|ult| ult.join().unwrap().unwrap().0.0[0]));
+            [by_tasks.join().unwrap(), by_ults].concat()
+        });
+        assert!(values.into_iter().eq(0..RECEIVES));
+        drop((mpi, runtime));
+        assert_eq!(FREED.load(Relaxed), (RECEIVES + RECEIVES / 20) as usize);
     });
 }

@@ -1,0 +1,125 @@
+//! The MPI rows of `make bench`. Each sample is a fresh job on this machine, with a core for each rank.
+
+mod by_hand;
+#[path = "../examples/heat/plate.rs"]
+mod plate;
+mod progress;
+#[path = "../examples/heat/solver.rs"]
+mod solver;
+mod workloads;
+
+use std::process::{Command, ExitCode};
+
+use roving::Runtime;
+use roving_bench::{Row, Side};
+use roving_mpi::Mpi;
+
+const PER_MESSAGE: &str = "µs per 8-byte message";
+
+/// A side that a job of so many ranks measures, as `measure` reads `arguments`.
+fn job(name: &str, ranks: usize, arguments: &str) -> Side {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/mpirun"));
+    command.arg(ranks.to_string()).arg(std::env::current_exe().expect("the program knows its own path"));
+    command.arg("--measure").args(arguments.split(' '));
+    command.envs([("MPICC", env!("BUILT_WITH_MPICC")), ("BIND", "core"), ("DEADLINE", "100")]);
+    Side::new(name, command)
+}
+
+fn ping_pong(pairs: usize, within: Option<f64>) -> Row {
+    let side = |name, how| job(name, 2, &format!("{how} {pairs}"));
+    let mut row = Row::new(format!("MPI ping-pong, {pairs} ULTs"), PER_MESSAGE);
+    row = match pairs {
+        1 => row.side(side("by hand, blocking", "threads")),
+        _ => row.side(side("by hand, pipelined", "pipelined")).side(side("by hand, in phases", "phased")),
+    };
+    row = row.side(side("roving", "ults"));
+    if pairs == 256 {
+        row = row.side(side("pthreads", "threads")).faster("roving", 50.0, "pthreads");
+    }
+    within.into_iter().fold(row, |row, factor| row.within("roving", factor, "by hand"))
+}
+
+/// The three designs, for one measure. With one rank, which is not bound, a service thread has a spare core.
+fn designs(name: &str, unit: &'static str, measure: &str, ranks: usize) -> Row {
+    let cores = if ranks == 1 { "spare core" } else { "shared cores" };
+    let side = |name, design| {
+        let side = job(name, ranks, &format!("progress {measure} {design}")).env("ROVING_WORKERS", "1");
+        if ranks == 1 { side.env("BIND", "none") } else { side }
+    };
+    Row::new(format!("MPI progress, {name}, {cores}"), unit)
+        .side(side("waiters", "waiters"))
+        .side(side("polling ULT", "ult"))
+        .side(side("OS thread", "thread"))
+        .side(side("ROVING_PROGRESS=thread", "waiters").env("ROVING_PROGRESS", "thread"))
+}
+
+fn rows() -> Vec<Row> {
+    let mut rows = Vec::from(
+        [(1, Some(1.2)), (16, Some(1.5)), (256, Some(1.6)), (4096, Some(5.0)), (65_536, None)]
+            .map(|(pairs, within)| ping_pong(pairs, within)),
+    );
+    rows.extend([
+        Row::new("MPI active pair beside 4095 blocked", PER_MESSAGE)
+            .side(job("alone", 2, "ults 1"))
+            .side(job("roving", 2, "blocked"))
+            .within("roving", 2.0, "alone"),
+        Row::new("MPI fairness, one of 4095 blocked behind an active pair", "µs until it is served")
+            .side(job("median", 2, "fairness 50"))
+            .side(job("99th percentile", 2, "fairness 99")),
+        Row::new("MPI heat solver, 1024 tiles", "ms per step")
+            .side(job("by hand", 2, "heat by-hand"))
+            .side(job("roving", 2, "heat ults"))
+            .within("roving", 1.1, "by hand"),
+    ]);
+    for ranks in [2, 1] {
+        rows.extend([
+            designs("latency", PER_MESSAGE, "latency", ranks),
+            designs("256 ULTs", PER_MESSAGE, "rate", ranks),
+            designs("beside a computing ULT", PER_MESSAGE, "beside", ranks),
+        ]);
+    }
+    rows.push(designs("CPU while waiting", "% of a core", "cpu", 2));
+    let overlap = |cores, bind| {
+        let side = |name, design| {
+            job(name, 2, &format!("progress overlap {design}")).env("ROVING_WORKERS", "1").env("BIND", bind)
+        };
+        Row::new(format!("MPI progress, overlap, {cores}"), "% of a transfer left after computing")
+            .side(side("waiters", "waiters"))
+            .side(side("polling ULT", "ult"))
+            .side(side("OS thread", "thread"))
+            .side(side("ROVING_PROGRESS=thread", "waiters").env("ROVING_PROGRESS", "thread"))
+    };
+    rows.extend([overlap("shared cores", "core"), overlap("spare core", "none")]);
+    rows
+}
+
+fn measure(mpi: &Mpi, arguments: &[&str]) -> f64 {
+    let number = |text: &str| text.parse().expect("a number");
+    let world = mpi.world();
+    match *arguments {
+        ["threads", pairs] => return by_hand::blocking(&world, number(pairs)),
+        ["pipelined", pairs] => return by_hand::pipelined(&world, number(pairs)),
+        ["phased", pairs] => return by_hand::phased(&world, number(pairs)),
+        ["heat", "by-hand"] => return workloads::heat(&world, by_hand::solve),
+        _ => {}
+    }
+    let _runtime = Runtime::new().expect("the runtime starts");
+    match *arguments {
+        ["ults", pairs] => workloads::ping_pong(&world, number(pairs)),
+        ["blocked"] => workloads::beside_blocked(&world),
+        ["fairness", percentile] => workloads::fairness(&world, number(percentile)),
+        ["heat", "ults"] => workloads::heat(&world, |world, tiles, steps| solver::solve(world, tiles, steps, || ()).unwrap()),
+        ["progress", measure, design] => progress::measure(&world, measure, design),
+        _ => panic!("there is no such sample as {arguments:?}"),
+    }
+}
+
+fn main() -> ExitCode {
+    let Some(arguments) = roving_bench::measuring() else { return roving_bench::run(rows()) };
+    let mpi = Mpi::init().expect("MPI starts");
+    let sample = measure(&mpi, &Vec::from_iter(arguments.iter().map(String::as_str)));
+    if mpi.world().rank() == 0 {
+        println!("{sample}");
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,31 @@
+//! The parallel solver: one ULT for each tile, which swaps halos with plain blocking calls.
+
+use roving_mpi::{Comm, Result};
+
+use crate::plate::{CELLS, Grid, Place};
+
+/// This rank's tiles, at the start.
+pub fn tiles(world: &Comm) -> Vec<(Place, Grid)> {
+    Place::all_of(world.rank(), world.size()).map(|place| (place, Grid::tile(place))).collect()
+}
+
+/// Advances every tile by `steps`, and calls `stepped` after each step of each.
+pub fn solve(world: &Comm, tiles: &mut [(Place, Grid)], steps: usize, stepped: impl Fn() + Sync) -> Result<()> {
+    let run = |place: Place, tile: &mut Grid| {
+        let mut halo = [0.0; CELLS];
+        for _ in 0..steps {
+            for (side, neighbour) in place.neighbours() {
+                let peer = neighbour.owner(world.size());
+                world.sendrecv(&tile.edge(side), peer, neighbour.tag(side.opposite()), &mut halo, peer, place.tag(side))?;
+                tile.set_halo(side, &halo);
+            }
+            tile.step();
+            stepped();
+        }
+        Ok(())
+    };
+    roving::scope(|scope| {
+        let ults: Vec<_> = tiles.iter_mut().map(|(place, tile)| scope.spawn(|| run(*place, tile))).collect();
+        ults.into_iter().try_for_each(|ult| ult.join().expect("a tile's ULT panicked"))
+    })
+}

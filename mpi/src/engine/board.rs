@@ -1,0 +1,75 @@
+//! A table of conditions that any thread may add to.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use roving_sync::Progress;
+use roving_sync::wait::host::caller_id;
+
+use super::table::{Condition, Table};
+use crate::gate;
+
+/// Conditions that any thread may post, and the progress domain that tests them.
+pub(super) struct Board<C> {
+    inbox: Arc<Inbox<C>>,
+    pub progress: Progress,
+}
+
+/// The table is the poller's alone, so no lock is held while MPI runs. Newcomers wait for the next round here.
+struct Inbox<C> {
+    posted: Mutex<Vec<C>>,
+    /// Whether `posted` is not empty. Written under its lock.
+    has_post: AtomicBool,
+    /// Who is inside a round, by `caller_id`, or zero.
+    poller: AtomicUsize,
+    /// Roughly how many conditions are in line: posted, and not yet overtaken.
+    line: AtomicUsize,
+}
+
+impl<C: Condition + Send + 'static> Board<C> {
+    pub fn new() -> Self {
+        let inbox = Arc::new(Inbox { posted: Mutex::default(), has_post: false.into(), poller: 0.into(), line: 0.into() });
+        let (shared, mut table) = (inbox.clone(), Table::default());
+        Self { inbox, progress: Progress::new(move || shared.round(&mut table)) }
+    }
+
+    #[inline]
+    pub fn post(&self, condition: C) {
+        let mut posted = self.inbox.posted.lock().unwrap_or_else(PoisonError::into_inner);
+        posted.push(condition);
+        self.inbox.has_post.store(true, Relaxed);
+        self.inbox.line.store(self.line() + 1, Relaxed);
+    }
+
+    #[inline]
+    pub fn line(&self) -> usize {
+        self.inbox.line.load(Relaxed)
+    }
+
+    /// Whether the caller is inside a round, as an error handler or a callback of MPI's can be.
+    pub fn is_polled_by_caller(&self) -> bool {
+        self.inbox.poller.load(Relaxed) == caller_id()
+    }
+}
+
+impl<C: Condition> Inbox<C> {
+    /// Returns how many conditions came or went.
+    fn round(&self, table: &mut Table<C>) -> usize {
+        if !gate::admits_caller() {
+            return 0;
+        }
+        let mut events = 0;
+        if self.has_post.load(Relaxed) {
+            let mut posted = self.posted.lock().unwrap_or_else(PoisonError::into_inner);
+            self.has_post.store(false, Relaxed);
+            events = posted.len();
+            table.extend(posted.drain(..));
+        }
+        self.poller.store(caller_id(), Relaxed);
+        events += table.round();
+        self.poller.store(0, Relaxed);
+        self.line.store(table.line(), Relaxed);
+        events
+    }
+}

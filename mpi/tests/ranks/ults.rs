@@ -1,0 +1,224 @@
+//! Many blocked callers: ULTs, OS threads and tasks, alone and together.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+
+use roving::Runtime;
+use roving::sync::Event;
+use roving_mpi::{Comm, SystemOperation};
+
+use crate::job::Job;
+
+/// Runs `body` as the primary ULT of each rank.
+pub fn on_runtime(job: Job, body: impl FnOnce(&Comm)) {
+    job.run(|mpi| {
+        let _runtime = Runtime::new().unwrap();
+        body(&mpi.world());
+    });
+}
+
+/// A round trip with the peer's caller that has the same tag. The synchronous send makes both halves block.
+pub fn exchange(world: &Comm, tag: i32) {
+    let (peer, mut word) = (1 - world.rank(), 0);
+    if world.rank() == 0 {
+        world.ssend(&tag, peer, tag).unwrap();
+    }
+    world.recv(&mut word, peer, tag).unwrap();
+    if world.rank() == 1 {
+        world.ssend(&word, peer, tag).unwrap();
+    }
+    assert_eq!(word, tag);
+}
+
+#[test]
+fn on_one_worker_a_receive_lets_a_later_ult_send_its_match() {
+    on_runtime(Job::new(1), |world| {
+        let mut word = 0;
+        roving::scope(|scope| {
+            scope.spawn(|| world.recv(&mut word, 0, 0).unwrap());
+            scope.spawn(|| world.probe(0, 1).unwrap());
+            scope.spawn(|| while world.try_probe(0, 1).unwrap().is_none() {});
+            roving::yield_now();
+            world.ssend(&7, 0, 0).unwrap();
+            drop(world.isend(0, 0, 1).unwrap());
+        });
+        assert_eq!((word, world.recv(&mut 0, 0, 1).unwrap().tag()), (7, 1));
+    });
+}
+
+#[test]
+fn a_thousand_callers_meet_in_opposite_orders() {
+    for (workers, backend) in [(1, "ult"), (3, "ult"), (1, "pthread")] {
+        on_runtime(Job::new(2).env("ROVING_WORKERS", workers).env("ROVING_THREADS", backend), |world| {
+            roving::scope(|scope| {
+                for index in 0..1000 {
+                    let tag = if world.rank() == 0 { index } else { 999 - index };
+                    scope.spawn(move || (0..2).for_each(|_| exchange(world, tag)));
+                }
+            });
+        });
+    }
+}
+
+#[test]
+fn collectives_on_different_communicators_may_start_in_opposite_orders() {
+    on_runtime(Job::new(2), |world| {
+        let mut comms = Vec::from_iter((0..8).map(|index| (index, world.duplicate().unwrap())));
+        if world.rank() == 1 {
+            comms.reverse();
+        }
+        roving::scope(|scope| {
+            for (index, comm) in comms {
+                scope.spawn(move || {
+                    let mut sum = index;
+                    comm.barrier().unwrap();
+                    comm.all_reduce_in_place(&mut sum, SystemOperation::sum()).unwrap();
+                    assert_eq!(sum, 2 * index);
+                });
+            }
+        });
+    });
+}
+
+#[test]
+fn the_duty_to_poll_passes_on_as_each_of_1024_waiters_finishes() {
+    // The first waiter polls, and the newest is its successor. So in these orders the poller finishes first, and then
+    // either never again or every time.
+    for later in [Vec::from_iter(1..1024), Vec::from_iter((1..1024).rev())] {
+        on_runtime(Job::new(2), |world| {
+            if world.rank() == 0 {
+                return [0].into_iter().chain(later).for_each(|tag| exchange(world, tag));
+            }
+            roving::scope(|scope| {
+                for tag in 0..1024 {
+                    scope.spawn(move || exchange(world, tag));
+                }
+            });
+        });
+    }
+}
+
+#[test]
+fn no_blocked_request_starves_behind_an_active_pair() {
+    const BLOCKED: i32 = 500;
+
+    on_runtime(Job::new(2), |world| {
+        let served = &AtomicUsize::new(0);
+        roving::scope(|scope| {
+            if world.rank() == 0 {
+                // One at a time and out of order, so that only the sweep can find them.
+                scope.spawn(|| (0..BLOCKED).for_each(|index| exchange(world, 1 + index * 211 % BLOCKED)));
+            }
+            for tag in (1..=BLOCKED).filter(|_| world.rank() == 1) {
+                scope.spawn(move || (exchange(world, tag), served.fetch_add(1, Relaxed)));
+            }
+            // The pair stops only once all the others have been served.
+            let mut counts = [0; 2];
+            while counts.iter().sum::<usize>() < BLOCKED as usize {
+                let peer = 1 - world.rank();
+                counts[0] = served.load(Relaxed);
+                let [ours, theirs] = &mut counts;
+                world.sendrecv(ours, peer, 0, theirs, peer, 0).unwrap();
+            }
+        });
+    });
+}
+
+#[test]
+fn calls_that_never_have_to_wait_still_share_the_worker() {
+    on_runtime(Job::new(1), |world| {
+        let received = AtomicBool::new(false);
+        roving::scope(|scope| {
+            scope.spawn(|| (world.recv(&mut 0, 0, 0).unwrap(), received.store(true, Relaxed)));
+            roving::yield_now();
+            drop(world.isend(0, 0, 0).unwrap());
+            while !received.load(Relaxed) {
+                world.sendrecv(&0, 0, 1, &mut 0, 0, 1).unwrap();
+            }
+        });
+    });
+}
+
+#[test]
+fn a_stuck_worker_holds_up_no_waiter_elsewhere() {
+    on_runtime(Job::new(2).env("ROVING_WORKERS", 2), |world| {
+        let poller = roving::spawn_local({
+            let world = world.clone();
+            move || exchange(&world, 0)
+        });
+        roving::yield_now();
+        // Worker 0 now has a poller, which cannot run until the primary ULT lets go of the thread.
+        let elsewhere = roving::spawn_on(1, {
+            let world = world.clone();
+            move || exchange(&world, 1)
+        });
+        std::thread::scope(|scope| {
+            scope.spawn(|| exchange(world, 2));
+        });
+        while !elsewhere.is_finished() {
+            std::thread::yield_now();
+        }
+        let ban = roving::no_suspend();
+        exchange(world, 3);
+        drop(ban);
+        poller.join().unwrap();
+    });
+}
+
+#[test]
+fn blocked_callers_leave_the_core_nearly_idle() {
+    let cpu_nanos = || {
+        let schedstat = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+        schedstat.split(' ').next().unwrap().parse::<u64>().unwrap()
+    };
+    on_runtime(Job::new(1), |world| {
+        roving::scope(|scope| {
+            for tag in 0..100 {
+                scope.spawn(move || world.recv(&mut 0, 0, tag).unwrap());
+            }
+            roving::sleep(Duration::from_millis(50));
+            let before = cpu_nanos();
+            roving::sleep(Duration::from_millis(500));
+            let used = Duration::from_nanos(cpu_nanos() - before);
+            (0..100).for_each(|tag| world.send(&0, 0, tag).unwrap());
+            assert!(used < Duration::from_millis(150), "{used:?}");
+        });
+    });
+}
+
+#[test]
+fn finalising_waits_for_a_call_that_is_under_way() {
+    Job::new(2).run_bare(|| {
+        static WAITING: Event = Event::new();
+
+        let (_runtime, mpi) = (Runtime::new().unwrap(), roving_mpi::Mpi::init().unwrap());
+        let world = mpi.world();
+        if world.rank() == 0 {
+            roving::sleep(Duration::from_millis(50));
+            return world.send(&5, 1, 0).unwrap();
+        }
+        let receiver = roving::spawn_local(move || {
+            WAITING.set();
+            world.irecv(0, 0, 0).unwrap().wait().unwrap().0
+        });
+        WAITING.wait();
+        drop(mpi);
+        assert_eq!(receiver.join().unwrap(), 5);
+    });
+}
+
+#[test]
+fn the_overflow_report_survives_the_handlers_that_mpi_installs() {
+    fn recurse(depth: u64) -> u64 {
+        if std::hint::black_box(depth) == u64::MAX { 0 } else { std::hint::black_box([recurse(depth + 1); 64])[0] }
+    }
+    let output = Job::new(1).launch(|| {
+        let (_runtime, _mpi) = (Runtime::new().unwrap(), roving_mpi::Mpi::init().unwrap());
+        roving::Builder::new().name("bottomless").spawn(|| recurse(0)).unwrap().join().unwrap();
+    });
+    if let Some(output) = output {
+        let report = String::from_utf8_lossy(&output.stderr);
+        assert!(report.contains("stack overflow") && report.contains("bottomless"), "{report}");
+    }
+}
