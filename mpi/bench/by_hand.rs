@@ -15,7 +15,8 @@ struct Blocking;
 impl Calls for Blocking {
     fn send(&self, word: u64, to: Rank, tag: Tag) {
         // SAFETY: MPI is initialised, and the word outlives the call.
-        let code = unsafe { ffi::MPI_Send((&raw const word).cast(), 1, ffi::RSMPI_UINT64_T, to, tag, ffi::RSMPI_COMM_WORLD) };
+        let code =
+            unsafe { ffi::MPI_Send((&raw const word).cast(), 1, ffi::RSMPI_UINT64_T, to, tag, ffi::RSMPI_COMM_WORLD) };
         assert_eq!(code, 0);
     }
 
@@ -47,14 +48,18 @@ impl<const N: usize> Slots<N> {
     fn irecv(&mut self, slot: usize, from: Rank, tag: Tag) {
         let (place, request) = (self.words[slot].as_mut_ptr().cast(), &mut self.requests[slot]);
         // SAFETY: see above.
-        assert_eq!(unsafe { ffi::MPI_Irecv(place, N as i32, ffi::RSMPI_UINT64_T, from, tag, ffi::RSMPI_COMM_WORLD, request) }, 0);
+        let code =
+            unsafe { ffi::MPI_Irecv(place, N as i32, ffi::RSMPI_UINT64_T, from, tag, ffi::RSMPI_COMM_WORLD, request) };
+        assert_eq!(code, 0);
     }
 
     fn isend(&mut self, slot: usize, words: [u64; N], to: Rank, tag: Tag) {
         self.words[slot] = words;
         let (place, request) = (self.words[slot].as_ptr().cast(), &mut self.requests[slot]);
         // SAFETY: see above.
-        assert_eq!(unsafe { ffi::MPI_Isend(place, N as i32, ffi::RSMPI_UINT64_T, to, tag, ffi::RSMPI_COMM_WORLD, request) }, 0);
+        let code =
+            unsafe { ffi::MPI_Isend(place, N as i32, ffi::RSMPI_UINT64_T, to, tag, ffi::RSMPI_COMM_WORLD, request) };
+        assert_eq!(code, 0);
     }
 
     fn wait(&mut self, slot: usize) -> [u64; N] {

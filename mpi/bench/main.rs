@@ -108,7 +108,9 @@ fn measure(mpi: &Mpi, arguments: &[&str]) -> f64 {
         ["ults", pairs] => workloads::ping_pong(&world, number(pairs)),
         ["blocked"] => workloads::beside_blocked(&world),
         ["fairness", percentile] => workloads::fairness(&world, number(percentile)),
-        ["heat", "ults"] => workloads::heat(&world, |world, tiles, steps| solver::solve(world, tiles, steps, || ()).unwrap()),
+        ["heat", "ults"] => {
+            workloads::heat(&world, |world, tiles, steps| solver::solve(world, tiles, steps, || ()).unwrap())
+        }
         ["progress", measure, design] => progress::measure(&world, measure, design),
         _ => panic!("there is no such sample as {arguments:?}"),
     }

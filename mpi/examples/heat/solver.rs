@@ -16,7 +16,14 @@ pub fn solve(world: &Comm, tiles: &mut [(Place, Grid)], steps: usize, stepped: i
         for _ in 0..steps {
             for (side, neighbour) in place.neighbours() {
                 let peer = neighbour.owner(world.size());
-                world.sendrecv(&tile.edge(side), peer, neighbour.tag(side.opposite()), &mut halo, peer, place.tag(side))?;
+                world.sendrecv(
+                    &tile.edge(side),
+                    peer,
+                    neighbour.tag(side.opposite()),
+                    &mut halo,
+                    peer,
+                    place.tag(side),
+                )?;
                 tile.set_halo(side, &halo);
             }
             tile.step();

@@ -29,7 +29,8 @@ struct Inbox<C> {
 
 impl<C: Condition + Send + 'static> Board<C> {
     pub fn new() -> Self {
-        let inbox = Arc::new(Inbox { posted: Mutex::default(), has_post: false.into(), poller: 0.into(), line: 0.into() });
+        let inbox =
+            Arc::new(Inbox { posted: Mutex::default(), has_post: false.into(), poller: 0.into(), line: 0.into() });
         let (shared, mut table) = (inbox.clone(), Table::default());
         Self { inbox, progress: Progress::new(move || shared.round(&mut table)) }
     }

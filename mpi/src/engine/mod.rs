@@ -38,7 +38,9 @@ pub fn start(level: ThreadLevel, settings: &Settings) {
     roving::rearm_overflow_report();
     gate::open(level);
     if settings.progress.value == ProgressDriver::Thread && !background::drive_progress_always() {
-        eprintln!("roving: ROVING_PROGRESS=thread is ignored: no thread could be started for it at the level `{level}`");
+        eprintln!(
+            "roving: ROVING_PROGRESS=thread is ignored: no thread could be started for it at the level `{level}`"
+        );
     }
 }
 

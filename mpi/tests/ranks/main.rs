@@ -6,4 +6,5 @@ mod job;
 mod tasks;
 mod teams;
 mod levels;
+mod tasks;
 mod ults;

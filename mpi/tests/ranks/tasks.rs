@@ -128,7 +128,8 @@ fn each_of_ten_thousand_receives_is_reported_once_though_some_futures_are_droppe
             let by_tasks = threads.spawn(|| {
                 on_tokio(async {
                     let mut values = Vec::new();
-                    for task in Vec::from_iter(requests.into_iter().map(|request| tokio::spawn(request.into_future()))) {
+                    for task in Vec::from_iter(requests.into_iter().map(|request| tokio::spawn(request.into_future())))
+                    {
                         values.push(task.await.unwrap().unwrap().0.0[0]);
                     }
                     values
