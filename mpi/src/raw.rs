@@ -41,6 +41,8 @@ calls! {
     MPI_Group_incl PMPI_Group_incl;
     MPI_Iallgather PMPI_Iallgather;
     MPI_Iallgatherv PMPI_Iallgatherv;
+    MPI_Grequest_complete PMPI_Grequest_complete;
+    MPI_Grequest_start PMPI_Grequest_start;
     MPI_Iallreduce PMPI_Iallreduce;
     MPI_Ialltoall PMPI_Ialltoall;
     MPI_Ialltoallv PMPI_Ialltoallv;

@@ -23,6 +23,7 @@ use roving_sync::{Idle, WaitSync};
 
 use super::board::Board;
 use super::habit::Habits;
+use super::nudge::Nudge;
 use super::table::Condition;
 use crate::gate;
 use crate::reason::Reason;
@@ -64,6 +65,7 @@ pub(crate) struct Lane {
     calm: AtomicUsize,
     habits: Habits,
     board: Board<Blocked>,
+    pub(super) nudge: Nudge,
 }
 
 impl Lane {
@@ -71,8 +73,8 @@ impl Lane {
     pub fn current() -> &'static Self {
         LANES[worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES)].get_or_init(|| {
             let [passes, last_caller, streak, last_waiter, yielders, calm] = Default::default();
-            let (habits, board) = (Habits::new(), Board::new());
-            Box::new(Self { passes, last_caller, streak, last_waiter, yielders, calm, habits, board })
+            let (habits, board, nudge) = (Habits::new(), Board::new(), Nudge::default());
+            Box::new(Self { passes, last_caller, streak, last_waiter, yielders, calm, habits, board, nudge })
         })
     }
 

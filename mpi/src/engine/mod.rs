@@ -15,6 +15,7 @@ mod background;
 mod board;
 mod habit;
 mod lane;
+mod nudge;
 mod table;
 
 use std::task::Poll;
@@ -49,6 +50,8 @@ pub fn stop() {
     gate::close();
     poll_alone(&reason!("MPI_Finalize"), &mut || gate::is_vacant());
     background::stop();
+    // SAFETY: MPI is still initialised, this is its main thread, and every other caller has left.
+    lanes().for_each(|lane| unsafe { lane.nudge.release() });
 }
 
 /// Waits until `test` gives a value. Only the caller waits, and `test` is not called again after that.
@@ -159,12 +162,8 @@ pub unsafe fn drive_progress() {
     // Only a probe that finds nothing makes MPI look at the network, and in MPICH not one on `MPI_COMM_SELF`.
     for tag in (0..=32_767).rev() {
         let mut found = 0;
-        // SAFETY: a probe takes nothing.
-        gate::exclusive(|| unsafe { raw::MPI_Iprobe(0, tag, raw::comm_world(), &mut found, raw::status_ignore()) });
-        if found == 0 {
-            break;
-        }
-    }
+        // SAFETY: the caller's promise.
+    unsafe { Lane::current().nudge.drive() };
 }
 
 /// Waits without a lane, and so with nobody's help.

@@ -3,8 +3,8 @@
 mod calls;
 mod collectives;
 mod job;
-mod tasks;
-mod teams;
 mod levels;
 mod tasks;
+mod tasks;
+mod teams;
 mod ults;
