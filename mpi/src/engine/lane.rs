@@ -83,11 +83,11 @@ impl Lane {
     /// As for [`wait_until`](super::wait_until).
     #[inline(always)]
     pub(super) unsafe fn wait<T>(&self, reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
-        let (me, habit) = (caller_id(), self.habits.of(reason));
+        let habit = self.habits.of(reason);
         let tests_first = !habit.expects_to_wait() || (habit.is_due_for_retry() && self.board.line() <= SHORT_LINE);
         if tests_first && let Some(result) = test() {
             habit.note_prompt();
-            self.share_worker(me, reason);
+            self.share_worker(reason);
             return result;
         }
         while habit.may_insist() {
@@ -96,6 +96,7 @@ impl Lane {
             }
         }
         self.streak.store(0, Relaxed);
+        let me = caller_id();
         let is_alone = self.last_waiter.load(Relaxed) == me;
         self.last_waiter.store(me, Relaxed);
         if !is_alone && self.is_calm() {
@@ -120,7 +121,8 @@ impl Lane {
 
     /// Counts a call that did not have to wait. A ULT that only makes such calls must not keep the worker for ever.
     #[inline]
-    fn share_worker(&self, me: usize, reason: &Reason) {
+    pub fn share_worker(&self, reason: &Reason) {
+        let me = caller_id();
         let streak = if self.last_caller.load(Relaxed) == me { self.streak.load(Relaxed) + 1 } else { 1 };
         self.last_caller.store(me, Relaxed);
         self.streak.store(streak % STREAK, Relaxed);

@@ -159,10 +159,7 @@ pub fn yield_after_miss(reason: &Reason) {
 ///
 /// MPI must be initialised, and the level must admit this thread.
 pub unsafe fn drive_progress() {
-    // Only a probe that finds nothing makes MPI look at the network, and in MPICH not one on `MPI_COMM_SELF`.
-    for tag in (0..=32_767).rev() {
-        let mut found = 0;
-        // SAFETY: the caller's promise.
+    // SAFETY: the caller's promise.
     unsafe { Lane::current().nudge.drive() };
 }
 

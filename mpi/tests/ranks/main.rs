@@ -5,6 +5,5 @@ mod collectives;
 mod job;
 mod levels;
 mod tasks;
-mod tasks;
 mod teams;
 mod ults;
