@@ -36,15 +36,14 @@ impl ComponentList {
         let mut list = Self { negated: text.starts_with('^'), ..Self::default() };
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             // `^a,^b` can only mean `^a,b`, whereas `a,^b` is refused below.
-            let entry = entry.strip_prefix('^').filter(|_| list.negated).unwrap_or(entry);
+            // So is `^a=90`, which reads as if it excluded `a`, and would not.
+            let entry = entry.strip_prefix('^').filter(|_| list.negated && !entry.contains('=')).unwrap_or(entry);
             match entry.split_once('=') {
                 Some((name, priority)) => _ = list.priorities.insert(valid_name(name)?, priority.trim().parse().ok()?),
                 None => _ = list.listed.insert(valid_name(entry)?),
             }
         }
-        // `^a=90` reads as if it excluded `a`, and would do the opposite.
-        let first = text.split(',').next().unwrap_or_default();
-        (!(list.negated && first.contains('='))).then_some(list)
+        Some(list)
     }
 
     pub(super) fn allows(&self, name: &str) -> bool {

@@ -1,0 +1,20 @@
+//! Black-box tests of the `roving` crate and its command, in one binary.
+#![allow(unsafe_code)]
+
+#[cfg(feature = "command")]
+mod command;
+mod components;
+mod descriptors;
+mod faults;
+mod futures;
+mod many_connections;
+mod offload;
+mod runtime;
+mod scheduling;
+mod settings;
+mod stacks;
+mod support;
+mod tcp;
+mod thread_locals;
+#[cfg(feature = "tokio")]
+mod with_tokio;

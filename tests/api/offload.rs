@@ -1,0 +1,123 @@
+//! The offload pool and service threads.
+
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::{Barrier, mpsc};
+use std::{io, thread};
+
+use roving::sync::Event;
+
+use crate::support::process::threads_named;
+use crate::support::*;
+
+#[test]
+fn a_call_that_blocks_its_thread_may_borrow_and_holds_up_no_ult() {
+    in_runtime(BACKENDS, || {
+        let (mut reader, mut writer) = io::pipe().unwrap();
+        roving::spawn(move || writer.write_all(b"hello").unwrap());
+        let mut text = String::new();
+        assert_eq!(roving::blocking(|| reader.read_to_string(&mut text)).unwrap(), 5);
+        assert_eq!(text, "hello");
+    });
+}
+
+#[test]
+fn the_pool_grows_for_calls_that_wait_for_each_other_and_then_shrinks() {
+    in_runtime(&["ROVING_WORKERS=1 ROVING_OFFLOAD_IDLE=20ms"], || {
+        let all_inside = Barrier::new(200);
+        for _ in 0..2 {
+            roving::scope(|scope| (0..200).for_each(|_| drop(scope.spawn(|| roving::blocking(|| all_inside.wait())))));
+            eventually(|| threads_named("roving-offload") == 0);
+        }
+    });
+}
+
+#[test]
+fn calls_in_a_row_share_one_thread() {
+    in_runtime(&["ROVING_WORKERS=1 ROVING_OFFLOAD_IDLE=1h"], || {
+        let helper = || roving::blocking(|| thread::current().id());
+        let first = helper();
+        assert_ne!(first, thread::current().id());
+        assert!((0..1000).all(|_| helper() == first));
+    });
+}
+
+#[test]
+fn no_call_is_lost_to_a_thread_that_is_timing_out() {
+    in_runtime(&["ROVING_WORKERS=2 ROVING_OFFLOAD_IDLE=0", "ROVING_WORKERS=2 ROVING_OFFLOAD_IDLE=20us"], || {
+        let callers = [(); 4].map(|()| roving::spawn(|| (0..300).map(|index| roving::blocking(|| index)).sum::<u32>()));
+        assert_eq!(callers.map(|caller| caller.join().unwrap()), [44850; 4]);
+    });
+}
+
+#[test]
+fn a_panic_comes_back_to_the_caller_and_the_pool_lives_on() {
+    in_runtime(BACKENDS, || {
+        assert_eq!(panic_of(|| roving::blocking(|| panic!("first"))), "first");
+        assert_eq!(panic_of(|| roving::block_on(roving::blocking_async(|| panic!("second")))), "second");
+        let (release, released) = mpsc::channel();
+        drop(roving::blocking_async(move || released.recv().map(|()| OnDrop(|| panic!("abandoned")))));
+        release.send(()).unwrap();
+        assert_eq!(roving::blocking(|| 3), 3);
+    });
+}
+
+#[test]
+fn a_service_thread_is_an_os_thread_and_joining_it_yields() {
+    in_runtime(BACKENDS, || {
+        let (mut reader, mut writer) = io::pipe().unwrap();
+        let service = roving::spawn_service("listener", move || {
+            reader.read_exact(&mut [0]).unwrap();
+            (roving::is_ult(), roving::current_name())
+        });
+        roving::spawn(move || writer.write_all(b"x").unwrap());
+        assert_eq!(service.unwrap().join().unwrap(), (false, Some("listener".into())));
+
+        let failing = roving::spawn_service("failing", || panic!("lost")).unwrap();
+        assert_eq!(message_of(roving::block_on(failing).unwrap_err()), "lost");
+    });
+}
+
+#[test]
+fn a_join_still_yields_while_the_services_thread_locals_are_dropped() {
+    in_runtime(ONE_WORKER, || {
+        static DROPPING: Event = Event::new();
+        static ANSWERED: Event = Event::new();
+        thread_local!(static LAST_WORDS: OnDrop<fn()> = OnDrop(|| {
+            DROPPING.set();
+            ANSWERED.wait();
+        }));
+        let service = roving::spawn_service("service", || LAST_WORDS.with(|_| ())).unwrap();
+        DROPPING.wait();
+        roving::spawn(|| ANSWERED.set());
+        service.join().unwrap();
+    });
+}
+
+#[test]
+fn files_are_written_and_read_back() {
+    in_runtime(BACKENDS, || {
+        let path = format!("{}/file-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+        let mut file = roving::fs::File::create(&path).unwrap();
+        file.write_all(b"hello, world").unwrap();
+        file.seek(SeekFrom::Start(0)).unwrap();
+        file.write_all(b"J").unwrap();
+        file.set_len(5).unwrap();
+        assert_eq!(roving::fs::read_to_string(&path).unwrap(), "Jello");
+        std::fs::remove_file(&path).unwrap();
+        assert_eq!(roving::fs::read(&path).unwrap_err().kind(), io::ErrorKind::NotFound);
+    });
+}
+
+#[test]
+fn a_file_that_blocks_holds_up_no_ult() {
+    in_runtime(ONE_WORKER, || {
+        let path = format!("{}/fifo-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        // Opening either end of a FIFO blocks until the other is open.
+        roving::scope(|scope| {
+            scope.spawn(|| roving::fs::write(&path, "through").unwrap());
+            assert_eq!(roving::fs::read(&path).unwrap(), b"through");
+        });
+        std::fs::remove_file(&path).unwrap();
+    });
+}

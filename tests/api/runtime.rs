@@ -1,0 +1,243 @@
+//! The runtime's life: starting, being the only one, shutting down and forking.
+
+use std::ffi::{CString, c_void};
+use std::io::{Read, Write};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::{env, io, mem, thread};
+
+use roving::io::{Interest, Polled};
+use roving::sync::{Condvar, Event, Mutex};
+use roving::{Builder, ErrorKind, Runtime, SpawnError};
+
+use crate::support::process::{fork, in_forked_child, open_descriptors, threads, wait_for};
+use crate::support::*;
+
+/// Starts the offload pool and the reactor's thread.
+fn use_every_service() {
+    roving::block_on(roving::blocking_async(|| ())).unwrap();
+    let (reader, _writer) = io::pipe().unwrap();
+    let waited = roving::io::wait(&reader, Interest::READ, Some(MILLISECOND));
+    assert_eq!(waited.unwrap_err().kind(), io::ErrorKind::TimedOut);
+}
+
+#[test]
+fn the_same_program_runs_on_every_component() {
+    in_runtime(&[BACKENDS, GUARDS, SWITCHES].concat(), || {
+        let (turn, changed) = (Mutex::new(0), Condvar::new());
+        roving::scope(|scope| {
+            for mine in (0..50).rev() {
+                let (turn, changed) = (&turn, &changed);
+                scope.spawn(move || {
+                    let mut turn = turn.lock();
+                    changed.wait_while(&mut turn, |turn| *turn != mine);
+                    *turn += 1;
+                    changed.notify_all();
+                });
+            }
+        });
+        assert_eq!(turn.into_inner(), 50);
+        assert_eq!(message_of(roving::spawn(|| panic!("diverged")).join().unwrap_err()), "diverged");
+        assert!(thread::spawn(|| !roving::spawn(roving::is_primary).join().unwrap()).join().unwrap());
+        assert!(roving::is_primary());
+    });
+}
+
+#[test]
+fn on_pthread_spawn_local_is_an_error_and_spawn_on_ignores_the_worker() {
+    in_runtime(&["ROVING_THREADS=pthread", "ROVING_THREADS=^ult", "ROVING_THREADS=ult=0"], || {
+        assert!(matches!(Builder::new().spawn_local(|| ()), Err(SpawnError::NotOnWorker)));
+        assert_eq!(roving::spawn_on(99, roving::current_worker).join().unwrap(), None);
+    });
+}
+
+#[test]
+fn the_default_is_a_worker_for_each_cpu_in_the_affinity_mask() {
+    isolated(DEFAULTS, || {
+        // SAFETY: an empty set is all zero, and the calls get its true size.
+        unsafe {
+            let mut one = mem::zeroed();
+            libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
+            assert_eq!(libc::sched_setaffinity(0, size_of_val(&one), &one), 0);
+        }
+        assert_eq!(Runtime::new().unwrap().settings().workers.value, 1);
+    });
+}
+
+#[test]
+fn a_second_start_is_refused_with_the_cure_and_harms_nothing() {
+    in_runtime(BACKENDS, || {
+        let start = || Runtime::new().unwrap_err();
+        for error in [start(), roving::spawn(start).join().unwrap(), thread::spawn(start).join().unwrap()] {
+            assert_eq!(error.kind(), ErrorKind::AlreadyRunning);
+            assert_mentions(error, &["already has", "drop it first"]);
+        }
+    });
+}
+
+#[test]
+fn a_second_copy_of_the_library_starts_only_while_the_first_is_idle() {
+    let scenario = || {
+        let path = env::current_exe().unwrap().with_file_name("../examples/libsecond_copy.so");
+        assert!(path.exists(), "build it with `cargo build --example second_copy`");
+        let path = CString::new(path.to_str().unwrap()).unwrap();
+        // SAFETY: the library is ours, and defines the function with this type.
+        let start_other = unsafe {
+            let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+            assert!(!library.is_null());
+            mem::transmute::<*mut c_void, extern "C" fn() -> bool>(libc::dlsym(library, c"start_and_stop".as_ptr()))
+        };
+        assert!(start_other());
+        let runtime = Runtime::new().unwrap();
+        assert!(!start_other());
+        drop(runtime);
+        assert!(start_other());
+    };
+    observed(BACKENDS, scenario, |ended| {
+        ended.assert_completed();
+        assert_mentions(&ended.output, &["another copy of Roving", "roving-abt", "libabt.so.1"]);
+    });
+}
+
+#[test]
+fn it_restarts_on_any_thread_and_leaves_no_thread_or_descriptor_behind() {
+    isolated(DEFAULTS, || {
+        let before = (threads().len(), open_descriptors());
+        let cycle = |backend| {
+            assert!(Runtime::builder().set("ROVING_GUARD", "none").start().is_err());
+            let runtime = Runtime::builder().workers(3).set("ROVING_THREADS", backend).start().unwrap();
+            assert!(roving::is_thread_main() && Runtime::is_running());
+            roving::spawn(use_every_service);
+            drop(runtime);
+            assert!(matches!(Builder::new().spawn(|| ()), Err(SpawnError::NoRuntime)) && !Runtime::is_running());
+        };
+        for backend in ["ult", "pthread", "ult"] {
+            cycle(backend);
+            thread::scope(|scope| scope.spawn(|| cycle(backend)).join().unwrap());
+            assert!(!roving::is_thread_main());
+            // The kernel lists a joined thread for a moment longer.
+            eventually(|| (threads().len(), open_descriptors()) == before);
+        }
+    });
+}
+
+#[test]
+fn shutdown_waits_for_an_offloaded_call_and_a_late_wake_does_nothing() {
+    isolated(BACKENDS, || {
+        static STEPS: AtomicUsize = AtomicUsize::new(0);
+        let runtime = Runtime::new().unwrap();
+        let own_waker = || roving::block_on(std::future::poll_fn(|context| context.waker().clone().into()));
+        let wakers = [own_waker(), roving::spawn(own_waker).join().unwrap()];
+        let step = || {
+            thread::sleep(30 * MILLISECOND);
+            STEPS.fetch_add(1, Relaxed);
+        };
+        drop(roving::blocking_async(move || {
+            step();
+            roving::spawn(move || {
+                roving::blocking(step);
+                drop(roving::blocking_async(step));
+            });
+        }));
+        drop(runtime);
+        assert_eq!(STEPS.load(Relaxed), 3);
+
+        wakers.iter().for_each(std::task::Waker::wake_by_ref);
+        let _next = Runtime::new().unwrap();
+        thread::spawn(|| wakers.map(std::task::Waker::wake)).join().unwrap();
+        roving::spawn(roving::yield_now).join().unwrap();
+    });
+}
+
+#[test]
+fn a_foreign_threads_wait_for_a_descriptor_outlives_the_runtime() {
+    isolated(ONE_WORKER, || {
+        let (reader, mut writer) = io::pipe().unwrap();
+        let foreign = thread::spawn(|| Polled::new(reader).unwrap().read_exact(&mut [0; 100]));
+        for _ in 0..100 {
+            drop(Runtime::new().unwrap());
+            writer.write_all(b"x").unwrap();
+        }
+        foreign.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_panic_of_the_primary_ends_the_program_although_others_wait_for_it() {
+    isolated(BACKENDS, || {
+        static GO: Event = Event::new();
+        let message = panic_of(|| {
+            let _runtime = Runtime::new().unwrap();
+            roving::spawn(|| GO.wait());
+            drop(roving::blocking_async(|| GO.wait()));
+            panic!("bad input");
+        });
+        assert_eq!(message, "bad input");
+    });
+}
+
+#[test]
+fn a_forked_child_is_refused_everything_and_disturbs_nothing() {
+    isolated(BACKENDS, || {
+        static GO: Event = Event::new();
+        let mut runtime = Some(Runtime::new().unwrap());
+        let (reader, mut writer) = io::pipe().unwrap();
+        let mut reader = Some(Polled::new(reader).unwrap());
+        let mut waiting = Some(roving::spawn(|| GO.wait()));
+        use_every_service();
+
+        let status = in_forked_child(|| {
+            let refusals = [
+                Runtime::new().unwrap_err().to_string(),
+                Builder::new().spawn(|| ()).unwrap_err().to_string(),
+                panic_of(|| waiting.take().unwrap().join()),
+                roving::block_on(roving::blocking_async(|| ())).unwrap_err().to_string(),
+                reader.take().unwrap().read(&mut [0]).unwrap_err().to_string(),
+            ];
+            refusals.iter().for_each(|refusal| assert_mentions(refusal, &["forked child", "exec"]));
+            runtime = None;
+        });
+        assert_eq!(status, 0);
+
+        let reading = roving::spawn(|| reader.unwrap().read(&mut [0]).unwrap());
+        roving::sleep(10 * MILLISECOND);
+        writer.write_all(b"x").unwrap();
+        assert_eq!(reading.join().unwrap(), 1);
+        GO.set();
+    });
+}
+
+#[test]
+fn a_forked_child_never_runs_its_parents_ults() {
+    let scenario = || {
+        static RAN: AtomicBool = AtomicBool::new(false);
+        let _runtime = Runtime::new().unwrap();
+        let forker = roving::spawn(|| {
+            roving::spawn(|| RAN.store(true, Relaxed));
+            let child = fork();
+            if child == 0 {
+                roving::yield_now();
+                roving::sleep(MILLISECOND);
+                eprintln!("ran in the child: {}", RAN.load(Relaxed));
+            }
+            child
+        });
+        assert_eq!(libc::WTERMSIG(wait_for(forker.join().unwrap())), libc::SIGABRT);
+    };
+    observed(ONE_WORKER, scenario, |ended| {
+        ended.assert_completed();
+        assert_mentions(&ended.output, &["ran in the child: false", "ended in the child"]);
+    });
+}
+
+#[test]
+fn a_child_forked_between_runtimes_starts_its_own() {
+    isolated(BACKENDS, || {
+        let cycle = || {
+            let _runtime = Runtime::new().unwrap();
+            roving::spawn(use_every_service).join().unwrap();
+        };
+        cycle();
+        assert_eq!(in_forked_child(cycle), 0);
+    });
+}

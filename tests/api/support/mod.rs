@@ -1,0 +1,48 @@
+//! What the tests share.
+
+pub mod inject;
+pub mod process;
+mod random;
+mod scenario;
+
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+
+pub use random::Random;
+pub use scenario::*;
+
+pub const MILLISECOND: Duration = Duration::from_millis(1);
+/// Longer than a scenario may last.
+pub const NEVER: Duration = Duration::from_secs(3600);
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, words: &[&str]) {
+    let text = text.to_string();
+    assert!(words.iter().all(|word| text.contains(word)), "expected all of {words:?} in:\n{text}");
+}
+
+/// The message with which `call` panics.
+#[track_caller]
+pub fn panic_of<T>(call: impl FnOnce() -> T) -> String {
+    message_of(panic::catch_unwind(AssertUnwindSafe(call)).err().expect("the call should panic"))
+}
+
+pub fn message_of(panic: Box<dyn std::any::Any + Send>) -> String {
+    panic.downcast::<String>().map_or_else(|other| other.downcast_ref::<&str>().unwrap().to_string(), |text| *text)
+}
+
+/// Waits for something that nobody signals. The scenario's deadline bounds it.
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    while !condition() {
+        roving::sleep(MILLISECOND);
+    }
+}
+
+/// Runs a closure when dropped.
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}

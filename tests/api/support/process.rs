@@ -1,0 +1,80 @@
+//! What the kernel says about this process, and the limits that it sets.
+
+use std::fs;
+use std::time::Duration;
+
+/// The names of the process's threads.
+pub fn threads() -> Vec<String> {
+    let name = |task: std::io::Result<fs::DirEntry>| fs::read_to_string(task.ok()?.path().join("comm")).ok();
+    fs::read_dir("/proc/self/task").unwrap().filter_map(name).map(|name| name.trim().to_owned()).collect()
+}
+
+pub fn threads_named(name: &str) -> usize {
+    threads().iter().filter(|each| *each == name).count()
+}
+
+pub fn open_descriptors() -> usize {
+    // The listing has a descriptor of its own.
+    fs::read_dir("/proc/self/fd").unwrap().count() - 1
+}
+
+pub fn address_space() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find(|line| line.starts_with("VmSize:")).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
+}
+
+/// The CPU time that all threads use while `call` runs. Unlike the time on the wall, a loaded machine leaves it alone.
+pub fn cpu_time_of(call: impl FnOnce()) -> Duration {
+    let so_far = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the pointer is to a live `timespec`.
+        assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) }, 0);
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    let start = so_far();
+    call();
+    so_far() - start
+}
+
+/// Sets a soft limit, or the hard limit if that is lower, and returns what it set.
+pub fn set_limit(resource: libc::__rlimit_resource_t, value: u64) -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both pointers are to a live `rlimit`.
+    unsafe {
+        assert_eq!(libc::getrlimit(resource, &mut limit), 0);
+        limit.rlim_cur = value.min(limit.rlim_max);
+        assert_eq!(libc::setrlimit(resource, &limit), 0);
+    }
+    limit.rlim_cur
+}
+
+/// Runs `body` in a forked child, and returns its wait status, which is zero if `body` returned.
+pub fn in_forked_child(body: impl FnOnce()) -> i32 {
+    let child = fork();
+    if child == 0 {
+        let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err();
+        // SAFETY: ends the child without running its parent's exit handlers.
+        unsafe { libc::_exit(panicked.into()) };
+    }
+    wait_for(child)
+}
+
+/// A child that hangs ends itself.
+pub fn fork() -> libc::pid_t {
+    // SAFETY: glibc keeps its allocator usable in the child, and the scenarios' other threads print nothing.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(60);
+        }
+        child
+    }
+}
+
+pub fn wait_for(child: libc::pid_t) -> i32 {
+    let mut status = 0;
+    // SAFETY: the pointer is to a live `int`.
+    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
+    status
+}

@@ -1,0 +1,113 @@
+//! Runs a test's body in processes of its own, since a process has one runtime, and some bodies abort.
+//!
+//! The test binary is started again with just the calling test, once for each variant: a list of `NAME=value` for its
+//! environment. So a test makes one such call, and does nothing before it that matters.
+
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{self, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, io, thread};
+
+use super::assert_mentions;
+
+pub const DEFAULTS: &[&str] = &[""];
+/// Where a blocked worker would be a hang.
+pub const ONE_WORKER: &[&str] = &["ROVING_WORKERS=1"];
+pub const BACKENDS: &[&str] = &["ROVING_WORKERS=1", "ROVING_WORKERS=3", "ROVING_THREADS=pthread"];
+/// The first has `madvise` guards wherever the kernel does.
+pub const GUARDS: &[&str] = &["ROVING_WORKERS=2", "ROVING_WORKERS=2 ROVING_GUARD=mprotect"];
+pub const SWITCHES: &[&str] = &["ROVING_WORKERS=3", "ROVING_WORKERS=3 ROVING_SWITCH=corosensei"];
+
+const DEADLINE: Duration = Duration::from_secs(120);
+const INSIDE: &str = "INSIDE_SCENARIO";
+/// Not zero, which is also the status of a test binary that ran no test.
+const COMPLETED: i32 = 77;
+
+/// How a scenario's process ended.
+pub struct Ended {
+    status: ExitStatus,
+    pub output: String,
+}
+
+impl Ended {
+    pub fn assert_completed(&self) {
+        assert_eq!(self.status.code(), Some(COMPLETED), "{}\n{}", self.status, self.output);
+    }
+
+    pub fn assert_aborted(&self, words: &[&str]) {
+        assert_eq!(self.status.signal(), Some(libc::SIGABRT), "{}\n{}", self.status, self.output);
+        assert_mentions(&self.output, words);
+    }
+}
+
+/// Runs `body` as the primary ULT of a runtime, and shuts that down.
+pub fn in_runtime(variants: &[&str], body: impl FnOnce()) {
+    isolated(variants, || {
+        let _runtime = roving::Runtime::new().unwrap();
+        body();
+    });
+}
+
+pub fn isolated(variants: &[&str], body: impl FnOnce()) {
+    observed(variants, body, Ended::assert_completed);
+}
+
+/// Runs `body` for each variant, and has `check` judge how it ended.
+pub fn observed(variants: &[&str], body: impl FnOnce(), check: impl Fn(&Ended)) {
+    if env::var_os(INSIDE).is_some() {
+        super::process::set_limit(libc::RLIMIT_CORE, 0);
+        body();
+        process::exit(COMPLETED);
+    }
+    for variant in variants {
+        println!("with {variant:?}");
+        let mut command = this_test();
+        command.envs(variant.split_whitespace().map(|pair| pair.split_once('=').unwrap()));
+        check(&run(command));
+    }
+}
+
+/// A command that runs the calling test's body, with no settings.
+pub fn this_test() -> Command {
+    let mut command = without_settings(env::current_exe().unwrap());
+    command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
+    command.env(INSIDE, "1").env("RUST_BACKTRACE", "0");
+    command
+}
+
+pub fn without_settings(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ROVING_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Runs a command to its end, or kills it at the deadline.
+pub fn run(mut command: Command) -> Ended {
+    let (mut reader, writer) = io::pipe().unwrap();
+    let mut child = command.stdin(Stdio::null()).stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+    drop(command);
+    let (chunks, received) = mpsc::channel();
+    thread::spawn(move || {
+        let mut buffer = [0; 4096];
+        while let Ok(count @ 1..) = reader.read(&mut buffer) {
+            let _ = chunks.send(buffer[..count].to_vec());
+        }
+    });
+    let (start, mut output) = (std::time::Instant::now(), Vec::new());
+    loop {
+        match received.recv_timeout(DEADLINE.saturating_sub(start.elapsed())) {
+            Ok(chunk) => output.extend(chunk),
+            Err(mpsc::RecvTimeoutError::Disconnected) => break,
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                output.extend(b"\nThe scenario hung.");
+                child.kill().unwrap();
+                break;
+            }
+        }
+    }
+    Ended { status: child.wait().unwrap(), output: String::from_utf8_lossy(&output).into_owned() }
+}

@@ -1,0 +1,110 @@
+//! TCP streams and listeners.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, SocketAddr};
+use std::{io, thread};
+
+use roving::net::{TcpListener, TcpStream, ToSocketAddrs};
+use socket2::{Domain, SockRef, Socket, Type};
+
+use crate::support::process::threads_named;
+use crate::support::*;
+
+fn pair() -> (TcpStream, TcpStream) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let (far, peer) = listener.accept().unwrap();
+    assert_eq!(peer, near.local_addr().unwrap());
+    (near, far)
+}
+
+/// A loopback port that is ours and does not listen yet.
+fn reserved_port() -> (Socket, SocketAddr) {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap();
+    (socket, address)
+}
+
+#[test]
+fn a_ult_and_an_os_thread_share_a_stream_in_both_directions() {
+    in_runtime(BACKENDS, || {
+        let ((near, far), sent) = (pair(), b"0123456789abcdefg".repeat(500_000));
+        roving::spawn(move || io::copy(&mut &far, &mut &far).unwrap());
+        thread::scope(|scope| {
+            scope.spawn(|| (&near).write_all(&sent).and_then(|()| near.shutdown(Shutdown::Write)).unwrap());
+            let mut received = Vec::new();
+            (&near).read_to_end(&mut received).unwrap();
+            assert!(received == sent);
+        });
+    });
+}
+
+#[test]
+fn a_short_read_hides_neither_the_end_nor_what_follows_urgent_data() {
+    in_runtime(ONE_WORKER, || {
+        for urgent in [false, true] {
+            let (mut near, mut far) = pair();
+            far.set_nodelay(true).unwrap();
+            far.write_all(b"ab").unwrap();
+            if urgent {
+                SockRef::from(&far).send_out_of_band(b"!").unwrap();
+                far.write_all(b"cd").unwrap();
+            } else {
+                far.shutdown(Shutdown::Write).unwrap();
+            }
+            // Waiting on another descriptor makes the reactor deliver every event of `near` before it is read.
+            let (mut other, mut other_peer) = pair();
+            roving::spawn(move || other_peer.write_all(b"x").unwrap());
+            other.read_exact(&mut [0]).unwrap();
+            assert_eq!([(); 2].map(|()| near.read(&mut [0; 64]).unwrap()), [2, if urgent { 2 } else { 0 }]);
+        }
+    });
+}
+
+#[test]
+fn a_shutdown_ends_a_read_on_a_clone() {
+    in_runtime(BACKENDS, || {
+        let (near, _far) = pair();
+        let mut clone = near.try_clone().unwrap();
+        roving::spawn(move || near.shutdown(Shutdown::Read).unwrap());
+        assert_eq!(clone.read(&mut [0]).unwrap(), 0);
+    });
+}
+
+#[test]
+fn peek_leaves_the_data_and_a_std_stream_blocks_again() {
+    in_runtime(ONE_WORKER, || {
+        let (mut near, mut far) = pair();
+        far.write_all(b"ab").unwrap();
+        assert_eq!(near.peek(&mut [0; 8]).unwrap(), 2);
+        assert_eq!(near.read(&mut [0; 8]).unwrap(), 2);
+        assert_eq!(near.read(&mut []).unwrap(), 0);
+        assert!(!SockRef::from(&near.into_std().unwrap()).nonblocking().unwrap());
+    });
+}
+
+#[test]
+fn a_connect_is_refused_times_out_or_moves_on_to_the_next_address() {
+    in_runtime(BACKENDS, || {
+        let [(_closed, closed), (listening, open)] = [(); 2].map(|()| reserved_port());
+        assert_eq!(TcpStream::connect(closed).unwrap_err().kind(), ErrorKind::ConnectionRefused);
+        listening.listen(0).unwrap();
+        let fills_the_backlog = TcpStream::connect(&[closed, open][..]).unwrap();
+        assert_eq!(fills_the_backlog.peer_addr().unwrap(), open);
+        let unanswered =
+            std::iter::repeat_with(|| TcpStream::connect_timeout(&open, 20 * MILLISECOND)).find_map(Result::err);
+        assert_eq!(unanswered.unwrap().kind(), ErrorKind::TimedOut);
+    });
+}
+
+#[test]
+fn a_name_is_looked_up_on_the_offload_pool_and_a_number_is_not() {
+    in_runtime(ONE_WORKER, || {
+        ("127.0.0.1", 80).to_socket_addrs().and("[::1]:80".to_socket_addrs()).unwrap();
+        assert_eq!(threads_named("roving-offload"), 0);
+        assert!("localhost:80".to_socket_addrs().unwrap().all(|address| address.ip().is_loopback()));
+        assert_eq!(threads_named("roving-offload"), 1);
+        assert_eq!(TcpStream::connect("no port").unwrap_err().kind(), ErrorKind::InvalidInput);
+    });
+}
