@@ -65,30 +65,43 @@ impl Threads {
         if matches!(request.place, Place::ThisWorker) {
             return Err(SpawnError::NotOnWorker);
         }
-        let mut builder = thread::Builder::new().stack_size(request.stack_size.unwrap_or(self.stack_size));
-        if let Some(name) = &request.name {
-            builder = builder.name(name.replace('\0', "\\0"));
-        }
+        let stack_size = request.stack_size.unwrap_or(self.stack_size);
+        let name = request.name.as_ref().map(|name| name.replace('\0', "\\0"));
         let (ult, runnable) = UltRef::create(None, |ult| {
             ult.assign(request.body, Footing::OsStack, Stack::default(), Placement::Anywhere);
             request.fill(ult, closure);
         })
         .ok_or_else(SpawnError::no_memory)?;
         let unit = runnable.into_raw();
-        // SAFETY: this `Runnable` is used only if the thread starts, and the one below only if it does not.
-        let runnable = unsafe { Runnable::from_raw(unit) };
-        let run = move || {
-            // SAFETY: whoever made the request vouched for its body.
-            unsafe { runnable.body.get()(&runnable) };
-            runnable.finish();
+        let start = || {
+            // SAFETY: this `Runnable` is used only if its thread starts, and the one below only if none does.
+            let runnable = unsafe { Runnable::from_raw(unit) };
+            let builder =
+                name.iter().cloned().fold(thread::Builder::new().stack_size(stack_size), thread::Builder::name);
+            self.start(builder, move || {
+                // SAFETY: whoever made the request vouched for its body.
+                unsafe { runnable.body.get()(&runnable) };
+                runnable.finish();
+            })
         };
-        self.start(builder, run).map(|()| ult).inspect_err(|_| {
-            // SAFETY: the thread did not start, so the unit and the closure in it are still ours.
-            unsafe {
-                drop(unit.as_ref().payload().take::<F>());
-                Runnable::from_raw(unit).finish();
-            }
-        })
+        start().or_else(|error| if self.reclaim_stacks() { start() } else { Err(error) }).map(|()| ult).inspect_err(
+            |_| {
+                // SAFETY: the thread did not start, so the unit and the closure in it are still ours.
+                unsafe {
+                    drop(unit.as_ref().payload().take::<F>());
+                    Runnable::from_raw(unit).finish();
+                }
+            },
+        )
+    }
+
+    /// Joins the threads that have finished, and returns whether there were any.
+    fn reclaim_stacks(&self) -> bool {
+        let finished: Vec<_> =
+            self.started().iter_mut().flat_map(|all| all.extract_if(.., |one| one.is_finished())).collect();
+        let any = !finished.is_empty();
+        finished.into_iter().for_each(|thread| _ = thread.join());
+        any
     }
 
     fn start(&self, builder: thread::Builder, run: impl FnOnce() + Send + 'static) -> Result<(), SpawnError> {
