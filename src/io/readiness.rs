@@ -124,6 +124,6 @@ impl<F: FnMut() -> io::Result<usize>> Operation<usize> for StreamRead<F> {
     }
 
     fn ignores_cache(&self) -> bool {
-        self.capacity == 0
+        false
     }
 }

@@ -131,6 +131,9 @@ impl TcpStream {
 
 impl Read for &TcpStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if buffer.is_empty() {
+            return Ok(0);
+        }
         self.0.reading(StreamRead { capacity: buffer.len(), read: || self.0.get_ref().read(buffer) })
     }
 

@@ -38,7 +38,7 @@ fn the_same_program_runs_on_every_component() {
         });
         assert_eq!(turn.into_inner(), 50);
         assert_eq!(message_of(roving::spawn(|| panic!("diverged")).join().unwrap_err()), "diverged");
-        assert!(thread::spawn(|| !roving::spawn(roving::is_primary).join().unwrap()).join().unwrap());
+        assert!(!roving::blocking(|| roving::spawn(roving::is_primary).join().unwrap()));
         assert!(roving::is_primary());
     });
 }
