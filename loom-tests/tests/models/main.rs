@@ -6,6 +6,7 @@ mod biased;
 mod channel;
 mod condvar;
 mod descriptors;
+mod dirty;
 mod event;
 mod harness;
 mod mutex;
