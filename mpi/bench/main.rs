@@ -1,6 +1,7 @@
 //! The MPI rows of `make bench`. Each sample is a fresh job on this machine, with a core for each rank.
 
 mod by_hand;
+mod job;
 #[path = "../examples/heat/plate.rs"]
 mod plate;
 mod progress;
@@ -8,22 +9,14 @@ mod progress;
 mod solver;
 mod workloads;
 
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
+use job::job;
 use roving::Runtime;
-use roving_bench::{Row, Side};
+use roving_bench::Row;
 use roving_mpi::Mpi;
 
 const PER_MESSAGE: &str = "µs per 8-byte message";
-
-/// A side that a job of so many ranks measures, as `measure` reads `arguments`.
-fn job(name: &str, ranks: usize, arguments: &str) -> Side {
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/mpirun"));
-    command.arg(ranks.to_string()).arg(std::env::current_exe().expect("the program knows its own path"));
-    command.arg("--measure").args(arguments.split(' '));
-    command.envs([("MPICC", env!("BUILT_WITH_MPICC")), ("BIND", "core"), ("DEADLINE", "100")]);
-    Side::new(name, command)
-}
 
 fn ping_pong(pairs: usize, within: Option<f64>) -> Row {
     let side = |name, how| job(name, 2, &format!("{how} {pairs}"));
@@ -117,11 +110,5 @@ fn measure(mpi: &Mpi, arguments: &[&str]) -> f64 {
 }
 
 fn main() -> ExitCode {
-    let Some(arguments) = roving_bench::measuring() else { return roving_bench::run(rows()) };
-    let mpi = Mpi::init().expect("MPI starts");
-    let sample = measure(&mpi, &Vec::from_iter(arguments.iter().map(String::as_str)));
-    if mpi.world().rank() == 0 {
-        println!("{sample}");
-    }
-    ExitCode::SUCCESS
+    job::main(rows, measure)
 }

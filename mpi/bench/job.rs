@@ -1,0 +1,32 @@
+//! Takes each sample in a fresh MPI job.
+
+use std::ffi::OsStr;
+use std::process::{Command, ExitCode};
+
+use roving_bench::{Row, Side};
+use roving_mpi::Mpi;
+
+/// A side that a job of so many ranks of this program measures, as its `measure` reads `arguments`.
+pub fn job(name: &str, ranks: usize, arguments: &str) -> Side {
+    let program = std::env::current_exe().expect("the program knows its own path");
+    job_of(program, name, ranks, &format!("--measure {arguments}"))
+}
+
+/// The same, for any program.
+pub fn job_of(program: impl AsRef<OsStr>, name: &str, ranks: usize, arguments: &str) -> Side {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/mpirun"));
+    command.arg(ranks.to_string()).arg(program).args(arguments.split(' '));
+    command.envs([("MPICC", env!("BUILT_WITH_MPICC")), ("BIND", "core"), ("DEADLINE", "100")]);
+    Side::new(name, command)
+}
+
+/// Runs the rows, or in a rank of a job takes its one sample.
+pub fn main<R: IntoIterator<Item = Row>>(rows: fn() -> R, measure: fn(&Mpi, &[&str]) -> f64) -> ExitCode {
+    let Some(arguments) = roving_bench::measuring() else { return roving_bench::run(rows()) };
+    let mpi = Mpi::init().expect("MPI starts");
+    let sample = measure(&mpi, &Vec::from_iter(arguments.iter().map(String::as_str)));
+    if mpi.world().rank() == 0 {
+        println!("{sample}");
+    }
+    ExitCode::SUCCESS
+}
