@@ -8,7 +8,7 @@ mod runtimes;
 mod tasks;
 mod workload;
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use roving_bench::{Row, Side};
 use workload::Workload::{self, *};
@@ -45,9 +45,23 @@ fn measure(side: &str, workload: Workload) -> f64 {
     }
 }
 
+/// The program in `bench/go`, which `make bench` builds and names in `BENCH_GO` if Go is installed.
+fn go_side(workload: Workload) -> Option<Side> {
+    if matches!(workload, Mixed | RoundTripWithThread | Barged(_) | IdleCpu) {
+        return None;
+    }
+    let Some(program) = std::env::var_os("BENCH_GO").filter(|path| !path.is_empty()) else {
+        return Some(Side::absent("Go"));
+    };
+    let mut command = Command::new(program);
+    command.arg(workload.name()).arg(workload.workers().to_string());
+    Some(Side::new("Go", command))
+}
+
 fn row(workload: Workload) -> Row {
     let name = workload.name();
     let sides = SIDES.iter().filter(|(_, runs)| runs(workload)).map(|(side, _)| Side::own(*side, &[side, &name]));
+    let sides = sides.chain(go_side(workload));
     let row = c::add_sides(sides.fold(Row::new(&name, workload.unit()), Row::side), workload);
     match workload {
         Yield => row.faster("roving", 2.5, "may"),
