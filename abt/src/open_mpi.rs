@@ -36,6 +36,11 @@ impl Hints {
     }
 }
 
+#[inline(always)]
+pub fn is_hinting() -> bool {
+    HINTING.load(Relaxed)
+}
+
 /// Ends every unlock.
 #[inline(always)]
 pub fn note_unlock() {
@@ -45,7 +50,7 @@ pub fn note_unlock() {
             thread.hints.0.store(thread.hints.0.load(Relaxed) | Hints::UNLOCKED, Relaxed);
         }
     }
-    if HINTING.load(Relaxed) {
+    if is_hinting() {
         mark();
     }
 }

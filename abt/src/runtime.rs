@@ -18,6 +18,8 @@ use crate::{caller, info, open_mpi, pool, tool};
 /// What exists from the first `ABT_init` to the last `ABT_finalize`.
 pub struct Globals {
     pub settings: Settings,
+    /// What to ask the runtime for, to get a stack of the default size. `None` if that is its own default.
+    pub stack_request: Option<usize>,
     /// Whether a yield after an unlock is a hint. `None` leaves that to whether Open MPI is loaded.
     pub skips_unlock_yields: Option<bool>,
     /// The CPUs that the initialising thread was allowed.
@@ -68,6 +70,7 @@ impl Session {
         (own.workers.value, own.stack_size.value) = (1, settings.thread_stacksize);
         let runtime = running.is_none().then(|| Runtime::start(own)).transpose().map_err(refuse)?;
         let globals = Box::new(Globals {
+            stack_request: running.map(|_| settings.thread_stacksize),
             skips_unlock_yields,
             cpus: roving_pthread::affinity::allowed_cpus().unwrap_or_default(),
             max_streams: settings.max_xstreams.into(),

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{PoisonError, RwLock};
 
 use roving_ult::no_suspend;
+use roving_ult::raw::{self, Audience};
 
 use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
 use crate::pool::Pool;
@@ -170,6 +171,8 @@ pub fn unregister() {
 fn register(tool: Option<(Callback, u32, usize)>) {
     let mut registered = TOOL.write().unwrap_or_else(PoisonError::into_inner);
     *registered = tool;
+    // Being observed keeps workers from running units without asking their schedulers.
+    raw::set_observer(Audience::Tool, tool.map(|_| (|_, _| ()) as raw::Observer));
     ALERTS.fetch_and(!ALL_EVENTS, Relaxed);
     ALERTS.fetch_or(tool.map_or(0, |tool| tool.1), Relaxed);
 }

@@ -48,6 +48,24 @@ struct History {
 // SAFETY: the value is reached only inside the lock, and the history only under `locked`.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
+/// A lock that has been entered.
+#[derive(Clone, Copy, Debug)]
+pub struct Held(std::ptr::NonNull<AtomicBool>);
+
+impl Held {
+    /// Leaves the lock, which may be freed during this call.
+    ///
+    /// # Safety
+    ///
+    /// It must not have been left already.
+    #[inline(always)]
+    pub unsafe fn release(self) {
+        // Release: pairs with the acquires in `lock_slow`.
+        // SAFETY: a lock that is held is alive.
+        unsafe { self.0.as_ref() }.store(false, Release);
+    }
+}
+
 impl<T> BiasedLock<T> {
     /// A lock with no bias. The first of a process registers with the kernel, which can take some milliseconds.
     pub fn new(value: T) -> Self {
@@ -69,12 +87,25 @@ impl<T> BiasedLock<T> {
     /// lock. `f` must not suspend, unwind or take this lock.
     #[inline(always)]
     pub unsafe fn with<R>(&self, me: usize, seek_bias: bool, f: impl FnOnce(&mut T) -> R) -> R {
-        let held = if self.enter_by_bias(me) { &self.entered } else { self.lock_slow(me, seek_bias) };
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (result, held) = self.enter(me, seek_bias, f);
+            held.release();
+            result
+        }
+    }
+
+    /// Like [`with`](Self::with), but the lock stays held.
+    ///
+    /// # Safety
+    ///
+    /// As for `with`. The calling OS thread must release the lock within moments.
+    #[inline(always)]
+    pub unsafe fn enter<R>(&self, me: usize, seek_bias: bool, f: impl FnOnce(&mut T) -> R) -> (R, Held) {
+        let flag = if self.enter_by_bias(me) { &self.entered } else { self.lock_slow(me, seek_bias) };
+        let value = self.value.with_mut(|value| value);
         // SAFETY: we are inside the lock.
-        let result = self.value.with_mut(|value| f(unsafe { &mut *value }));
-        // Release: pairs with the acquires in `lock_slow`.
-        held.store(false, Release);
-        result
+        (f(unsafe { &mut *value }), Held(flag.into()))
     }
 
     #[inline(always)]
@@ -97,10 +128,10 @@ impl<T> BiasedLock<T> {
         stands
     }
 
-    #[inline(never)]
+    #[cold]
     fn lock_slow(&self, me: usize, seek_bias: bool) -> &AtomicBool {
         let mut backoff = Backoff::default();
-        // Acquire, here and below: pairs with the release in `with`.
+        // Acquire, here and below: pairs with the release in `Held::release`.
         while self.locked.load(Relaxed) || self.locked.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             backoff.snooze();
         }

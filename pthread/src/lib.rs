@@ -18,7 +18,7 @@ mod spin;
 mod tls;
 
 #[doc(hidden)]
-pub use biased::BiasedLock;
+pub use biased::{BiasedLock, Held};
 pub use main_thread::{become_thread_main, is_thread_main};
 pub use parker::Parker;
 pub use service::spawn_service;

@@ -49,11 +49,6 @@ impl<T> Link<T> {
     }
 
     #[inline(always)]
-    pub fn to(object: Option<&T>) -> Self {
-        Self(AtomicPtr::new(address(object)))
-    }
-
-    #[inline(always)]
     pub fn get<'a>(&self) -> Option<&'a T> {
         // Acquire: pairs with the release in `set`.
         // SAFETY: the program keeps the object alive.

@@ -63,7 +63,7 @@ impl Thread {
         if !self.pool.is(pool) || (pool.user().is_some() && self.unit.load(Relaxed).is_null()) {
             Error::INV_THREAD.unless(!self.pool.handle().is_null())?;
             self.make_unit(pool)?;
-            self.pool.set(Some(pool));
+            self.set_pool(Some(pool));
         }
         Ok(())
     }

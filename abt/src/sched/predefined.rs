@@ -6,7 +6,6 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use roving_pthread::Spinner;
@@ -116,14 +115,16 @@ impl raw::Policy for Run<'_> {
         if tool::is_alert() || stream.has_requests() || self.sched.has_request(request::EXIT) || raw::collect() {
             return Pick::Return;
         }
+        // SAFETY: this is a policy's `pick`, and the scheduler keeps its pools.
+        let credit = unsafe { raw::open_lane(&self.rule.order[0].queue, self.rule.frequency - 1) };
         let found = match &*self.rule.order {
             [only] => only.pop_queued(End::Front, true),
-            _ if is_yield => return self.pick_for_yield(),
+            _ if is_yield => return self.pick_for_yield(credit),
             _ => self.take(),
         };
         match found {
             Some(unit) => self.hand_over(unit),
-            None if is_yield => self.pick_for_yield(),
+            None if is_yield => self.pick_for_yield(credit),
             None => Pick::Return,
         }
     }
@@ -133,7 +134,7 @@ impl Run<'_> {
     #[inline(always)]
     fn hand_over(&self, unit: Ready) -> Pick {
         let stream = self.stream.get();
-        if unit.requests.load(Relaxed) & stream.heeded_requests != 0 {
+        if !unit.is_plain_for(stream) {
             self.held.set(Some(unit));
             return Pick::Return;
         }
@@ -143,9 +144,15 @@ impl Run<'_> {
     /// Picks as if the yielder were in its pool already. Now and then it really goes there, so that another stream can
     /// take it.
     #[inline(never)]
-    fn pick_for_yield(&self) -> Pick {
-        self.yields_left.set(self.yields_left.get().saturating_sub(1));
-        let Some(yielder) = caller::known().filter(|_| self.yields_left.get() > 0) else { return Pick::Return };
+    fn pick_for_yield(&self, credit: u32) -> Pick {
+        let Some(yielder) = caller::known() else { return Pick::Return };
+        // A poller inside a wait backs off only if it hears that it is alone. Other yields mostly go by the lane.
+        let is_polling = yielder.ult().reason().is_some();
+        let unseen = if !is_polling && yielder.pool.is(&self.rule.order[0]) { credit } else { 0 };
+        self.yields_left.set(self.yields_left.get().saturating_sub(1 + unseen));
+        if self.yields_left.get() == 0 && !(is_polling && self.rule.order.iter().all(|pool| pool.is_empty())) {
+            return Pick::Return;
+        }
         for (index, pool) in self.rule.order.iter().enumerate() {
             if let Some(unit) = pool.pop(self.context(index)) {
                 return self.hand_over(unit);

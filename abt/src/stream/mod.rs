@@ -22,7 +22,7 @@ pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
 use crate::ffi::{Error, Handle, Kind, Link, Object, Status, lock};
 use crate::pool::{Context, Pool};
 use crate::sched::{self, Sched, Use};
-use crate::thread::{self, Birth, Ready, Role, Thread};
+use crate::thread::{Birth, Ready, Role, Thread};
 use crate::tool::{self, Event, SyncKind};
 use crate::{caller, info, runtime};
 
@@ -36,8 +36,6 @@ const FORWARDED: u8 = 2;
 /// An `ABT_xstream`.
 pub struct Stream {
     requests: AtomicU8,
-    /// Which of a unit's requests keep it from simply running here.
-    pub heeded_requests: u8,
     pub is_primary: bool,
     /// Whether it ends once its main scheduler has no work left.
     is_finishing: AtomicBool,
@@ -84,7 +82,6 @@ impl Stream {
         let is_primary = worker.number() == 0;
         let stream = Arc::new(Self {
             requests: 0.into(),
-            heeded_requests: if is_primary { !thread::request::HOMEBOUND } else { !0 },
             is_primary,
             is_finishing: false.into(),
             depth: 0.into(),
@@ -129,7 +126,7 @@ impl Stream {
     pub fn start_primary() -> Status {
         let (stream, primary) = (Self::adopt_worker()?, caller::thread()?);
         stream.bind_by_rank();
-        primary.pool.set(stream.first_pool().optional());
+        primary.set_pool(stream.first_pool().optional());
         primary.stream.set(Some(stream));
         primary.follow_pool();
         // From here on it runs under the main scheduler, like any other unit.

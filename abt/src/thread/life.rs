@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::raw::{self, Action, Home, Runnable, Spec, StackSpec, Ult, UltRef, WorkerRef};
+use roving_ult::raw::{self, Action, Home, Runnable, Spec, StackSpec, Stage, Ult, UltRef, WorkerRef};
 
 use super::attr::Attr;
 use super::{Function, Ready, Record, Role, State, Thread, guard, request};
 use crate::env::StackGuard;
-use crate::ffi::{Error, Handle, Link, Out, Status, lock};
+use crate::ffi::{Error, Handle, Out, Status, lock};
 use crate::pool::{Context, Pool};
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event, SyncKind};
@@ -35,7 +35,7 @@ impl Birth<'_> {
     #[inline(always)]
     pub fn in_pool(self, pool: &Pool) -> Result<Ready, Error> {
         let (owner, unit) = self.make(Thread::pooled_home(), Some(pool))?;
-        if let Err(error) = unit.make_unit(pool) {
+        if let Some(Err(error)) = pool.user().map(|_| unit.make_unit(pool)) {
             // SAFETY: it has not started.
             unsafe { unit.0.abandon() };
             return Err(error);
@@ -50,7 +50,8 @@ impl Birth<'_> {
 
     #[inline(always)]
     fn make(self, home: Home<'_>, pool: Option<&Pool>) -> Result<(UltRef, Ready), Error> {
-        let settings = &runtime::globals()?.settings;
+        let globals = runtime::globals()?;
+        let settings = &globals.settings;
         let function = self.function.ok_or(Error::INV_ARG)?;
         let has_stack = self.role != Role::Tasklet;
         let stack = self.attr.map_or(raw::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
@@ -59,17 +60,24 @@ impl Birth<'_> {
             is_migratable: AtomicBool::new(self.attr.is_none_or(Attr::is_migratable)),
             is_guarded_inside: has_stack && settings.stack_guard != StackGuard::None,
             has_own_stack: stack.bottom != 0,
-            pool: Link::to(pool),
             function: (function as *mut ()).into(),
             argument: self.argument.into(),
             stack_size: if has_stack { stack.size } else { 0 },
             ..Record::new(self.role)
         };
+        let mut spec = spec(self.role, stack, home);
+        if has_stack && self.attr.is_none() {
+            spec.stack = StackSpec::Pooled(globals.stack_request);
+        }
         // SAFETY: the bodies expect a record, and the program keeps its stack for as long as the unit runs.
-        let (owner, ult) = unsafe { raw::create(spec(self.role, stack, home), record) }.map_err(shortage)?;
+        let (owner, ult) = unsafe { raw::create(spec, record) }.map_err(shortage)?;
         // SAFETY: it was just put there.
         ult.set_guest(ptr::from_ref(unsafe { ult.payload().get::<Record>() }).cast_mut().cast());
-        Ok((owner, Ready(ult)))
+        let unit = Ready(ult);
+        unit.set_stage(Stage::Ready);
+        unit.0.marks.requests.store(0, Relaxed);
+        unit.set_pool(pool);
+        Ok((owner, unit))
     }
 
     /// A named unit's handle keeps the reference to its descriptor.
@@ -103,17 +111,25 @@ fn shortage(error: roving_ult::SpawnError) -> Error {
 unsafe fn run_ult(ult: &Ult) {
     // SAFETY: only a unit with a record has this body.
     let thread = unsafe { Thread::of(ult) };
+    thread.stream.set(Stream::current());
     if thread.is_guarded_inside {
         guard::install(thread.stack());
     }
     thread.heed_cancellation();
     thread.call();
-    thread.end(Event::Finish, None)
+    if tool::is_alert() || thread.is_guarded_inside || (thread.has_own_stack && !thread.is_named) {
+        thread.end(Event::Finish, None);
+    }
+    if let Some(next) = thread.wind_up(None) {
+        // SAFETY: this is the body's last act.
+        unsafe { raw::name_successor(next) };
+    }
 }
 
 unsafe fn run_tasklet(ult: &Ult) {
     // SAFETY: only a unit with a record has this body.
     let thread = unsafe { Thread::of(ult) };
+    thread.stream.set(Stream::current());
     if thread.state() == State::Running {
         thread.call();
         tool::emit(Event::Finish, thread);
@@ -130,7 +146,9 @@ unsafe fn run_tasklet(ult: &Ult) {
 impl Thread {
     #[inline(always)]
     fn call(&self) {
-        self.function().inspect(|function| function(self.argument()));
+        if let Some(function) = self.function() {
+            function(self.argument());
+        }
     }
 
     /// Ends the caller, which is this ULT, if it has been cancelled.
@@ -149,25 +167,13 @@ impl Thread {
     }
 
     /// Ends the caller, which is this ULT and one of ours, in favour of `next`, its joiner or its scheduler's pick.
-    #[inline(always)]
-    pub(super) fn end(&self, how: Event, mut next: Option<Ready>) -> ! {
+    #[inline(never)]
+    pub(super) fn end(&self, how: Event, next: Option<Ready>) -> ! {
         tool::emit(how, self);
         if self.is_guarded_inside {
             guard::remove(self.stack());
         }
-        let stream = Stream::current();
-        if self.is_named {
-            match self.joiner.close().map(Ready) {
-                Some(joiner) if next.is_none() && stream.is_some_and(|stream| joiner.stream.is(stream)) => {
-                    joiner.resume_in_place();
-                    next = Some(joiner);
-                }
-                joiner => _ = joiner.map(Ready::wake),
-            }
-        } else if !self.has_own_stack {
-            self.dispose();
-        }
-        let next = next.zip(stream).and_then(|(next, stream)| next.admit(stream));
+        let next = self.wind_up(next);
         // SAFETY: our frames own nothing, and C has asked for its own to be left.
         unsafe {
             if !self.is_named && self.has_own_stack {
@@ -176,6 +182,24 @@ impl Thread {
             }
             raw::exit(next)
         }
+    }
+
+    /// Sees to its joiner, or else to its remains, and returns who is to follow it.
+    #[inline(always)]
+    fn wind_up(&self, mut next: Option<Ready>) -> Option<Runnable> {
+        if self.is_named {
+            match self.joiner.close().map(Ready) {
+                Some(joiner) if next.is_none() && Stream::current().is_some_and(|here| joiner.stream.is(here)) => {
+                    joiner.resume_in_place();
+                    next = Some(joiner);
+                }
+                Some(joiner) => joiner.wake(),
+                None => {}
+            }
+        } else if !self.has_own_stack {
+            self.dispose();
+        }
+        next?.admit(Stream::current()?)
     }
 
     /// Ends the caller, which is this unit, at its own request.
@@ -189,24 +213,42 @@ impl Thread {
         Error::INV_THREAD.unless(self.role == Role::Ult || ends_own_stream)
     }
 
-    /// Waits until it has ended.
+    /// Waits until it has ended. A caller that is going to free it `is_sole`: anybody else would be using freed memory.
     #[inline(always)]
-    pub(super) fn join(&self) -> Status {
+    pub(super) fn join(&self, is_sole: bool) -> Status {
         Error::INV_THREAD.unless(self.is_named && self.role != Role::MainSched)?;
-        if !self.0.is_done() {
-            let joiner = caller::known();
-            Error::INV_THREAD.unless(!joiner.is_some_and(|joiner| ptr::eq(joiner, self)))?;
-            if let Some(joiner) =
-                joiner.filter(|joiner| joiner.pool.get().is_some() && can_suspend() && self.joiner.is_open())
-            {
-                self.wait_as_successor(joiner);
-            }
-            // Any other joiner waits here, and so does one that was woken from another stream a moment early.
-            if !self.0.is_done() {
-                self.wait_until_done(SyncKind::ThreadJoin, ptr::from_ref(self).cast());
+        if let Some(caller) = raw::current().filter(|_| self.joiner.is_open()) {
+            let blocking = || {
+                // SAFETY: only units with records run in lanes.
+                let joiner = unsafe { Thread::of(caller) };
+                joiner.blocked_in.set(joiner.pool.get());
+                caller.begin_wait(&JOINING.on(self));
+            };
+            // SAFETY: the place is this unit's own, and we have seen it empty.
+            if unsafe { raw::join_in_lane(&self.0, &self.joiner, is_sole, blocking) } {
+                caller.end_wait();
             }
         }
+        if !self.0.is_done() {
+            self.join_slowly()?;
+        }
         tool::emit(Event::Join, self);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn join_slowly(&self) -> Status {
+        let joiner = caller::known();
+        Error::INV_THREAD.unless(!joiner.is_some_and(|joiner| ptr::eq(joiner, self)))?;
+        if let Some(joiner) =
+            joiner.filter(|joiner| joiner.pool.get().is_some() && can_suspend() && self.joiner.is_open())
+        {
+            self.wait_as_successor(joiner);
+        }
+        // Any other joiner waits here, and so does one that was woken from another stream a moment early.
+        if !self.0.is_done() {
+            self.wait_until_done(SyncKind::ThreadJoin, ptr::from_ref(self).cast());
+        }
         Ok(())
     }
 
@@ -220,7 +262,7 @@ impl Thread {
         unsafe fn offer(joiner: Runnable, target: *mut ()) {
             let joiner = Ready(joiner);
             joiner.count_as_blocked();
-            joiner.set_state(State::Blocked);
+            joiner.set_stage(Stage::Blocked);
             raw::emit(raw::Event::Parked, &joiner.0);
             // SAFETY: the joiner's handle keeps the target.
             if let Err(late) = unsafe { &*target.cast::<Thread>() }.joiner.offer(joiner.0) {
@@ -247,10 +289,10 @@ impl Thread {
     pub fn revive(&self, worker: Option<&WorkerRef>) -> Result<Ready, Error> {
         let stack = if self.has_own_stack { self.stack() } else { raw::Stack { bottom: 0, size: self.stack_size } };
         let home = worker.map_or(Self::pooled_home(), Home::Worker);
-        self.set_state(State::Ready);
+        self.set_stage(Stage::Ready);
         // SAFETY: as when it was made. It is done, and a program revives it once.
         let unit = Ready(unsafe { raw::revive(&self.0, spec(self.role, stack, home)) }.map_err(shortage)?);
-        self.requests.store(0, Relaxed);
+        self.0.marks.requests.store(0, Relaxed);
         self.stream.set(None);
         self.joiner.reopen();
         tool::emit(Event::Revive, self);
@@ -314,7 +356,23 @@ extern "C" fn ABT_thread_create(
     attr: Handle<Attr>,
     thread: Out<Handle<Thread>>,
 ) -> Status {
-    create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
+    #[inline(never)]
+    fn in_general(
+        pool: Handle<Pool>,
+        function: Option<Function>,
+        argument: *mut c_void,
+        attr: Handle<Attr>,
+        thread: Out<Handle<Thread>>,
+    ) -> Status {
+        create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
+    }
+    // The commonest case gets a copy of its own, from which the compiler drops everything else.
+    match pool.optional() {
+        Some(pool) if pool.user().is_none() && attr.is_null() && thread.is_given() => {
+            create(ult_birth(function, argument, Handle::NULL, &thread), Ok(pool), &thread)
+        }
+        _ => in_general(pool, function, argument, attr, thread),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -386,7 +444,7 @@ extern "C" fn ABT_thread_revive_to(
 
 #[unsafe(no_mangle)]
 pub(super) extern "C" fn ABT_thread_join(thread: Handle<Thread>) -> Status {
-    thread.get()?.join()
+    thread.get()?.join(false)
 }
 
 #[unsafe(no_mangle)]
@@ -401,7 +459,7 @@ extern "C" fn ABT_thread_join_many(count: c_int, threads: Out<Handle<Thread>>) -
 #[unsafe(no_mangle)]
 pub(super) extern "C" fn ABT_thread_free(handle: Out<Handle<Thread>>) -> Status {
     let thread = handle.get()?.get()?;
-    thread.join()?;
+    thread.join(true)?;
     thread.free();
     handle.set(Handle::NULL)
 }
@@ -417,7 +475,7 @@ extern "C" fn ABT_thread_free_many(count: c_int, threads: Out<Handle<Thread>>) -
 pub(super) extern "C" fn ABT_thread_cancel(thread: Handle<Thread>) -> Status {
     let thread = thread.get()?;
     match thread.role {
-        Role::Ult | Role::Tasklet => _ = thread.requests.fetch_or(request::CANCEL, Relaxed),
+        Role::Ult | Role::Tasklet => _ = thread.0.marks.requests.fetch_or(request::CANCEL, Relaxed),
         Role::MainSched => thread.last_stream().get()?.cancel().map_err(|_| Error::INV_THREAD)?,
         Role::Primary | Role::Adopted => return Err(Error::INV_THREAD),
     }

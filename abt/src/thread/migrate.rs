@@ -25,7 +25,7 @@ impl Thread {
     #[cold]
     pub(super) fn migrate(&self) {
         let mut extras = lock(self.extras());
-        self.requests.fetch_and(!request::MIGRATE, Relaxed);
+        self.0.marks.requests.fetch_and(!request::MIGRATE, Relaxed);
         let (target, callback) = (extras.migration.target.take(), extras.migration.callback);
         drop(extras);
         // A pool that cannot make a unit leaves this one where it was.
@@ -44,7 +44,7 @@ impl Thread {
         Error::MIGRATION_TARGET.unless(!self.pool.is(pool))?;
         let mut extras = lock(self.extras());
         extras.migration.target = Some(pool.share());
-        self.requests.fetch_or(request::MIGRATE, Relaxed);
+        self.0.marks.requests.fetch_or(request::MIGRATE, Relaxed);
         Ok(())
     }
 

@@ -26,10 +26,10 @@ use std::ffi::c_void;
 use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use roving_ult::raw::{self, Payload, Successor, Ult};
+use roving_ult::raw::{self, Payload, Stage, Successor, Ult};
 
 pub use life::Birth;
 pub use ready::Ready;
@@ -67,30 +67,24 @@ pub enum Role {
     Adopted,
 }
 
-/// An `ABT_thread_state`, and one more.
+/// An `ABT_thread_state`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Ready,
     Running,
     Blocked,
     Terminated,
-    /// Blocked until `ABT_thread_resume`. Whoever changes this state has the right to run the ULT.
-    Suspended,
 }
 
-/// The bits of `Record::requests`, which a scheduler must look at before it runs the unit.
+/// The bits of a unit's requests, which a scheduler must look at before it runs the unit.
 pub mod request {
     pub const CANCEL: u8 = 1;
     pub const MIGRATE: u8 = 2;
-    /// It can run only on the primary stream.
-    pub const HOMEBOUND: u8 = 4;
 }
 
 /// What a switch touches comes first.
 #[repr(C)]
 pub struct Record {
-    state: AtomicU8,
-    pub requests: AtomicU8,
     pub hints: Hints,
     pub role: Role,
     pub is_named: bool,
@@ -131,8 +125,6 @@ impl Record {
     #[inline(always)]
     fn new(role: Role) -> Self {
         Self {
-            state: AtomicU8::new(State::Ready as u8),
-            requests: AtomicU8::new(0),
             hints: Hints::default(),
             role,
             is_named: false,
@@ -159,8 +151,8 @@ impl Deref for Thread {
 
     #[inline(always)]
     fn deref(&self) -> &Record {
-        // SAFETY: a descriptor is seen as a `Thread` only while it has a record.
-        unsafe { &*self.0.guest().cast() }
+        // SAFETY: a descriptor is seen as a `Thread` only while it has a record, which stays the same.
+        unsafe { &*self.0.settled_guest().cast() }
     }
 }
 
@@ -207,7 +199,9 @@ impl Thread {
         }
         ADOPTION.with(|Adoption(thread, record)| {
             thread.0.set_guest(ptr::from_ref(record).cast_mut().cast());
-            thread.set_state(State::Running);
+            thread.0.marks.requests.store(0, Relaxed);
+            thread.set_pool(None);
+            thread.set_stage(Stage::Running);
             *thread
         })
     }
@@ -223,24 +217,36 @@ impl Thread {
     }
 
     pub fn state(&self) -> State {
-        match self.state.load(Relaxed) {
+        match self.0.marks.stage() {
             _ if self.0.is_done() => State::Terminated,
             // The core parks a ULT that has no pool without telling us.
             _ if self.0.is_parked() => State::Blocked,
-            0 => State::Ready,
-            1 => State::Running,
-            _ => State::Blocked,
+            Stage::Ready => State::Ready,
+            Stage::Running => State::Running,
+            Stage::Blocked | Stage::Suspended => State::Blocked,
         }
     }
 
     #[inline(always)]
-    fn set_state(&self, state: State) {
-        self.state.store(state as u8, Relaxed);
+    fn set_stage(&self, stage: Stage) {
+        self.0.marks.set_stage(stage);
+    }
+
+    #[inline(always)]
+    pub fn set_pool(&self, pool: Option<&Pool>) {
+        self.pool.set(pool);
+        self.0.marks.queue.store(pool.map_or(ptr::null_mut(), |pool| ptr::from_ref(&pool.queue).cast_mut()), Relaxed);
+    }
+
+    /// Whether it can simply be run on `stream`.
+    #[inline(always)]
+    pub fn is_plain_for(&self, stream: &Stream) -> bool {
+        !self.has_request(!0) && (self.role != Role::Primary || stream.is_primary)
     }
 
     #[inline(always)]
     fn has_request(&self, requests: u8) -> bool {
-        self.requests.load(Relaxed) & requests != 0
+        self.0.marks.requests.load(Relaxed) & requests != 0
     }
 
     pub fn id(&self) -> u64 {

@@ -4,11 +4,10 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::Relaxed;
 
-use roving_ult::raw::{self, Home, Policy, Runnable, Ult, Why};
+use roving_ult::raw::{self, Home, Policy, Runnable, Stage, Ult, Why};
 
-use super::{State, Thread, request};
+use super::{Role, Thread, request};
 use crate::ffi::{Counted, Error, Handle};
 use crate::pool::Context;
 use crate::stream::Stream;
@@ -35,20 +34,18 @@ impl raw::Pool for Router {
     #[inline]
     fn push(&self, ult: Runnable, why: Why) {
         let unit = Ready(ult);
-        if why == Why::Woken {
-            return unit.resume();
-        }
-        tool::emit_for(Event::Yield, &unit, if tool::is_alert() { unit.cause_of_yield() } else { Cause::USER });
-        unit.requeue(Context::YIELD);
+        if why == Why::Woken { unit.resume() } else { unit.requeue_after_yield() }
     }
 
     #[inline]
     fn parking(&self, ult: &Ult) {
         // SAFETY: only a unit with a record is routed here.
         let thread = unsafe { Thread::of(ult) };
-        tool::emit_for(Event::Suspend, thread, thread.cause.get().copied().unwrap_or(Cause::OTHER));
+        if tool::is_alert() {
+            thread.announce_with_cause(Event::Suspend);
+        }
         thread.count_as_blocked();
-        thread.set_state(State::Blocked);
+        thread.set_stage(Stage::Blocked);
     }
 }
 
@@ -59,23 +56,24 @@ impl Thread {
     }
 
     #[cold]
-    fn cause_of_yield(&self) -> Cause {
+    fn announce_with_cause(&self, event: Event) {
         let unnamed = if self.0.reason().is_some() { Cause::OTHER } else { Cause::USER };
-        self.cause.get().copied().unwrap_or(unnamed)
+        tool::emit_for(event, self, self.cause.get().copied().unwrap_or(unnamed));
     }
 
     /// Keeps its pool's scheduler from stopping while it waits.
     #[inline(always)]
     pub(super) fn count_as_blocked(&self) {
         let pool = self.pool.get();
-        pool.inspect(|pool| pool.queue.block());
+        if let Some(pool) = pool {
+            pool.queue.block();
+        }
         self.blocked_in.set(pool);
         self.hints.clear();
     }
 
     /// Moves the primary ULT, which is the caller, from its worker's own queue to the pool that it is associated with.
     pub fn follow_pool(&self) {
-        self.requests.fetch_or(request::HOMEBOUND, Relaxed);
         // SAFETY: the caller is this unit, and the router is static.
         unsafe { self.0.set_home(Self::pooled_home()) };
     }
@@ -83,7 +81,7 @@ impl Thread {
     /// Undoes [`follow_pool`](Self::follow_pool).
     pub fn leave_pool(&self, worker: &raw::WorkerRef) {
         self.drop_unit();
-        self.pool.set(None);
+        self.set_pool(None);
         // SAFETY: the caller is this unit, on that worker.
         unsafe { self.0.set_home(Home::Worker(worker)) };
     }
@@ -119,7 +117,7 @@ impl Ready {
     /// Queues it where it belongs.
     #[inline(always)]
     pub fn requeue(self, context: Context) {
-        self.set_state(State::Ready);
+        self.set_stage(Stage::Ready);
         if self.has_request(request::MIGRATE) {
             self.migrate();
         }
@@ -129,10 +127,18 @@ impl Ready {
         }
     }
 
+    #[inline(never)]
+    fn requeue_after_yield(self) {
+        if tool::is_alert() {
+            self.announce_with_cause(Event::Yield);
+        }
+        self.requeue(Context::YIELD);
+    }
+
     #[cold]
     fn requeue_at_worker(self) {
         // We do not hear when the core runs it.
-        self.set_state(State::Running);
+        self.set_stage(Stage::Running);
         self.0.schedule(Why::Woken);
     }
 
@@ -142,7 +148,7 @@ impl Ready {
         tool::emit(Event::Resume, &self);
         match self.blocked_in.get() {
             Some(pool) if self.pool.is(pool) && !self.has_request(request::MIGRATE) => {
-                self.set_state(State::Ready);
+                self.set_stage(Stage::Ready);
                 pool.push(self, Context::RESUME, true);
             }
             _ => self.resume_elsewhere(),
@@ -161,13 +167,15 @@ impl Ready {
     pub(super) fn resume_in_place(&self) {
         tool::emit(Event::Resume, self);
         raw::emit(raw::Event::Woken, &self.0);
-        self.blocked_in.get().inspect(|pool| pool.queue.note(false, true));
+        if let Some(pool) = self.blocked_in.get() {
+            pool.queue.note(false, true);
+        }
     }
 
     /// Notes that it is about to run on `stream`, for a caller that has seen no alert and no request.
     #[inline(always)]
     pub fn enter(self, stream: &Stream) -> Runnable {
-        self.set_state(State::Running);
+        self.set_stage(Stage::Running);
         self.stream.set(Some(stream));
         self.0
     }
@@ -175,7 +183,7 @@ impl Ready {
     /// Readies it to be switched to on `stream`, unless it has to go to another.
     #[inline(always)]
     pub(super) fn admit(self, stream: &Stream) -> Option<Runnable> {
-        if self.has_request(stream.heeded_requests) || tool::is_alert() {
+        if !self.is_plain_for(stream) || tool::is_alert() {
             return self.admit_slowly(stream);
         }
         Some(self.enter(stream))
@@ -183,7 +191,7 @@ impl Ready {
 
     #[cold]
     fn admit_slowly(self, stream: &Stream) -> Option<Runnable> {
-        if self.has_request(request::HOMEBOUND) && !stream.is_primary {
+        if self.role == Role::Primary && !stream.is_primary {
             Stream::forward_to_primary(self);
             return None;
         }

@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::raw::{self, Action, Runnable};
+use roving_ult::raw::{self, Action, Runnable, Stage};
 
-use super::{Ready, Role, State, Thread, request};
-use crate::caller;
+use super::{Ready, Role, Thread, request};
 use crate::ffi::{Error, Handle, Status};
 use crate::pool::{Context, Pool};
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
+use crate::{caller, open_mpi};
 
 static SUSPENDED: WaitKind = WaitKind::plain("ABT_thread_resume", WaitClass::Other);
 static REPLACING: WaitKind = WaitKind::plain("its main scheduler to stop", WaitClass::Other);
@@ -79,7 +79,7 @@ impl Thread {
             unit.count_as_blocked();
             raw::emit(raw::Event::Parked, &unit.0);
             // Release: gives the right to run it to the acquire in `claim_suspended`.
-            unit.state.store(State::Suspended as u8, Release);
+            unit.0.marks.stage.store(Stage::Suspended as u8, Release);
         }
         tool::emit_for(Event::Suspend, self, Cause::USER);
         self.0.begin_wait(&SUSPENDED.with([0; 3]));
@@ -102,7 +102,7 @@ impl Thread {
         unsafe fn settle(ult: Runnable, keep: *mut ()) {
             let unit = Ready(ult);
             unit.blocked_in.set(None);
-            unit.set_state(State::Blocked);
+            unit.set_stage(Stage::Blocked);
             raw::emit(raw::Event::Parked, &unit.0);
             // SAFETY: it points into the stack of the suspended ULT, which only this worker will resume.
             (unsafe { *keep.cast::<&dyn Fn(Ready)>() })(unit);
@@ -116,7 +116,7 @@ impl Thread {
 
     fn claim_suspended(&self) -> Result<Ready, Error> {
         // Acquire: pairs with the release in `suspend`.
-        let claimed = self.state.compare_exchange(State::Suspended as u8, State::Ready as u8, Acquire, Relaxed);
+        let claimed = self.0.marks.stage.compare_exchange(Stage::Suspended as u8, Stage::Ready as u8, Acquire, Relaxed);
         // SAFETY: whoever ends that state has the right to run it.
         claimed.map(|_| Ready(unsafe { Runnable::from_raw(NonNull::from(&self.0)) })).map_err(|_| Error::THREAD)
     }
@@ -139,26 +139,47 @@ fn exit_to(target: Handle<Thread>, resume: bool) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_thread_yield() -> Status {
-    if !can_suspend() {
+    if open_mpi::is_hinting() && caller::known().is_some_and(|caller| caller.hints.skips_yield()) {
         return Ok(());
     }
-    let caller = caller::known();
-    match caller {
-        Some(caller) if caller.hints.skips_yield() => return Ok(()),
-        Some(caller) if caller.has_request(request::CANCEL | request::MIGRATE) || tool::is_alert() => {
-            caller.yield_slowly()
-        }
-        // SAFETY: the caller may suspend.
-        _ => unsafe { raw::yield_running() },
-    }
-    caller.inspect(|caller| caller.heed_cancellation());
+    yield_now();
     Ok(())
+}
+
+#[inline(always)]
+fn yield_now() {
+    let Some(caller) = raw::current() else { return };
+    if !raw::yield_in_lane() {
+        yield_by_policy();
+    }
+    if caller.marks.requests.load(Relaxed) != 0 {
+        heed_cancellation();
+    }
+}
+
+#[inline(never)]
+fn yield_by_policy() {
+    match caller::known() {
+        _ if !can_suspend() => {}
+        Some(caller) if caller.has_request(!0) || tool::is_alert() => caller.yield_slowly(),
+        Some(caller) if !caller.is_native() => {
+            // SAFETY: the caller may suspend.
+            unsafe { raw::yield_running() }
+        }
+        _ => roving_ult::yield_now(),
+    }
+}
+
+#[cold]
+fn heed_cancellation() {
+    caller::known().filter(|_| can_suspend()).inspect(|caller| caller.heed_cancellation());
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_self_yield() -> Status {
     caller::suspendable()?.hints.clear();
-    ABT_thread_yield()
+    yield_now();
+    Ok(())
 }
 
 #[unsafe(no_mangle)]

@@ -4,6 +4,7 @@
 //! it that it is done, or never touched again, by then.
 #![allow(unsafe_code)]
 
+mod marks;
 mod queue;
 mod run;
 mod successor;
@@ -11,8 +12,10 @@ mod units;
 
 use std::sync::{Mutex, PoisonError};
 
+pub use marks::{Marks, Stage};
 pub use queue::{End, Queue, wait_for_queues};
 pub use run::{collect, current, exit, keep_modes, next_deadline, pick, run_one, suspend, yield_running};
+pub use run::{join_in_lane, name_successor, open_lane, yield_in_lane};
 pub use successor::Successor;
 pub use units::{Home, Spec, StackSpec, WorkerRef, add_worker, create, revive};
 

@@ -8,12 +8,13 @@ use std::ptr::{self, NonNull};
 use std::task::{Poll, Waker};
 use std::time::Instant;
 
-use roving_pthread::BiasedLock;
 use roving_pthread::shim::atomic::AtomicUsize;
 use roving_pthread::shim::atomic::Ordering::Relaxed;
+use roving_pthread::{BiasedLock, Held};
 use roving_sync::wait::host::Host;
 use roving_sync::wait::{Reason, block_on};
 
+use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult, UltRef};
 
 type Link = Option<NonNull<Ult>>;
@@ -81,13 +82,17 @@ impl Queue {
     /// Adds a ULT, and wakes a listener. With `was_blocked` it also undoes one [`block`](Self::block).
     #[inline(always)]
     pub fn push(&self, ult: Runnable, end: End, was_blocked: bool) {
-        let woken = self.locked(false, |list| {
-            list.blocked -= usize::from(was_blocked);
-            ult.queue.store(ptr::from_ref(self).addr(), Relaxed);
-            list.link(ult, end);
-            self.len.store(self.len() + 1, Relaxed);
-            if list.listeners.is_empty() { None } else { list.take_listeners(true) }
-        });
+        let woken = self.locked(
+            false,
+            #[inline(always)]
+            |list| {
+                list.blocked -= usize::from(was_blocked);
+                ult.queue.store(ptr::from_ref(self).addr(), Relaxed);
+                list.link(ult, end);
+                self.len.store(self.len() + 1, Relaxed);
+                if list.listeners.is_empty() { None } else { list.take_listeners(true) }
+            },
+        );
         if let Some(woken) = woken {
             woken.wake();
         }
@@ -99,11 +104,81 @@ impl Queue {
         if self.is_empty() {
             return None;
         }
-        self.locked(as_owner, |list| {
-            let ult = if end == End::Front { list.front } else { list.back }?;
-            // SAFETY: the ULT at either end is in the list.
-            Some(unsafe { self.take(ult, list) })
-        })
+        self.locked(
+            as_owner,
+            #[inline(always)]
+            |list| {
+                let ult = if end == End::Front { list.front } else { list.back }?;
+                // SAFETY: the ULT at either end is in the list.
+                Some(unsafe { self.take(ult, list) })
+            },
+        )
+    }
+
+    /// For a lane: takes the ULT at the front if it is `wanted`, and then with `blocks` counts another as blocked.
+    #[inline(always)]
+    pub(crate) fn pop_front_if(
+        &self,
+        worker: &Worker,
+        blocks: bool,
+        wanted: impl FnOnce(&Ult) -> bool,
+    ) -> Option<Runnable> {
+        if self.is_empty() {
+            return None;
+        }
+        // SAFETY: as in `locked`. The ULT at the front is alive, and in the list.
+        unsafe {
+            self.list.with(
+                ptr::from_ref(worker).addr(),
+                true,
+                #[inline(always)]
+                |list| {
+                    let front = list.front.filter(|front| wanted(front.as_ref()))?;
+                    list.blocked += usize::from(blocks);
+                    Some(self.take_after(None, front, list))
+                },
+            )
+        }
+    }
+
+    /// For a lane: if the ULT at the front is `wanted`, takes it, puts `running` at the back, and keeps the lock.
+    ///
+    /// # Safety
+    ///
+    /// `running` must be the caller, which must leave its stack and then have the lock released.
+    #[inline(always)]
+    pub(crate) unsafe fn rotate(
+        &self,
+        worker: &Worker,
+        running: &Ult,
+        wanted: impl FnOnce(&Ult) -> bool,
+    ) -> Option<(Runnable, Held)> {
+        if self.is_empty() {
+            return None;
+        }
+        // SAFETY: as in `locked`. The ULT at the front is alive, and in the list, which gives up its `Runnable`.
+        unsafe {
+            let (next, held) = self.list.enter(
+                ptr::from_ref(worker).addr(),
+                true,
+                #[inline(always)]
+                |list| {
+                    let front = Runnable::from_raw(list.front.filter(|front| wanted(front.as_ref()))?);
+                    // With a ULT at the front there is one at the back.
+                    list.back.unwrap_unchecked().as_ref().next.set(Some(running.into()));
+                    running.previous.set(list.back.replace(running.into()));
+                    running.next.set(None);
+                    running.queue.store(ptr::from_ref(self).addr(), Relaxed);
+                    list.join(None, Some(front.next.get().unwrap_unchecked()));
+                    front.queue.store(0, Relaxed);
+                    Some(front)
+                },
+            );
+            if next.is_none() {
+                held.release();
+            }
+            Some((next?, held))
+        }
     }
 
     /// Takes `ult` out, if it is here.
@@ -121,11 +196,20 @@ impl Queue {
     /// `ult` must be in `list`, which must be ours.
     #[inline(always)]
     unsafe fn take(&self, ult: NonNull<Ult>, list: &mut List) -> Runnable {
+        // SAFETY: the caller's promise.
+        unsafe { self.take_after(ult.as_ref().previous.get(), ult, list) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `take`, and `previous` must be what precedes `ult`.
+    #[inline(always)]
+    unsafe fn take_after(&self, previous: Link, ult: NonNull<Ult>, list: &mut List) -> Runnable {
         self.len.store(self.len() - 1, Relaxed);
         // SAFETY: the list gives up its `Runnable`.
         let ult = unsafe { Runnable::from_raw(ult) };
         ult.queue.store(0, Relaxed);
-        list.join(ult.previous.get(), ult.next.get());
+        list.join(previous, ult.next.get());
         ult
     }
 
@@ -152,10 +236,14 @@ impl Queue {
     /// Does what a push does, apart from queueing: for a ULT that is kept elsewhere, or that is run at once.
     #[inline(always)]
     pub fn note(&self, is_pushed: bool, was_blocked: bool) {
-        let woken = self.locked(false, |list| {
-            list.blocked -= usize::from(was_blocked);
-            if list.listeners.is_empty() { None } else { list.take_listeners(is_pushed) }
-        });
+        let woken = self.locked(
+            false,
+            #[inline(always)]
+            |list| {
+                list.blocked -= usize::from(was_blocked);
+                if list.listeners.is_empty() { None } else { list.take_listeners(is_pushed) }
+            },
+        );
         if let Some(woken) = woken {
             woken.wake();
         }
@@ -208,10 +296,14 @@ impl Woken {
 impl List {
     #[inline(always)]
     fn link(&mut self, ult: Runnable, end: End) {
-        let (previous, next) = if end == End::Front { (None, self.front) } else { (self.back, None) };
         let ult = Some(ult.into_raw());
-        self.join(previous, ult);
-        self.join(ult, next);
+        if end == End::Front {
+            self.join(ult, self.front);
+            self.join(None, ult);
+        } else {
+            self.join(self.back, ult);
+            self.join(ult, None);
+        }
     }
 
     /// Makes `second` follow `first`. A missing one stands for that end of the list.

@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 use std::time::Instant;
 
-use super::Policy;
+use super::{Policy, Queue, Successor};
 use crate::sched::dispatch::{Action, Pick, Picker};
 use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult};
@@ -70,6 +70,50 @@ pub unsafe fn suspend(action: Action, next: Option<Runnable>) {
 pub unsafe fn yield_running() {
     // SAFETY: the caller's promise.
     unsafe { worker().yield_running() };
+}
+
+/// Lets the next picks, up to `most`, come from the front of `queue` without asking the caller. Returns how many.
+///
+/// # Safety
+///
+/// Only for a [`Policy`], from its `pick`. The queue must outlive that policy's [`run_one`].
+#[inline(always)]
+pub unsafe fn open_lane(queue: &Queue, most: u32) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe { worker().open_lane(queue, most) }
+}
+
+/// Yields, if the caller is a ULT that can do so without asking its policy. Returns whether it did.
+#[inline(always)]
+pub fn yield_in_lane() -> bool {
+    // SAFETY: the worker is ours, and its ULT may suspend.
+    Worker::suspendable().is_some_and(|worker| unsafe { worker.yield_in_lane() })
+}
+
+/// If `target` has not started and is next in the caller's lane, leaves the caller in `place`, has its queue count it as
+/// blocked, calls `blocking` and runs the target. Returns whether it did, once the caller has been resumed.
+///
+/// # Safety
+///
+/// With `is_sole`, `place` must be empty and nobody else may offer anything to it. Only `target` may close it.
+#[inline(always)]
+pub unsafe fn join_in_lane(target: &Ult, place: &Successor, is_sole: bool, blocking: impl FnOnce()) -> bool {
+    // SAFETY: the worker is ours, and its ULT may suspend. The rest is the caller's promise.
+    Worker::suspendable().is_some_and(|worker| unsafe { worker.join_in_lane(target, place, is_sole, blocking) })
+}
+
+/// Has `next` follow the caller. Unlike [`exit`], this leaves no call unreturned to upset the return predictor.
+///
+/// # Safety
+///
+/// The caller must be a raw ULT on a stack of its own, whose body returns at once.
+#[inline(always)]
+pub unsafe fn name_successor(next: Runnable) {
+    // SAFETY: the caller's promise. The destructors may suspend, so the worker is looked up after them.
+    unsafe {
+        worker().running().locals.clear();
+        worker().defer(Some(next));
+    }
 }
 
 /// Has each ULT on the caller's worker keep its own floating-point modes. New ones start with the caller's.

@@ -127,11 +127,15 @@ fn promise(requested: Option<usize>) -> Result<usize, SpawnError> {
 #[inline(always)]
 pub unsafe fn create<P>(spec: Spec<'_>, payload: P) -> Result<(UltRef, Runnable), SpawnError> {
     let assign = spec.reserve()?;
-    let created = UltRef::create(Worker::current(), |ult| {
-        assign(ult);
-        // SAFETY: nobody else has the descriptor yet.
-        unsafe { ult.payload().put(payload) };
-    });
+    let created = UltRef::create(
+        Worker::current(),
+        #[inline(always)]
+        |ult| {
+            assign(ult);
+            // SAFETY: nobody else has the descriptor yet.
+            unsafe { ult.payload().put(payload) };
+        },
+    );
     created.inspect(|(ult, _)| observe::emit(Event::Created, ult)).ok_or_else(SpawnError::no_memory)
 }
 
@@ -180,6 +184,17 @@ impl Ult {
     pub fn guest(&self) -> *mut () {
         // Acquire: pairs with the release in `set_guest`.
         self.guest.load(Acquire)
+    }
+
+    /// Like [`guest`](Self::guest), in a form that the compiler need not repeat.
+    ///
+    /// # Safety
+    ///
+    /// Nobody may be setting it meanwhile.
+    #[inline(always)]
+    pub unsafe fn settled_guest(&self) -> *mut () {
+        // SAFETY: the caller's promise.
+        unsafe { self.guest.as_ptr().read() }
     }
 
     /// Sets that pointer, until the descriptor is reused.

@@ -66,11 +66,13 @@ pub(crate) enum Picker {
 
 /// An [`Action`] without its data, which keeps a switch to a one-byte store.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
+pub(super) enum Step {
     Yield,
     Park,
     Exit,
     Call,
+    /// It has put itself in the lane, whose lock is still held.
+    ReleaseLane,
     /// The unit that left is a runner, or has queued itself, and needs nothing.
     Run,
 }
@@ -119,8 +121,11 @@ impl Worker {
         match self.dispatch.picker.get() {
             Picker::Worker => self.next().map_or(Pick::Nothing, Pick::Run),
             Picker::Runner => Pick::Return,
-            // SAFETY: the picker is borrowed by a `run_one` that has not returned.
-            Picker::Custom(picker) => unsafe { picker.as_ref().pick(is_yield) },
+            Picker::Custom(picker) => match if is_yield { None } else { self.take_from_lane() } {
+                Some(next) => Pick::Run(next),
+                // SAFETY: the picker is borrowed by a `run_one` that has not returned.
+                None => unsafe { picker.as_ref().pick(is_yield) },
+            },
         }
     }
 
@@ -183,10 +188,7 @@ impl Worker {
         };
         let to = match next {
             Some(next) if self.can_enter(&next) => next.into_raw(),
-            _ => {
-                self.dispatch.deferred.set(next);
-                self.dispatch.runner.get()
-            }
+            _ => self.defer(next),
         };
         // SAFETY: we hold the right to run `to`, or it is our runner, suspended on this thread. Whoever resumes us does
         // so from a worker.
@@ -194,6 +196,13 @@ impl Worker {
             self.switch(step, to);
             Worker::current().unwrap_unchecked().arrive_expecting(step);
         }
+    }
+
+    /// Leaves `next` for the runner to start, and returns that runner.
+    #[inline(always)]
+    pub fn defer(&self, next: Option<Runnable>) -> NonNull<Ult> {
+        self.dispatch.deferred.set(next);
+        self.dispatch.runner.get()
     }
 
     /// Runs `ult`, and whichever successors `picker` gives, until one of them comes back. It is re-entrant.
@@ -207,8 +216,10 @@ impl Worker {
         let dispatch = &self.dispatch;
         let outer = (dispatch.runner.replace(NonNull::from(self.running())), dispatch.picker.replace(picker));
         dispatch.deferred.set(Some(ult));
+        self.close_lane();
         // SAFETY: the caller's promise.
         unsafe { self.run_deferred() };
+        self.close_lane();
         dispatch.runner.set(outer.0);
         dispatch.picker.set(outer.1);
     }
@@ -240,6 +251,7 @@ impl Worker {
         };
         let dispatch = &self.dispatch;
         let outer = (dispatch.runner.replace(NonNull::from(self.running())), dispatch.picker.replace(Picker::Runner));
+        self.close_lane();
         ult.placement.set(Placement::On(NonNull::from(self.port())));
         self.bind(&ult, stack, stack.staggered());
         // SAFETY: we hold the right to run it, and it is ready. A runner is resumed only on its own worker.
@@ -264,7 +276,7 @@ impl Worker {
     ///
     /// `to` must have a context that is the caller's to resume, on this thread.
     #[inline(always)]
-    unsafe fn switch(&self, step: Step, to: NonNull<Ult>) {
+    pub(super) unsafe fn switch(&self, step: Step, to: NonNull<Ult>) {
         let from = self.running();
         self.dispatch.step.set(step);
         self.dispatch.leaving.set(from);
@@ -283,7 +295,7 @@ impl Worker {
 
     /// [`arrive`](Self::arrive), with only the likely step inlined. ULTs mostly resume from others that do as they did.
     #[inline(always)]
-    fn arrive_expecting(&self, likely: Step) {
+    pub(super) fn arrive_expecting(&self, likely: Step) {
         if self.dispatch.step.get() == likely { self.arrive_after(likely) } else { self.arrive() }
     }
 
@@ -296,7 +308,9 @@ impl Worker {
     #[inline(always)]
     fn arrive_after(&self, step: Step) {
         let left = self.dispatch.leaving.replace(ptr::null());
-        if step != Step::Run {
+        if step == Step::ReleaseLane {
+            self.release_lane();
+        } else if step != Step::Run {
             // SAFETY: the ULT is off its stack, and left its `Runnable` to us.
             let left = unsafe { Runnable::from_raw(NonNull::new_unchecked(left.cast_mut())) };
             match (step, left.placement.get()) {
@@ -305,6 +319,11 @@ impl Worker {
                 // SAFETY: whoever set the pool promised that it outlives the ULT.
                 (Step::Yield, Placement::Pool(pool)) => unsafe { pool.as_ref() }.push(left, Why::Yielded),
                 (Step::Park, Placement::On(_)) => Self::park_left(left),
+                (Step::Park, Placement::Pool(pool)) => {
+                    // SAFETY: as above.
+                    unsafe { pool.as_ref() }.parking(&left);
+                    Self::park_left(left);
+                }
                 (Step::Call, _) => self.call(left),
                 (Step::Exit, _) => self.retire(left),
                 _ => self.settle(step, left),
@@ -342,7 +361,7 @@ impl Worker {
             }
             Step::Exit => self.retire(left),
             Step::Call => self.call(left),
-            Step::Run => unreachable!("a runner keeps its own `Runnable`"),
+            Step::Run | Step::ReleaseLane => unreachable!("these leave no `Runnable` behind"),
         }
     }
 
@@ -389,7 +408,7 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn is_resident(&self, ult: &Ult) -> bool {
+    pub(super) fn is_resident(&self, ult: &Ult) -> bool {
         ptr::eq(ult.resident_on.get(), self.port())
     }
 
@@ -445,7 +464,7 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn bind(&self, ult: &Runnable, stack: Stack, usable: std::ops::Range<usize>) {
+    pub(super) fn bind(&self, ult: &Runnable, stack: Stack, usable: std::ops::Range<usize>) {
         self.adopt(ult);
         self.port.tally.add_residents(1);
         ult.stack.set(stack);
@@ -514,6 +533,6 @@ unsafe extern "C" fn enter() -> ! {
         worker.arrive_expecting(Step::Run);
         let ult = worker.running();
         ult.body.get()(ult);
-        Worker::exit(|worker| worker.pick().into_next())
+        Worker::exit(|worker| worker.dispatch.deferred.take().or_else(|| worker.pick().into_next()))
     }
 }

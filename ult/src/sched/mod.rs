@@ -13,6 +13,7 @@ pub(crate) mod extra;
 mod fifo;
 mod idle;
 mod inbox;
+mod lane;
 mod pick;
 pub(crate) mod port;
 pub(crate) mod scheduler;

@@ -37,6 +37,21 @@ pub(super) struct Fairness {
     courteous_since: Cell<Option<Instant>>,
 }
 
+impl Fairness {
+    /// Takes up to `most` of the picks that are left until the next chores.
+    #[inline]
+    pub fn borrow_turns(&self, most: u32) -> u32 {
+        let turns = self.until_tend.get().min(most);
+        self.until_tend.set(self.until_tend.get() - turns);
+        turns
+    }
+
+    #[inline]
+    pub fn return_turns(&self, turns: u32) {
+        self.until_tend.set(self.until_tend.get() + turns);
+    }
+}
+
 /// The ULT behind an entry that was taken from a deque, unless its joiner has claimed it.
 #[inline]
 pub(super) fn claim(entry: Runnable) -> Option<Runnable> {

@@ -14,6 +14,7 @@ use roving_sync::wait::host::{Host, HostOps};
 use super::deque::Deque;
 use super::dispatch::{Action, Dispatch, Pick};
 use super::fifo::Fifo;
+use super::lane::Lane;
 use super::pick::Fairness;
 use super::port::Port;
 use super::search::Search;
@@ -38,6 +39,7 @@ pub(crate) struct Worker {
     /// Started ULTs that are pinned here, and new ones that were sent here.
     pub ready: Fifo,
     pub(super) fairness: Fairness,
+    pub(super) lane: Lane,
     pub(super) port: Arc<Port>,
     pub team: Arc<Team>,
     member: bool,
@@ -78,6 +80,7 @@ impl Parts {
             dispatch: Dispatch::new(self.team.switch, &self.os_stack.0),
             ready: Fifo::default(),
             fairness: Fairness::default(),
+            lane: Lane::default(),
             member: self.team.has_member(&self.port),
             deque: self.deque,
             has_timers: Cell::new(false),

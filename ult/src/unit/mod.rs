@@ -26,7 +26,7 @@ pub use payload::Payload;
 use crate::context::Context;
 use crate::context::modes::Modes;
 use crate::memory::stacks::Stack;
-use crate::raw::Pool;
+use crate::raw::{Marks, Pool};
 use crate::sched::port::Port;
 use locals::Locals;
 use state::State;
@@ -92,6 +92,8 @@ pub struct Ult {
     named: std::sync::atomic::AtomicBool,
     /// Its floating-point modes while it is suspended, on a worker that keeps them.
     pub(crate) modes: Cell<Modes>,
+    /// For a scheduler outside the core.
+    pub marks: Marks,
     /// What the C library keeps about it, or null.
     pub(crate) guest: shim::atomic::AtomicPtr<()>,
     /// The address of the `raw::Queue` that holds it, or zero, and its other link there.
@@ -132,6 +134,7 @@ impl Ult {
             joiners: WaitQueue::new(None),
             named: false.into(),
             modes: Cell::default(),
+            marks: Marks::default(),
             guest: Default::default(),
             queue: AtomicUsize::new(0),
             previous: shim::Cell::new(None),

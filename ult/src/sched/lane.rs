@@ -1,0 +1,154 @@
+//! A short cut past a custom picker.
+//!
+//! A policy that would next take from the front of one [`Queue`] may *open* it as the worker's lane, with credit for so
+//! many picks. Until that runs out, suspending ULTs take from the queue themselves. Anything unusual, such as a unit
+//! with a request or one that last ran elsewhere, is still left to the policy. A change of runner closes the lane.
+
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
+
+use roving_pthread::Held;
+
+use super::dispatch::Step;
+use super::worker::Worker;
+use crate::raw::{End, Queue, Stage, Successor};
+use crate::unit::{Runnable, Ult, observe};
+
+#[derive(Default)]
+pub(super) struct Lane {
+    credit: Cell<u32>,
+    /// Meaningful only while there is credit.
+    queue: Cell<*const Queue>,
+    /// The lock of a queue in which the ULT that is leaving has put itself.
+    held: Cell<Option<Held>>,
+}
+
+impl Worker {
+    /// Returns the credit, which is borrowed from the picks left until the worker's next chores.
+    ///
+    /// # Safety
+    ///
+    /// Only for a policy, from its `pick`. The queue must outlive that policy's `run_one`.
+    #[inline]
+    pub unsafe fn open_lane(&self, queue: &Queue, most: u32) -> u32 {
+        self.close_lane();
+        self.lane.queue.set(queue);
+        self.lane.credit.set(self.fairness.borrow_turns(most));
+        self.lane.credit.get()
+    }
+
+    #[inline(always)]
+    pub(super) fn close_lane(&self) {
+        if self.lane.credit.get() != 0 {
+            self.fairness.return_turns(self.lane.credit.take());
+        }
+    }
+
+    /// Spends one credit on the lane, if it is open.
+    #[inline(always)]
+    fn lane(&self) -> Option<&Queue> {
+        let left = self.lane.credit.get().checked_sub(1).filter(|_| !observe::is_observed())?;
+        self.lane.credit.set(left);
+        // SAFETY: there was credit, so the `run_one` of the policy that opened it has not returned.
+        Some(unsafe { &*self.lane.queue.get() })
+    }
+
+    /// The lane, if the running ULT belongs in it and has no request.
+    #[inline(always)]
+    fn own_lane(&self) -> Option<&Queue> {
+        let marks = &self.running().marks;
+        self.lane().filter(|&queue| ptr::eq(marks.queue.load(Relaxed), queue) && marks.requests.load(Relaxed) == 0)
+    }
+
+    #[inline(always)]
+    fn is_plain(&self, ult: &Ult) -> bool {
+        (self.is_resident(ult) || ult.resident_on.get().is_null()) && ult.marks.requests.load(Relaxed) == 0
+    }
+
+    /// The successor of a ULT that cannot go on, if the lane has a plain one.
+    #[inline(always)]
+    pub(super) fn take_from_lane(&self) -> Option<Runnable> {
+        let next = self.lane()?.pop_front_if(self, false, |next| self.is_plain(next))?;
+        next.marks.set_stage(Stage::Running);
+        Some(next)
+    }
+
+    /// Yields to the ULT at the front of the lane, if any. Returns `false`, having done nothing, if it is not as simple.
+    ///
+    /// The caller queues itself before the switch, and so the queue stays locked until it is off its stack.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend).
+    #[inline(always)]
+    pub unsafe fn yield_in_lane(&self) -> bool {
+        let (Some(queue), running) = (self.own_lane(), self.running()) else { return false };
+        let is_plain = |next: &Ult| self.is_resident(next) && next.marks.requests.load(Relaxed) == 0;
+        // SAFETY: a running ULT has the right to run itself, and nobody can take it before `release_lane`.
+        let Some((next, held)) = (unsafe { queue.rotate(self, running, is_plain) }) else { return queue.is_empty() };
+        running.marks.set_stage(Stage::Ready);
+        next.marks.set_stage(Stage::Running);
+        self.lane.held.set(Some(held));
+        // SAFETY: we hold the right to run it, and it is resident. Whoever resumes us does so from a worker.
+        unsafe {
+            self.switch(Step::ReleaseLane, next.into_raw());
+            Worker::current().unwrap_unchecked().arrive_expecting(Step::ReleaseLane);
+        }
+        true
+    }
+
+    #[inline(always)]
+    pub(super) fn release_lane(&self) {
+        // SAFETY: `yield_in_lane` left it, and the queue is still the lane.
+        unsafe { self.lane.held.get().unwrap_unchecked().release() };
+    }
+
+    /// If `target` has not started and is at the front of the lane, blocks the caller in `place` and switches to it.
+    /// The queue then counts the caller as blocked, and `blocking` is called. Returns whether all that happened.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend). With `is_sole`, nobody else may ever offer anything to `place`. Only `target`
+    /// may close it.
+    #[inline(always)]
+    pub unsafe fn join_in_lane(&self, target: &Ult, place: &Successor, is_sole: bool, blocking: impl FnOnce()) -> bool {
+        let (Some(queue), running) = (self.own_lane(), self.running()) else { return false };
+        let is_fresh = |next: &Ult| {
+            ptr::eq(next, target)
+                && next.resident_on.get().is_null()
+                && next.has_pooled_stack()
+                && next.marks.requests.load(Relaxed) == 0
+        };
+        let Some(next) = queue.pop_front_if(self, true, is_fresh) else { return false };
+        // SAFETY: a running ULT has the right to run itself. The target will find it only once we have switched.
+        let own = unsafe { Runnable::from_raw(NonNull::from(running)) };
+        if is_sole {
+            place.fill(own);
+        } else if place.offer(own).is_err() {
+            put_back(queue, next);
+            return false;
+        }
+        blocking();
+        running.marks.set_stage(Stage::Blocked);
+        next.marks.set_stage(Stage::Running);
+        let to = match self.stacks.redeem_hot(next.stack().size) {
+            Some(stack) => {
+                self.bind(&next, stack, stack.staggered());
+                next.into_raw()
+            }
+            None => self.defer(Some(next)),
+        };
+        // SAFETY: we hold the right to run `to`, or it is our runner. Whoever resumes us does so from a worker.
+        unsafe {
+            self.switch(Step::Run, to);
+            Worker::current().unwrap_unchecked().arrive_expecting(Step::Exit);
+        }
+        true
+    }
+}
+
+#[cold]
+fn put_back(queue: &Queue, ult: Runnable) {
+    queue.push(ult, End::Front, true);
+}
