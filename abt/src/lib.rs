@@ -19,6 +19,8 @@ mod key;
 mod open_mpi;
 mod pool;
 mod runtime;
+#[cfg(test)]
+mod runtime_tests;
 mod sched;
 mod stream;
 mod sync;

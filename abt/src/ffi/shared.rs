@@ -61,6 +61,11 @@ impl<T> Link<T> {
         self.0.store(address(object), Release);
     }
 
+    #[inline(always)]
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.0.load(Relaxed) == other.0.load(Relaxed)
+    }
+
     /// Compares addresses, so the linked object need not be alive.
     #[inline(always)]
     pub fn is(&self, object: &T) -> bool {

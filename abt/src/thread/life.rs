@@ -120,9 +120,11 @@ unsafe fn run_ult(ult: &Ult) {
     if tool::is_alert() || thread.is_guarded_inside || (thread.has_own_stack && !thread.is_named) {
         thread.end(Event::Finish, None);
     }
-    if let Some(next) = thread.wind_up(None) {
+    if let Some(joiner) = thread.wind_up(true) {
+        joiner.leave_blocked();
+        joiner.set_stage(Stage::Running);
         // SAFETY: this is the body's last act.
-        unsafe { raw::name_successor(next) };
+        unsafe { raw::name_successor(ult, joiner.0) };
     }
 }
 
@@ -173,7 +175,8 @@ impl Thread {
         if self.is_guarded_inside {
             guard::remove(self.stack());
         }
-        let next = self.wind_up(next);
+        let joiner = self.wind_up(next.is_none()).inspect(Ready::resume_in_place);
+        let next = next.or(joiner).zip(Stream::current()).and_then(|(next, stream)| next.admit(stream));
         // SAFETY: our frames own nothing, and C has asked for its own to be left.
         unsafe {
             if !self.is_named && self.has_own_stack {
@@ -184,22 +187,26 @@ impl Thread {
         }
     }
 
-    /// Sees to its joiner, or else to its remains, and returns who is to follow it.
+    /// Sees to its joiner, or else to its remains. A joiner from the same stream is returned if it `may_follow`.
     #[inline(always)]
-    fn wind_up(&self, mut next: Option<Ready>) -> Option<Runnable> {
-        if self.is_named {
-            match self.joiner.close().map(Ready) {
-                Some(joiner) if next.is_none() && Stream::current().is_some_and(|here| joiner.stream.is(here)) => {
-                    joiner.resume_in_place();
-                    next = Some(joiner);
-                }
-                Some(joiner) => joiner.wake(),
-                None => {}
+    fn wind_up(&self, may_follow: bool) -> Option<Ready> {
+        if !self.is_named {
+            if !self.has_own_stack {
+                self.dispose_unnamed();
             }
-        } else if !self.has_own_stack {
-            self.dispose();
+            return None;
         }
-        next?.admit(Stream::current()?)
+        let joiner = Ready(self.joiner.close()?);
+        if may_follow && joiner.stream.is_same_as(&self.stream) {
+            return Some(joiner);
+        }
+        joiner.wake();
+        None
+    }
+
+    #[inline(never)]
+    fn dispose_unnamed(&self) {
+        self.dispose();
     }
 
     /// Ends the caller, which is this unit, at its own request.

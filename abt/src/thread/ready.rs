@@ -166,6 +166,11 @@ impl Ready {
     #[inline(always)]
     pub(super) fn resume_in_place(&self) {
         tool::emit(Event::Resume, self);
+        self.leave_blocked();
+    }
+
+    #[inline(always)]
+    pub(super) fn leave_blocked(&self) {
         raw::emit(raw::Event::Woken, &self.0);
         if let Some(pool) = self.blocked_in.get() {
             pool.queue.note(false, true);

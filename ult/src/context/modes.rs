@@ -1,51 +1,71 @@
 //! The floating-point modes, such as the rounding direction, which C expects each ULT to keep for itself.
+//!
+//! Reading them is slow, and writing them slower. So a switch only starts the read, and the far side compares.
 
 use std::arch::asm;
+use std::cell::Cell;
 
-/// The control bits, each relative to its default, so that zero stands for the default modes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Modes(u32);
+/// One ULT's modes. It starts with the processor's defaults.
+#[derive(Clone, Debug)]
+#[repr(C)]
+pub(crate) struct Modes {
+    /// MXCSR, or FPCR.
+    vector: Cell<u32>,
+    /// The x87 control word.
+    scalar: Cell<u16>,
+}
 
-#[cfg(target_arch = "x86_64")]
-impl Modes {
-    /// The x87 control word above MXCSR.
-    const DEFAULT: u32 = 0x037f_1f80;
-    /// MXCSR's record of exceptions, which no call is bound to preserve.
-    const STATUS: u32 = 0x3f;
-
-    #[inline(always)]
-    pub fn current() -> Self {
-        let (mut sse, mut x87) = (std::mem::MaybeUninit::<u32>::uninit(), std::mem::MaybeUninit::<u16>::uninit());
-        // SAFETY: each instruction fills one of the two variables.
-        let (sse, x87) = unsafe {
-            asm!("stmxcsr [{}]", "fnstcw [{}]", in(reg) &mut sse, in(reg) &mut x87, options(nostack, preserves_flags));
-            (sse.assume_init(), x87.assume_init())
-        };
-        Self((u32::from(x87) << 16 | sse & !Self::STATUS) ^ Self::DEFAULT)
-    }
-
-    #[cold]
-    pub fn restore(self) {
-        let bits = self.0 ^ Self::DEFAULT;
-        let (sse, x87) = (bits & 0xffff, (bits >> 16) as u16);
-        // SAFETY: these modes were in force before, for the code that is about to resume.
-        unsafe { asm!("ldmxcsr [{}]", "fldcw [{}]", in(reg) &sse, in(reg) &x87, options(nostack, readonly)) };
+impl Default for Modes {
+    fn default() -> Self {
+        let (vector, scalar) = if cfg!(target_arch = "x86_64") { (0x1f80, 0x037f) } else { (0, 0) };
+        Self { vector: vector.into(), scalar: scalar.into() }
     }
 }
 
-#[cfg(target_arch = "aarch64")]
 impl Modes {
+    /// MXCSR's record of exceptions, which no call is bound to preserve.
+    const STATUS: u32 = if cfg!(target_arch = "x86_64") { 0x3f } else { 0 };
+
     #[inline(always)]
-    pub fn current() -> Self {
-        let control: u64;
-        // SAFETY: only reads a register.
-        unsafe { asm!("mrs {}, fpcr", out(reg) control, options(nomem, nostack, preserves_flags)) };
-        Self(control as u32)
+    pub fn copy(&self, from: &Self) {
+        self.vector.set(from.vector.get());
+        self.scalar.set(from.scalar.get());
+    }
+
+    /// Records the modes that are in force.
+    #[inline(always)]
+    pub fn save(&self) {
+        // SAFETY: the instructions fill the two cells.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            asm!("stmxcsr [{0}]", "fnstcw [{0} + 4]", in(reg) self, options(nostack, preserves_flags));
+        }
+        // SAFETY: the instructions fill the first cell.
+        #[cfg(target_arch = "aarch64")]
+        unsafe {
+            asm!("mrs {0}, fpcr", "str {0:w}, [{1}]", out(reg) _, in(reg) self, options(nostack, preserves_flags));
+        }
+    }
+
+    /// Puts these modes in force, in place of `current`.
+    #[inline(always)]
+    pub fn restore_after(&self, current: &Self) {
+        if (self.vector.get() ^ current.vector.get()) & !Self::STATUS != 0 || self.scalar != current.scalar {
+            self.restore();
+        }
     }
 
     #[cold]
-    pub fn restore(self) {
+    fn restore(&self) {
         // SAFETY: these modes were in force before, for the code that is about to resume.
-        unsafe { asm!("msr fpcr, {}", in(reg) u64::from(self.0), options(nomem, nostack, preserves_flags)) };
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            asm!("ldmxcsr [{0}]", "fldcw [{0} + 4]", in(reg) self, options(nostack, readonly));
+        }
+        // SAFETY: as above.
+        #[cfg(target_arch = "aarch64")]
+        unsafe {
+            asm!("msr fpcr, {}", in(reg) u64::from(self.vector.get()), options(nomem, nostack, preserves_flags));
+        }
     }
 }

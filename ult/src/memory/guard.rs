@@ -31,8 +31,10 @@ impl Guard {
         // SAFETY: the mapping is ours and unused.
         unsafe { self.install(mapping.base) }.map_err(|error| error.to_string())?;
         // An emulator may accept advice and ignore it. A system call that reads a real guard fails, with no signal.
-        // SAFETY: the kernel checks the pointer.
-        let read = unsafe { libc::access(ptr::with_exposed_provenance(mapping.base), libc::F_OK) };
+        // It takes no string, which valgrind would read for itself.
+        // SAFETY: the kernel checks the pointer. A word that can be read is zero, so the call never sleeps.
+        let read =
+            unsafe { libc::syscall(libc::SYS_futex, mapping.base, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, 1, 0) };
         if read != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) {
             Ok(())
         } else {

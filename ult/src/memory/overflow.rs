@@ -59,7 +59,11 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
     unsafe {
         let address = (*info).si_addr().addr();
         // During a switch the current ULT has changed already, while the one that is leaving still uses its stack.
-        for ult in Worker::current().into_iter().flat_map(Worker::on_cpu).flatten() {
+        // A stackless unit uses its runner's.
+        for ult in Worker::current()
+            .into_iter()
+            .flat_map(|worker| worker.on_cpu().into_iter().flatten().chain([worker.runner()]))
+        {
             let bottom = ult.stack().bottom;
             if ult.has_pooled_stack() && (bottom.saturating_sub(GUARD_SIZE)..bottom).contains(&address) {
                 report(ult);
@@ -90,9 +94,14 @@ fn report(ult: &Ult) -> ! {
         Some(name) => write!(text, "\nroving: stack overflow in ULT \"{name:.64}\""),
         None => write!(text, "\nroving: stack overflow in an unnamed ULT"),
     });
+    let setting = if ult.counted.get() || ult.guest().is_null() {
+        "ROVING_STACK_SIZE"
+    } else {
+        "ABT_THREAD_STACKSIZE, which overrides ROVING_STACK_SIZE (for a scheduler and its tasklets, ABT_SCHED_STACKSIZE)"
+    };
     let _ = writeln!(
         text,
-        ", whose stack is {size} bytes ({} KiB). Raise ROVING_STACK_SIZE, or the stack size given for this ULT.",
+        ", whose stack is {size} bytes ({} KiB). Raise {setting}, or the stack size given for this ULT.",
         size >> 10
     );
     // SAFETY: writes the filled part of the buffer.

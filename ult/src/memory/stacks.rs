@@ -25,6 +25,8 @@ const MIN_SIZE: usize = 16 << 10;
 const SLAB_BYTES: usize = 32 << 20;
 /// Of each size, how much address space in free stacks keeps its pages. Beyond it, pages and empty slabs are returned.
 const SPARE_BYTES: usize = 2 << 30;
+/// Once there are stacks of so many sizes, a new size displaces those that are not in use.
+const MAX_CLASSES: usize = 16;
 
 /// Where a ULT's stack is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -138,7 +140,11 @@ impl StackDepot {
     }
 
     fn with_class<R>(&self, size: usize, f: impl FnOnce(&mut Class) -> R) -> R {
-        f(lock(&self.classes).entry(size).or_insert_with(|| Class::new(size)))
+        let mut classes = lock(&self.classes);
+        if classes.len() >= MAX_CLASSES && !classes.contains_key(&size) {
+            classes.retain(|_, class| class.promised > 0 || class.slabs.taken().count() > class.warm.len());
+        }
+        f(classes.entry(size).or_insert_with(|| Class::new(size)))
     }
 
     /// Promises between one and `most` stacks, and returns how many.

@@ -82,19 +82,27 @@ impl Queue {
     /// Adds a ULT, and wakes a listener. With `was_blocked` it also undoes one [`block`](Self::block).
     #[inline(always)]
     pub fn push(&self, ult: Runnable, end: End, was_blocked: bool) {
-        let woken = self.locked(
-            false,
+        self.change(
+            true,
+            was_blocked,
             #[inline(always)]
             |list| {
-                list.blocked -= usize::from(was_blocked);
                 ult.queue.store(ptr::from_ref(self).addr(), Relaxed);
                 list.link(ult, end);
                 self.len.store(self.len() + 1, Relaxed);
-                if list.listeners.is_empty() { None } else { list.take_listeners(true) }
             },
         );
-        if let Some(woken) = woken {
-            woken.wake();
+    }
+
+    /// Changes the list, and wakes the listeners whom that concerns.
+    #[inline(always)]
+    fn change(&self, is_pushed: bool, was_blocked: bool, change: impl FnOnce(&mut List)) {
+        // SAFETY: as in `locked`. The list is ours until the lock is released.
+        unsafe {
+            let (list, held) = self.list.enter(Host::installed().addr(), false, ptr::from_mut);
+            (*list).blocked -= usize::from(was_blocked);
+            change(&mut *list);
+            if (*list).listeners.is_empty() { held.release() } else { release_and_wake(list, held, is_pushed) }
         }
     }
 
@@ -236,17 +244,7 @@ impl Queue {
     /// Does what a push does, apart from queueing: for a ULT that is kept elsewhere, or that is run at once.
     #[inline(always)]
     pub fn note(&self, is_pushed: bool, was_blocked: bool) {
-        let woken = self.locked(
-            false,
-            #[inline(always)]
-            |list| {
-                list.blocked -= usize::from(was_blocked);
-                if list.listeners.is_empty() { None } else { list.take_listeners(is_pushed) }
-            },
-        );
-        if let Some(woken) = woken {
-            woken.wake();
-        }
+        self.change(is_pushed, was_blocked, |_| ());
     }
 
     /// Lists `waker`, unless it is listed. With `until_drained` it is woken too when the last blocked ULT is back.
@@ -273,24 +271,23 @@ impl Queue {
 
     /// Wakes every listener.
     pub fn wake_all(&self) {
-        self.locked(false, List::take_all).wake();
+        self.locked(false, List::take_all).into_iter().for_each(Waker::wake);
     }
 }
 
-/// Listeners that have been taken off the list, to be woken once the lock is released.
-enum Woken {
-    One(Waker),
-    All(Vec<Waker>),
-}
-
-impl Woken {
-    #[inline(never)]
-    fn wake(self) {
-        match self {
-            Self::One(waker) => waker.wake(),
-            Self::All(wakers) => wakers.into_iter().for_each(Waker::wake),
-        }
-    }
+/// # Safety
+///
+/// `held` must be the lock of `list`.
+#[cold]
+unsafe fn release_and_wake(list: *mut List, held: Held, is_pushed: bool) {
+    // SAFETY: the caller's promise. The list is not touched after the release.
+    let (all, one) = unsafe {
+        let all = if (*list).awaits_drain && (*list).blocked == 0 { (*list).take_all() } else { Vec::new() };
+        let one = (*list).listeners.pop_if(|_| is_pushed);
+        held.release();
+        (all, one)
+    };
+    all.into_iter().chain(one).for_each(Waker::wake);
 }
 
 impl List {
@@ -326,17 +323,9 @@ impl List {
         self.listeners.iter().rposition(|listener| listener.data() == waker)
     }
 
-    #[cold]
-    fn take_listeners(&mut self, is_pushed: bool) -> Option<Woken> {
-        if self.awaits_drain && self.blocked == 0 {
-            return Some(self.take_all());
-        }
-        self.listeners.pop_if(|_| is_pushed).map(Woken::One)
-    }
-
-    fn take_all(&mut self) -> Woken {
+    fn take_all(&mut self) -> Vec<Waker> {
         self.awaits_drain = false;
-        Woken::All(std::mem::take(&mut self.listeners))
+        std::mem::take(&mut self.listeners)
     }
 }
 

@@ -106,14 +106,12 @@ pub unsafe fn join_in_lane(target: &Ult, place: &Successor, is_sole: bool, block
 ///
 /// # Safety
 ///
-/// The caller must be a raw ULT on a stack of its own, whose body returns at once.
+/// `caller` must be the calling unit, a raw ULT on a stack of its own, whose body returns at once.
 #[inline(always)]
-pub unsafe fn name_successor(next: Runnable) {
+pub unsafe fn name_successor(caller: &Ult, next: Runnable) {
+    caller.locals.clear();
     // SAFETY: the caller's promise. The destructors may suspend, so the worker is looked up after them.
-    unsafe {
-        worker().running().locals.clear();
-        worker().defer(Some(next));
-    }
+    unsafe { worker() }.defer(Some(next));
 }
 
 /// Has each ULT on the caller's worker keep its own floating-point modes. New ones start with the caller's.

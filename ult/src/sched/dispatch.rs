@@ -80,8 +80,9 @@ pub(super) enum Step {
 pub(super) struct Dispatch {
     switch: Switch,
     step: Cell<Step>,
-    /// If each ULT here keeps its own floating-point modes, those that a new one starts with.
-    first_modes: Cell<Option<Modes>>,
+    /// Whether each ULT here keeps its own floating-point modes, and those that a new one starts with.
+    keeps_modes: Cell<bool>,
+    first_modes: Modes,
     /// The unit that a switch in progress is leaving.
     leaving: Cell<*const Ult>,
     pub runner: Cell<NonNull<Ult>>,
@@ -98,7 +99,8 @@ impl Dispatch {
         Self {
             switch,
             step: Cell::new(Step::Run),
-            first_modes: Cell::new(None),
+            keeps_modes: Cell::new(false),
+            first_modes: Modes::default(),
             leaving: Cell::new(ptr::null()),
             runner: Cell::new(NonNull::from(runner)),
             picker: Cell::new(Picker::Worker),
@@ -281,13 +283,8 @@ impl Worker {
         self.dispatch.step.set(step);
         self.dispatch.leaving.set(from);
         self.host.current.set(to.as_ptr().cast());
-        if self.dispatch.first_modes.get().is_some() {
-            // SAFETY: the caller's promise.
-            let (current, wanted) = (Modes::current(), unsafe { to.as_ref() }.modes.get());
-            from.modes.set(current);
-            if current != wanted {
-                wanted.restore();
-            }
+        if self.dispatch.keeps_modes.get() {
+            from.modes.save();
         }
         // SAFETY: the caller's promise.
         unsafe { from.context.switch(self.dispatch.switch, &to.as_ref().context) };
@@ -308,6 +305,10 @@ impl Worker {
     #[inline(always)]
     fn arrive_after(&self, step: Step) {
         let left = self.dispatch.leaving.replace(ptr::null());
+        if self.dispatch.keeps_modes.get() {
+            // SAFETY: the unit that left stays as it is until it has been settled.
+            self.running().modes.restore_after(unsafe { &(*left).modes });
+        }
         if step == Step::ReleaseLane {
             self.release_lane();
         } else if step != Step::Run {
@@ -468,7 +469,7 @@ impl Worker {
         self.adopt(ult);
         self.port.tally.add_residents(1);
         ult.stack.set(stack);
-        ult.modes.set(self.dispatch.first_modes.get().unwrap_or_default());
+        ult.modes.copy(&self.dispatch.first_modes);
         // SAFETY: the stack is this ULT's until it retires.
         unsafe { ult.context.prepare(self.dispatch.switch, usable, enter) };
     }
@@ -505,7 +506,8 @@ impl Worker {
 
     /// Has each ULT here keep its own floating-point modes from now on. New ones start with the caller's.
     pub fn keep_modes(&self) {
-        self.dispatch.first_modes.set(Some(Modes::current()));
+        self.dispatch.first_modes.save();
+        self.dispatch.keeps_modes.set(true);
     }
 
     /// Leaves a mark that the next switch wipes out. No switch leaves the unit that it arrives in.
@@ -516,6 +518,12 @@ impl Worker {
     #[inline]
     pub(super) fn is_undisturbed(&self) -> bool {
         ptr::eq(self.dispatch.leaving.get(), self.running())
+    }
+
+    /// The unit that the running one goes back to.
+    pub fn runner(&self) -> &Ult {
+        // SAFETY: a runner is suspended here, or running, and so is not done.
+        unsafe { self.dispatch.runner.get().as_ref() }
     }
 
     /// The units whose stacks may be in use: the running one, and one that a switch is leaving.

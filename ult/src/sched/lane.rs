@@ -48,10 +48,14 @@ impl Worker {
     /// Spends one credit on the lane, if it is open.
     #[inline(always)]
     fn lane(&self) -> Option<&Queue> {
-        let left = self.lane.credit.get().checked_sub(1).filter(|_| !observe::is_observed())?;
-        self.lane.credit.set(left);
+        let credit = self.lane.credit.get();
+        if credit == 0 || observe::is_observed() {
+            std::hint::cold_path();
+            return None;
+        }
+        self.lane.credit.set(credit - 1);
         // SAFETY: there was credit, so the `run_one` of the policy that opened it has not returned.
-        Some(unsafe { &*self.lane.queue.get() })
+        Some(unsafe { self.lane.queue.get().as_ref().unwrap_unchecked() })
     }
 
     /// The lane, if the running ULT belongs in it and has no request.

@@ -66,7 +66,7 @@ impl Parts {
         let signal_stack = SignalStack::new()?;
         let os_stack = pinned_unit(port, |_| (), Footing::OsStack, Stack::default())?;
         os_stack.0.context.adopt_os_stack();
-        os_stack.0.modes.take();
+        os_stack.0.modes.copy(&Default::default());
         os_stack.0.resident_on.set(&**port);
         os_stack.0.worker_number.store(port.number as u32, std::sync::atomic::Ordering::Relaxed);
         Ok(Self { team: team.clone(), port: port.clone(), deque, signal_stack, os_stack })

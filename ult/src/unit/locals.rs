@@ -28,13 +28,15 @@ impl Locals {
     /// Drops the values, newest first. A destructor may block, read the older values, and make new ones.
     #[inline]
     pub fn clear(&self) {
-        while let Some(entries) = self.0.take() {
-            self.drop_newest(entries);
+        // SAFETY: no reference into the cell exists, and this one ends at once.
+        while unsafe { (*self.0.as_ptr()).is_some() } {
+            self.drop_newest();
         }
     }
 
     #[cold]
-    fn drop_newest(&self, mut entries: Box<Entries>) {
+    fn drop_newest(&self) {
+        let mut entries = self.0.take().unwrap_or_default();
         if let Some(_newest) = entries.pop() {
             self.0.set(Some(entries));
         }

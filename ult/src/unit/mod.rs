@@ -91,7 +91,7 @@ pub struct Ult {
     joiners: WaitQueue<Option<Box<str>>>,
     named: std::sync::atomic::AtomicBool,
     /// Its floating-point modes while it is suspended, on a worker that keeps them.
-    pub(crate) modes: Cell<Modes>,
+    pub(crate) modes: Modes,
     /// For a scheduler outside the core.
     pub marks: Marks,
     /// What the C library keeps about it, or null.
@@ -133,7 +133,7 @@ impl Ult {
             locals: Locals::default(),
             joiners: WaitQueue::new(None),
             named: false.into(),
-            modes: Cell::default(),
+            modes: Modes::default(),
             marks: Marks::default(),
             guest: Default::default(),
             queue: AtomicUsize::new(0),
