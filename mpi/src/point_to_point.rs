@@ -23,8 +23,16 @@ impl Comm {
     #[inline]
     pub fn send<B: Buffer + ?Sized>(&self, data: &B, destination: Rank, tag: Tag) -> Result<()> {
         let call = reason!("MPI_Send", destination, tag, self.as_raw());
-        // SAFETY: the data is borrowed until the request is done.
-        unsafe { run(&call, |request| self.start_send(Mode::Standard, data, destination, tag, request)) }.map(drop)
+        let (_pass, mut request) = (gate::enter(&call)?, raw::request_null());
+        // SAFETY: we hold a pass, and the data is borrowed until the request is done.
+        unsafe {
+            let _turn = engine::pace_send(&call, data.count(), data.as_datatype().as_raw(), destination, self.as_raw());
+            Error::check(
+                gate::exclusive(|| self.start_send(Mode::Standard, data, destination, tag, &mut request)),
+                &call,
+            )?;
+            Error::check(engine::wait(&call, &mut request, raw::status_ignore()), &call)
+        }
     }
 
     /// Sends `data`, and waits until a receive has matched it.

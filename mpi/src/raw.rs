@@ -80,6 +80,7 @@ calls! {
     MPI_Testall PMPI_Testall;
     MPI_Testany PMPI_Testany;
     MPI_Testsome PMPI_Testsome;
+    MPI_Type_size PMPI_Type_size;
     MPI_Topo_test PMPI_Topo_test;
     MPI_Win_allocate PMPI_Win_allocate;
     MPI_Win_allocate_shared PMPI_Win_allocate_shared;

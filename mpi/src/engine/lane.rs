@@ -16,6 +16,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, fence};
+use std::time::Instant;
 
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number, yield_waiting};
 use roving_sync::wait::is_inside_poll;
@@ -24,6 +25,7 @@ use roving_sync::{Idle, WaitSync};
 use super::board::Board;
 use super::habit::Habits;
 use super::nudge::Nudge;
+use super::pace::{PATIENCE, Pace, Turn};
 use super::table::Condition;
 use crate::gate;
 use crate::reason::Reason;
@@ -59,12 +61,18 @@ pub(crate) struct Lane {
     streak: AtomicUsize,
     /// Who last had to wait.
     last_waiter: AtomicUsize,
+    /// Who has just been given a turn to send, and by which of `paces`.
+    last_paced: AtomicUsize,
+    last_pace: AtomicUsize,
+    /// How many callers are waiting for such a turn.
+    held_back: AtomicUsize,
     /// How many waiters are taking their turns.
     yielders: AtomicUsize,
     /// Waits in company since there was last a crowd, up to `CALM`.
     calm: AtomicUsize,
     habits: Habits,
     board: Board<Blocked>,
+    paces: [Pace; 64],
     pub(super) nudge: Nudge,
 }
 
@@ -72,9 +80,25 @@ impl Lane {
     #[inline]
     pub fn current() -> &'static Self {
         LANES[worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES)].get_or_init(|| {
-            let [passes, last_caller, streak, last_waiter, yielders, calm] = Default::default();
+            let [passes, last_caller, streak, last_waiter, last_paced, last_pace, held_back, yielders, calm] =
+                Default::default();
+            let paces = std::array::from_fn(|_| Pace::default());
             let (habits, board, nudge) = (Habits::new(), Board::new(), Nudge::default());
-            Box::new(Self { passes, last_caller, streak, last_waiter, yielders, calm, habits, board, nudge })
+            Box::new(Self {
+                passes,
+                last_caller,
+                streak,
+                last_waiter,
+                last_paced,
+                last_pace,
+                held_back,
+                yielders,
+                calm,
+                habits,
+                board,
+                paces,
+                nudge,
+            })
         })
     }
 
@@ -83,8 +107,14 @@ impl Lane {
     /// As for [`wait_until`](super::wait_until).
     #[inline(always)]
     pub(super) unsafe fn wait<T>(&self, reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
+        let me = caller_id();
+        if self.last_paced.load(Relaxed) == me {
+            self.last_paced.store(0, Relaxed);
+            // SAFETY: the caller vouches for it.
+            return test().unwrap_or_else(|| unsafe { self.wait_for_room(reason, test) });
+        }
         let habit = self.habits.of(reason);
-        let tests_first = !habit.expects_to_wait() || (habit.is_due_for_retry() && self.board.line() <= SHORT_LINE);
+        let tests_first = !habit.expects_to_wait() || (habit.is_due_for_retry() && self.queued() <= SHORT_LINE);
         if tests_first && let Some(result) = test() {
             habit.note_prompt();
             self.share_worker(reason);
@@ -96,7 +126,6 @@ impl Lane {
             }
         }
         self.streak.store(0, Relaxed);
-        let me = caller_id();
         let is_alone = self.last_waiter.load(Relaxed) == me;
         self.last_waiter.store(me, Relaxed);
         if !is_alone && self.is_calm() {
@@ -107,16 +136,70 @@ impl Lane {
                 return result;
             }
         }
+        // SAFETY: the caller vouches for it.
+        unsafe { self.wait_on(reason, &|| is_alone && self.last_waiter.load(Relaxed) == me, test) }
+    }
+
+    /// Waits for a small send that has a turn, and has found its peer's queue full.
+    ///
+    /// # Safety
+    ///
+    /// As for [`wait_until`](super::wait_until).
+    #[cold]
+    unsafe fn wait_for_room<T>(&self, reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
+        let (pace, start) = (&self.paces[self.last_pace.load(Relaxed)], Instant::now());
+        let patiently = || {
+            if start.elapsed() > PATIENCE {
+                pace.lift();
+            }
+            test()
+        };
+        // SAFETY: the caller vouches for it.
+        unsafe { self.wait_on(reason, &|| true, patiently) }
+    }
+
+    /// Tests for itself while `stays_out` says so and the wait is young, and then joins the line.
+    ///
+    /// # Safety
+    ///
+    /// As for [`wait_until`](super::wait_until).
+    #[inline(always)]
+    unsafe fn wait_on<T>(
+        &self,
+        reason: &Reason,
+        stays_out: &dyn Fn() -> bool,
+        mut test: impl FnMut() -> Option<T>,
+    ) -> T {
         let mut result = None;
         let mut condition = || {
             result = test();
             result.is_some()
         };
-        if !(is_alone && self.wait_alone(me, reason, &mut condition)) {
+        if !(stays_out() && wait_apart(reason, stays_out, &mut condition)) {
             // SAFETY: the caller vouches for it.
             unsafe { self.wait_in_line(reason, &mut condition) };
         }
         result.expect("a wait ends only when its condition holds")
+    }
+
+    /// See [`pace_send`](super::pace_send).
+    #[inline]
+    pub(super) fn pace(&self, reason: &Reason, peer: usize, is_small: impl FnOnce() -> bool) -> Option<Turn<'_>> {
+        (self.queued() > SHORT_LINE && can_suspend() && is_small()).then(|| {
+            let pace = peer % self.paces.len();
+            self.held_back.store(self.held_back.load(Relaxed) + 1, Relaxed);
+            let turn = self.paces[pace].take_turn(reason);
+            self.held_back.store(self.held_back.load(Relaxed).saturating_sub(1), Relaxed);
+            self.last_paced.store(caller_id(), Relaxed);
+            self.last_pace.store(pace, Relaxed);
+            turn
+        })
+    }
+
+    /// How many callers are asleep in an order that is to be kept.
+    #[inline]
+    fn queued(&self) -> usize {
+        self.board.line() + self.held_back.load(Relaxed)
     }
 
     /// Counts a call that did not have to wait. A ULT that only makes such calls must not keep the worker for ever.
@@ -134,22 +217,10 @@ impl Lane {
     /// Counts a wait in company, and returns whether the company has been small for long enough.
     #[inline]
     fn is_calm(&self) -> bool {
-        let is_crowded = self.yielders.load(Relaxed) + self.board.line() > CROWD;
+        let is_crowded = self.yielders.load(Relaxed) + self.queued() > CROWD;
         let calm = if is_crowded { 0 } else { CALM.min(self.calm.load(Relaxed) + 1) };
         self.calm.store(calm, Relaxed);
         calm == CALM
-    }
-
-    /// Returns `false` if the caller gets company, or its wait grows long, before the condition holds.
-    #[inline(never)]
-    fn wait_alone(&self, me: usize, reason: &Reason, condition: &mut dyn FnMut() -> bool) -> bool {
-        let mut idle = Idle::default();
-        while idle.pause(0, reason).is_none() && self.last_waiter.load(Relaxed) == me {
-            if gate::admits_caller() && condition() {
-                return true;
-            }
-        }
-        false
     }
 
     /// # Safety
@@ -169,6 +240,18 @@ impl Lane {
         let _ = sync.all().because(*reason).polling(&self.board.progress).wait();
         std::mem::forget(listed);
     }
+}
+
+/// Yields and tests. Returns `false` if that is to stop, or the wait grows long, before the condition holds.
+#[inline(never)]
+fn wait_apart(reason: &Reason, goes_on: &dyn Fn() -> bool, condition: &mut dyn FnMut() -> bool) -> bool {
+    let mut idle = Idle::default();
+    while idle.pause(0, reason).is_none() && goes_on() {
+        if gate::admits_caller() && condition() {
+            return true;
+        }
+    }
+    false
 }
 
 /// Stops a panic from freeing a stack that the table, and MPI, still point into.
@@ -195,6 +278,17 @@ impl Condition for Blocked {
     fn test(&mut self) -> bool {
         // SAFETY: the waiter keeps it alive, and leaves it alone, until `sync` is completed.
         unsafe { (*self.condition)() }
+    }
+
+    /// A crowd's stacks fit in neither the cache nor the TLB.
+    #[inline]
+    fn prefetch(&self) {
+        #[cfg(target_arch = "x86_64")]
+        for line in -4..6 {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: a prefetch accesses nothing, whatever the address.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.sync.cast::<i8>().wrapping_offset(64 * line)) };
+        }
     }
 
     #[inline]

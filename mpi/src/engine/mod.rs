@@ -16,12 +16,13 @@ mod board;
 mod habit;
 mod lane;
 mod nudge;
+mod pace;
 mod table;
 
 use std::task::Poll;
 use std::time::Instant;
 
-use mpi::ffi::{MPI_Request, MPI_Status};
+use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status};
 use roving::settings::ProgressDriver;
 use roving::{Settings, ThreadLevel};
 use roving_sync::Idle;
@@ -30,6 +31,7 @@ use roving_sync::wait::host::{can_suspend, yield_waiting};
 
 pub use background::{Submitted, submit};
 pub(crate) use lane::{Lane, lanes};
+pub use pace::Turn;
 
 use crate::reason::Reason;
 use crate::{gate, raw, reason};
@@ -145,6 +147,36 @@ pub unsafe fn wait_some(
             code
         })
     }
+}
+
+/// Call this just before starting a standard send that is then waited for, and keep the result until that is done.
+///
+/// In a crowd, a small send may first have to wait for its turn: `pace` says why.
+///
+/// # Safety
+///
+/// MPI must be initialised, and the level must admit this thread. Invalid arguments raise MPI's errors.
+#[inline(always)]
+pub unsafe fn pace_send(
+    reason: &Reason,
+    count: i32,
+    datatype: MPI_Datatype,
+    peer: i32,
+    comm: MPI_Comm,
+) -> Option<Turn<'static>> {
+    /// Well below the size at which an MPI starts to wait for the matching receive.
+    const SMALL_BYTES: i64 = 512;
+
+    Lane::current().pace(reason, peer as usize, || {
+        let (mut size, mut rank) = (0, peer);
+        // SAFETY: the caller's promise.
+        gate::exclusive(|| unsafe {
+            raw::MPI_Type_size(datatype, &mut size);
+            raw::MPI_Comm_rank(comm, &mut rank);
+        });
+        // MPICH's send to the same rank does wait for the receive.
+        rank != peer && (0..=SMALL_BYTES).contains(&(i64::from(size) * i64::from(count)))
+    })
 }
 
 /// Lets the worker's other ULTs run after a test that failed, since its caller may be spinning on it.

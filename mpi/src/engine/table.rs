@@ -35,6 +35,9 @@ pub(super) trait Condition {
 
     /// Tells the waiter that it has held.
     fn wake(self);
+
+    /// Hints that it will soon be tested.
+    fn prefetch(&self) {}
 }
 
 /// Conditions in the order of their arrival.
@@ -159,6 +162,9 @@ impl<C: Condition> Table<C> {
         let (mut next, end) = (place + 1, self.places.len().min(place + BATCH));
         while next < end && (self.places[next].is_none() || self.take(next).map(C::wake).is_some()) {
             next += 1;
+        }
+        if next == end {
+            self.places[next..].iter().take(BATCH).flatten().for_each(C::prefetch);
         }
         if !is_sequel && self.is_proven {
             self.earlier = self.frontier;

@@ -222,3 +222,31 @@ fn the_overflow_report_survives_the_handlers_that_mpi_installs() {
         assert!(report.contains("stack overflow") && report.contains("bottomless"), "{report}");
     }
 }
+
+#[test]
+fn a_crowds_small_sends_all_arrive_though_their_peer_is_away_for_long() {
+    const SENDERS: i32 = 1500;
+
+    on_runtime(Job::new(2), |world| {
+        if world.rank() == 1 {
+            // For longer than a send that finds the queue full keeps others back.
+            std::thread::sleep(Duration::from_millis(500));
+            for _ in 0..SENDERS {
+                let mut word = -1;
+                let tag = world.recv(&mut word, 0, roving_mpi::Any).unwrap().tag();
+                world.send(&(word + 1), 0, tag).unwrap();
+            }
+            return;
+        }
+        roving::scope(|scope| {
+            for tag in 0..SENDERS {
+                scope.spawn(move || {
+                    let mut word = tag;
+                    world.send(&word, 1, tag).unwrap();
+                    world.recv(&mut word, 1, tag).unwrap();
+                    assert_eq!(word, tag + 1);
+                });
+            }
+        });
+    });
+}
