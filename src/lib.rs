@@ -31,7 +31,7 @@ pub use roving_ult::{Builder, JoinHandle, LocalKey, NoSuspend, Scope, ScopedJoin
 pub use roving_ult::{current_name, current_worker, is_primary, is_ult, no_suspend, rearm_overflow_report};
 pub use roving_ult::{scope, sleep, sleep_until, spawn, spawn_local, spawn_migrating, spawn_on, yield_now};
 #[doc(hidden)]
-pub use runtime::Components;
+pub use runtime::{Collectives, Components};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use service::{ServiceHandle, spawn_service};
 pub use settings::{Settings, ThreadLevel};

@@ -10,3 +10,4 @@ const _Bool roving_mpi_is_open_mpi_4 = 1;
 #else
 const _Bool roving_mpi_is_open_mpi_4 = 0;
 #endif
+const MPI_Datatype roving_mpi_packed = MPI_PACKED;

@@ -99,6 +99,9 @@ unsafe extern "C" {
     /// `MPI_IN_PLACE`.
     #[link_name = "roving_mpi_in_place"]
     pub safe static IN_PLACE: *mut c_void;
+    /// `MPI_PACKED`.
+    #[link_name = "roving_mpi_packed"]
+    pub safe static PACKED: ffi::MPI_Datatype;
     /// `MPI_NO_OP`.
     #[link_name = "roving_mpi_no_op"]
     pub safe static NO_OP: ffi::MPI_Op;
@@ -134,6 +137,7 @@ constants! {
     errors_return: ffi::MPI_Errhandler = RSMPI_ERRORS_RETURN;
     info_null: ffi::MPI_Info = RSMPI_INFO_NULL;
     message_null: ffi::MPI_Message = RSMPI_MESSAGE_NULL;
+    proc_null: i32 = RSMPI_PROC_NULL;
     request_null: ffi::MPI_Request = RSMPI_REQUEST_NULL;
     status_ignore: *mut ffi::MPI_Status = RSMPI_STATUS_IGNORE;
     thread_funneled: i32 = RSMPI_THREAD_FUNNELED;

@@ -12,6 +12,25 @@ pub(super) enum Threads {
     Pthread,
 }
 
+/// The form in which the interposer makes a blocking collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Collectives {
+    /// As it is, on a service thread. It matches a rank that has no interposer.
+    Offload,
+    /// Its nonblocking twin, which matches only ranks that do the same.
+    Nonblocking,
+}
+
+impl Collectives {
+    /// Every rank must choose alike, so nothing that is local, such as the thread level, has a say.
+    pub fn select(settings: &Settings) -> Result<Choice<Self>, Error> {
+        Family::new("ROVING_COLLECTIVES")
+            .register("offload", 50, |_| Ok(Self::Offload))
+            .register("nonblocking", 10, |_| Ok(Self::Nonblocking))
+            .select(&settings.collectives.value)
+    }
+}
+
 /// The winner of each family.
 #[derive(Debug)]
 pub struct Components {
@@ -39,12 +58,10 @@ impl Components {
             .select(&settings.switch.value)?;
 
         let mut reports = Vec::new();
-        Ok(Self {
-            threads: record(threads, &mut reports),
-            guard: record(guard, &mut reports),
-            switch: record(switch, &mut reports),
-            reports,
-        })
+        let (threads, guard) = (record(threads, &mut reports), record(guard, &mut reports));
+        let switch = record(switch, &mut reports);
+        record(Collectives::select(settings)?, &mut reports);
+        Ok(Self { threads, guard, switch, reports })
     }
 }
 

@@ -9,8 +9,8 @@ use std::{fmt, mem, thread};
 
 pub use builder::RuntimeBuilder;
 use claim::Claim;
-pub use components::Components;
 use components::Threads;
+pub use components::{Collectives, Components};
 use roving_sync::wait::{self, host};
 use roving_ult::{Config, OsThreads, Scheduler};
 

@@ -72,6 +72,8 @@ settings! {
     ROVING_OFFLOAD_IDLE => offload_idle: Duration = crate::offload::pool::DEFAULT_IDLE, syntax::DURATION;
     /// What a spawn creates: `ult` or `pthread`.
     ROVING_THREADS => threads: ComponentList = ComponentList::default(), syntax::COMPONENTS;
+    /// How the interposer runs collectives: `offload`, or `nonblocking` on every rank.
+    ROVING_COLLECTIVES => collectives: ComponentList = ComponentList::default(), syntax::COMPONENTS;
     /// How stacks are guarded: `madvise` or `mprotect`.
     ROVING_GUARD => guard: ComponentList = ComponentList::default(), syntax::COMPONENTS;
     /// How a worker switches between ULTs: `jump` or `corosensei`.

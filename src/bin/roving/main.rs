@@ -1,5 +1,6 @@
 //! The `roving` command.
 
+mod exec;
 mod info;
 
 use std::error::Error;
@@ -13,8 +14,10 @@ fn main() -> ExitCode {
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
+        .subcommand(exec::command())
         .subcommand(info::command());
     let result: Result<(), Box<dyn Error>> = match command.get_matches().subcommand() {
+        Some(("exec", arguments)) => exec::run(arguments),
         Some(("info", arguments)) => info::run(arguments),
         _ => unreachable!("clap requires a known subcommand"),
     };

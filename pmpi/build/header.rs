@@ -1,0 +1,47 @@
+//! What `mpi.h` declares.
+
+use std::fs;
+use std::path::Path;
+
+/// The preprocessed header, followed by the value of `MPICH_NUMVERSION`.
+pub struct Header(String);
+
+/// One parameter of a C function.
+pub struct Parameter {
+    pub name: String,
+    /// The type, less `const` and whatever makes it a pointer.
+    pub base: String,
+    pub is_pointer: bool,
+}
+
+impl Header {
+    pub fn read(scratch: &Path) -> Self {
+        let library = build_probe_mpi::probe().expect("no MPI found: run `make setup`, or set MPICC to its C compiler");
+        let source = scratch.join("header.c");
+        fs::write(&source, "#include <mpi.h>\nMPICH_NUMVERSION\n").expect("cannot write to the build folder");
+        let mut build = cc::Build::new();
+        if let Some(mpicc) = &library.mpicc {
+            build.compiler(mpicc);
+        }
+        let text = build.cargo_metadata(false).includes(&library.include_paths).flag("-P").file(source).expand();
+        Self(String::from_utf8_lossy(&text).split_whitespace().collect::<Vec<_>>().join(" ").replace(" (", "("))
+    }
+
+    /// For MPICH, and the MPIs that derive from it.
+    pub fn mpich_major_version(&self) -> Option<u32> {
+        self.0.rsplit(' ').next()?.parse::<u32>().ok().map(|version| version / 10_000_000)
+    }
+
+    /// The parameters of `MPI_{name}`, if there is such a function.
+    pub fn parameters(&self, name: &str) -> Option<Vec<Parameter>> {
+        let (_, rest) = self.0.split_once(&format!("int MPI_{name}("))?;
+        Some(rest.split_once(')')?.0.split(',').filter(|text| *text != "void").enumerate().map(parse).collect())
+    }
+}
+
+fn parse((place, text): (usize, &str)) -> Parameter {
+    let mut words = text.split([' ', '*', '[', ']']).filter(|word| !["", "const"].contains(word));
+    let base = words.next().expect("a parameter has a type").to_owned();
+    let name = words.next().map_or(format!("argument_{place}"), str::to_owned);
+    Parameter { name, base, is_pointer: text.contains(['*', '[']) }
+}

@@ -1,0 +1,48 @@
+//! Writes the wrappers that calls.txt lists, with the signatures in this MPI's `mpi.h`.
+
+mod header;
+mod wrapper;
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use header::Header;
+use wrapper::Wrapper;
+
+fn main() {
+    // Like `mpi-sys`, this ignores a change of `MPICC`, so that the two never disagree about the MPI.
+    println!("cargo::rerun-if-changed=calls.txt");
+    println!("cargo::rustc-link-arg=-Wl,-soname,libroving_pmpi.so");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
+    let header = Header::read(&out);
+
+    let mpich = header.mpich_major_version();
+    for (name, holds) in [
+        ("mpich", mpich.is_some()),
+        ("misplaces_errors", mpich.is_some_and(|major| major < 5)),
+        ("has_sessions", header.parameters("Session_init").is_some()),
+    ] {
+        println!("cargo::rustc-check-cfg=cfg({name})");
+        if holds {
+            println!("cargo::rustc-cfg={name}");
+        }
+    }
+
+    let table = include_str!("../calls.txt").lines().filter(|line| !line.starts_with('#'));
+    let (mut method, mut code) = ("", String::new());
+    for word in table.flat_map(str::split_whitespace) {
+        if word.starts_with('[') {
+            method = word.trim_matches(['[', ']']);
+            continue;
+        }
+        let (base, twin) = word.split_once('/').unwrap_or((word, ""));
+        for form in ["", "_c"] {
+            let name = format!("{base}{form}");
+            let twin = Some(format!("{twin}{form}")).filter(|twin| header.parameters(twin).is_some());
+            if let Some(parameters) = header.parameters(&name) {
+                code += &Wrapper { base, name, twin, parameters }.write(method);
+            }
+        }
+    }
+    fs::write(out.join("wrappers.rs"), code).expect("cannot write the wrappers");
+}

@@ -1,0 +1,154 @@
+//! `MPI_Sendrecv` and `MPI_Sendrecv_replace`, as two requests each. MPICH's `MPI_Isendrecv` gives a wrong status.
+#![allow(clippy::too_many_arguments, reason = "they are MPI's")]
+
+use std::ffi::{c_int, c_void};
+
+use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Status};
+use roving_mpi::reason::Reason;
+use roving_mpi::{raw, reason};
+
+use crate::method::{at_once, finish, is_refused, offloaded};
+use crate::waits::Stock;
+
+/// One of the two messages.
+#[derive(Clone, Copy)]
+struct Half {
+    buffer: *mut c_void,
+    count: c_int,
+    datatype: MPI_Datatype,
+    peer: c_int,
+    tag: c_int,
+}
+
+pub unsafe fn sendrecv(
+    call: &Reason,
+    stock: impl Stock,
+    data: *mut c_void,
+    send_count: impl TryInto<c_int>,
+    send_type: MPI_Datatype,
+    destination: c_int,
+    send_tag: c_int,
+    buffer: *mut c_void,
+    count: impl TryInto<c_int>,
+    datatype: MPI_Datatype,
+    source: c_int,
+    tag: c_int,
+    comm: MPI_Comm,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: the halves are the caller's arguments.
+    unsafe {
+        let (Ok(send_count), Ok(count)) = (send_count.try_into(), count.try_into()) else {
+            return offloaded(call, stock);
+        };
+        let out = Half { buffer: data, count: send_count, datatype: send_type, peer: destination, tag: send_tag };
+        let back = Half { buffer, count, datatype, peer: source, tag };
+        out.refusal(comm, status, stock).unwrap_or_else(|| exchange(call, out, back, comm, status))
+    }
+}
+
+pub unsafe fn sendrecv_replace(
+    call: &Reason,
+    stock: impl Stock,
+    buffer: *mut c_void,
+    count: impl TryInto<c_int>,
+    datatype: MPI_Datatype,
+    destination: c_int,
+    send_tag: c_int,
+    source: c_int,
+    tag: c_int,
+    comm: MPI_Comm,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: the halves are the caller's arguments, but for the copy, which outlives the exchange.
+    unsafe {
+        let Ok(count) = count.try_into() else { return offloaded(call, stock) };
+        let out = Half { buffer, count, datatype, peer: destination, tag: send_tag };
+        if let Some(code) = out.refusal(comm, status, &stock) {
+            return code;
+        }
+        let Some(mut copy) = at_once(|| out.pack(comm)) else { return offloaded(call, stock) };
+        let packed =
+            Half { buffer: copy.as_mut_ptr().cast(), count: copy.len() as c_int, datatype: raw::PACKED, ..out };
+        let code = exchange(call, packed, Half { peer: source, tag, ..out }, comm, status);
+        // MPICH writes this field too, in this call alone.
+        if cfg!(mpich) && code == 0 && status != raw::status_ignore() {
+            (*status).MPI_ERROR = 0;
+        }
+        code
+    }
+}
+
+impl Half {
+    /// Has MPI refuse it as a send, if it is going to. Nothing can be undone once the receive has started.
+    unsafe fn refusal(self, comm: MPI_Comm, status: *mut MPI_Status, stock: impl Stock) -> Option<c_int> {
+        if is_refused(status) {
+            return Some(at_once(stock));
+        }
+        let mut request = raw::request_null();
+        // SAFETY: the request is never started.
+        at_once(|| unsafe {
+            let code =
+                ffi::PMPI_Send_init(self.buffer, self.count, self.datatype, self.peer, self.tag, comm, &mut request);
+            if request == raw::request_null() {
+                return Some(code);
+            }
+            ffi::PMPI_Request_free(&mut request);
+            None
+        })
+    }
+
+    /// A copy of a half that has been checked, unless it is too large for MPI's integers or for memory.
+    unsafe fn pack(self, comm: MPI_Comm) -> Option<Vec<u8>> {
+        let (mut element, mut bound, mut length, mut copy) = (0, 0, 0, Vec::<u8>::new());
+        // SAFETY: the copy has room for `bound` bytes, of which MPI writes the first `length`.
+        unsafe {
+            ffi::PMPI_Type_size(self.datatype, &mut element);
+            // The bound may be somewhat more than the data.
+            element.checked_mul(self.count).filter(|bytes| (0..c_int::MAX / 2).contains(bytes))?;
+            ffi::PMPI_Pack_size(self.count, self.datatype, comm, &mut bound);
+            copy.try_reserve_exact(bound as usize + 1).ok()?;
+            if bound > 0 {
+                ffi::PMPI_Pack(
+                    self.buffer,
+                    self.count,
+                    self.datatype,
+                    copy.as_mut_ptr().cast(),
+                    bound,
+                    &mut length,
+                    comm,
+                );
+            }
+            copy.set_len(length as usize);
+        }
+        Some(copy)
+    }
+}
+
+/// `out` must have been checked.
+unsafe fn exchange(sending: &Reason, out: Half, back: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
+    let (mut send, mut receive) = (raw::request_null(), raw::request_null());
+    // SAFETY: each request that starts is finished before this returns.
+    unsafe {
+        let start = || ffi::PMPI_Irecv(back.buffer, back.count, back.datatype, back.peer, back.tag, comm, &mut receive);
+        let code = at_once(start);
+        if receive == raw::request_null() {
+            return code;
+        }
+        let sent = match at_once(|| {
+            ffi::PMPI_Isend(out.buffer, out.count, out.datatype, out.peer, out.tag, comm, &mut send)
+        }) {
+            0 => finish(sending, Some(comm), send, raw::status_ignore()),
+            failed => failed,
+        };
+        if sent != 0 {
+            at_once(|| ffi::PMPI_Cancel(&mut receive));
+        }
+        let received = finish(&reason!("MPI_Sendrecv from", back.peer, back.tag, comm), Some(comm), receive, status);
+        // MPICH 4.0 gives a twin that receives from nobody a wrong status.
+        if back.peer == raw::proc_null() {
+            at_once(|| ffi::PMPI_Recv(back.buffer, back.count, back.datatype, back.peer, back.tag, comm, status));
+        }
+        if sent != 0 { sent } else { received }
+    }
+}

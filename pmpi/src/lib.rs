@@ -1,0 +1,31 @@
+//! The interposer: a shared library that defines MPI's blocking calls, so that they suspend only the calling ULT.
+//!
+//! It is a thin layer on `roving-mpi`, and reaches the real MPI through `PMPI_*`. It also holds `roving-abt` and
+//! exports its symbols, so that it and the program have one runtime. calls.txt says how each call is made.
+//!
+//! Every unsafe function here has one condition, unless it states another: its arguments are those that the program
+//! gave to the MPI call that it stands for.
+#![allow(unsafe_code)]
+
+use abt as _;
+
+mod exchange;
+#[cfg_attr(not(misplaces_errors), path = "handlers_as_they_are.rs")]
+mod handlers;
+mod lifecycle;
+mod linkage;
+mod method;
+mod requests;
+mod waits;
+mod wrappers;
+
+/// Ends the process, and so the job, for a cause that no MPI error code could convey.
+#[cold]
+fn fail(cause: impl std::fmt::Display) -> ! {
+    eprintln!("roving: {cause}");
+    // SAFETY: null stands for every stream. Other threads may be inside MPI, so its exit handlers must not run.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(1)
+    }
+}

@@ -1,0 +1,152 @@
+//! Initialising and finalising, and the thread level. Nothing here sends anything to another rank.
+
+use std::ffi::{c_char, c_int};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mpi::ffi;
+use roving::{Collectives, Settings, ThreadLevel};
+use roving_mpi::{engine, gate};
+
+use crate::{fail, linkage};
+
+/// The level that the program was told of, where that may be lower than the one that MPI holds.
+static REPORTED: OnceLock<c_int> = OnceLock::new();
+static WANTS_TWINS: AtomicBool = AtomicBool::new(false);
+/// A session may outlast `MPI_Finalize`.
+static HAS_HAD_SESSION: AtomicBool = AtomicBool::new(false);
+
+/// Whether the job has asked for collectives in their nonblocking form.
+#[inline]
+pub fn wants_twins() -> bool {
+    WANTS_TWINS.load(Relaxed)
+}
+
+/// Whether the world has been initialised, by a program that may use twins.
+#[cfg(misplaces_errors)]
+pub fn expects_ults() -> bool {
+    static LINKS_RUNTIME: std::sync::LazyLock<bool> = std::sync::LazyLock::new(linkage::has_runtime);
+    REPORTED.get().is_some() && (*LINKS_RUNTIME || wants_twins())
+}
+
+/// Reads the settings, or ends the process with what is wrong.
+fn configure() -> Settings {
+    linkage::check_one_runtime().unwrap_or_else(|cause| fail(cause));
+    let settings = Settings::from_env().unwrap_or_else(|cause| fail(cause));
+    let collectives = Collectives::select(&settings).unwrap_or_else(|cause| fail(cause)).value;
+    WANTS_TWINS.store(collectives == Collectives::Nonblocking, Relaxed);
+    settings
+}
+
+/// Initialises MPI for a program that asks for `required`. `init` takes the level to ask for instead, if any.
+fn initialise(required: c_int, init: impl FnOnce(Option<c_int>) -> c_int) -> c_int {
+    let settings = configure();
+    let forced = settings.thread_level.explicit().copied();
+    // MPI is left to refuse a level that does not exist.
+    let is_level = ThreadLevel::ALL.into_iter().any(|level| gate::level_to_raw(level) == required);
+    let wanted = forced.or(linkage::has_runtime().then_some(ThreadLevel::Multiple)).filter(|_| is_level);
+    let code = init(wanted.map(gate::level_to_raw));
+    if code == 0 {
+        let mut held = required;
+        // SAFETY: MPI is initialised, and writes only the level.
+        unsafe { ffi::PMPI_Query_thread(&mut held) };
+        let is_raised = wanted.is_some() && forced.is_none();
+        REPORTED.get_or_init(|| if is_raised { held.min(required) } else { held });
+        engine::start(gate::level_from_raw(held), &settings);
+    }
+    code
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Init(count: *mut c_int, arguments: *mut *mut *mut c_char) -> c_int {
+    // SAFETY: both calls take the caller's arguments.
+    initialise(gate::level_to_raw(ThreadLevel::Single), |wanted| unsafe {
+        match wanted {
+            Some(wanted) => ffi::PMPI_Init_thread(count, arguments, wanted, &mut 0),
+            None => ffi::PMPI_Init(count, arguments),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Init_thread(
+    count: *mut c_int,
+    arguments: *mut *mut *mut c_char,
+    required: c_int,
+    provided: *mut c_int,
+) -> c_int {
+    // SAFETY: these are the caller's arguments, with a level that MPI knows.
+    unsafe {
+        let init = |wanted: Option<_>| ffi::PMPI_Init_thread(count, arguments, wanted.unwrap_or(required), provided);
+        correct(initialise(required, init), provided, |reported| reported)
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Query_thread(provided: *mut c_int) -> c_int {
+    // SAFETY: it is the caller's argument.
+    unsafe { correct(ffi::PMPI_Query_thread(provided), provided, |reported| reported) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Is_thread_main(flag: *mut c_int) -> c_int {
+    // SAFETY: it is the caller's argument.
+    unsafe { correct(ffi::PMPI_Is_thread_main(flag), flag, |_| gate::is_thread_main().into()) }
+}
+
+/// Replaces the answer of a call that succeeded, if MPI was initialised through us. Returns its code.
+unsafe fn correct(code: c_int, answer: *mut c_int, ours: impl FnOnce(c_int) -> c_int) -> c_int {
+    // SAFETY: the call has just written there, unless it is null.
+    if let (0, Some(answer), Some(&reported)) = (code, unsafe { answer.as_mut() }, REPORTED.get()) {
+        *answer = ours(reported);
+    }
+    code
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Finalize() -> c_int {
+    // SAFETY: it is the caller's call. The engine stays, for the callbacks of `MPI_COMM_SELF`'s attributes.
+    let code = unsafe { ffi::PMPI_Finalize() };
+    if code == 0 && gate::is_open() && !HAS_HAD_SESSION.load(Relaxed) {
+        engine::stop();
+    }
+    code
+}
+
+/// A program that has only sessions runs at the level of its first.
+#[cfg(has_sessions)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Session_init(
+    info: ffi::MPI_Info,
+    handler: ffi::MPI_Errhandler,
+    session: *mut ffi::MPI_Session,
+) -> c_int {
+    let settings = configure();
+    // SAFETY: it is the caller's call, which has written the session if it succeeds.
+    unsafe {
+        let code = ffi::PMPI_Session_init(info, handler, session);
+        if code == 0 && !HAS_HAD_SESSION.swap(true, Relaxed) && !gate::is_open() {
+            engine::start(level_of(*session).unwrap_or(ThreadLevel::Funneled), &settings);
+        }
+        code
+    }
+}
+
+#[cfg(has_sessions)]
+unsafe fn level_of(session: ffi::MPI_Session) -> Option<ThreadLevel> {
+    let mut info = roving_mpi::raw::info_null();
+    // SAFETY: the info object is ours to free, and the text has the length that is given.
+    unsafe {
+        (ffi::PMPI_Session_get_info(session, &mut info) == 0).then_some(())?;
+        // The second is the key's name in a draft of the standard, which MPICH 4.0 follows.
+        let level = [c"thread_level", c"mpi_thread_support_level"].into_iter().find_map(|key| {
+            let mut text = [0_u8; 32];
+            ffi::PMPI_Info_get_string(info, key.as_ptr(), &mut (text.len() as c_int), text.as_mut_ptr().cast(), &mut 0);
+            let name = text.strip_prefix(b"MPI_THREAD_")?.to_ascii_lowercase();
+            ThreadLevel::ALL.into_iter().find(|level| name.starts_with(level.to_string().as_bytes()))
+        });
+        ffi::PMPI_Info_free(&mut info);
+        level
+    }
+}

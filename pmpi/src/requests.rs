@@ -1,0 +1,54 @@
+//! What each request of the program is for, so that a dump can say what an `MPI_Wait` waits for.
+//!
+//! It is only a hint. Two requests may fall on one slot, and then the earlier has no details.
+
+use std::ffi::c_int;
+use std::slice;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mpi::ffi::MPI_Request;
+use roving_mpi::raw;
+use roving_mpi::reason::Reason;
+
+const SLOT_BITS: u32 = 14;
+
+/// Which details a call has.
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Other,
+    OnComm,
+    WithPeer,
+}
+
+/// A request's handle, and the shape and details of the call that made it.
+static SLOTS: [[AtomicUsize; 5]; 1 << SLOT_BITS] = [const { [const { AtomicUsize::new(0) }; _] }; _];
+
+fn slot_of(request: MPI_Request) -> (usize, &'static [AtomicUsize; 5]) {
+    // A handle is a pointer in some MPIs and an integer in others.
+    let handle = request.0 as usize;
+    (handle, &SLOTS[((handle as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize])
+}
+
+/// Notes the request that `call` made, if it succeeded. Returns its code.
+#[inline]
+pub unsafe fn note(code: c_int, request: *const MPI_Request, shape: Shape, call: &Reason) -> c_int {
+    // SAFETY: a call that succeeds has written it.
+    if let Some(&request) = unsafe { request.as_ref() }.filter(|_| code == 0) {
+        let ((handle, slot), [peer, tag, comm]) = (slot_of(request), call.details);
+        let words = [handle, shape as usize, peer, tag, comm];
+        slot.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
+    }
+    code
+}
+
+/// The call that made the first of these requests that is not null.
+#[inline]
+pub unsafe fn origin(count: c_int, requests: *const MPI_Request) -> Option<(Shape, [usize; 3])> {
+    let count = usize::try_from(count).ok().filter(|_| !requests.is_null())?;
+    // SAFETY: the array has that length.
+    let first = unsafe { slice::from_raw_parts(requests, count) }.iter().find(|&&each| each != raw::request_null())?;
+    let (handle, slot) = slot_of(*first);
+    let [noted, shape, details @ ..] = slot.each_ref().map(|word| word.load(Relaxed));
+    (noted == handle).then(|| ([Shape::Other, Shape::OnComm, Shape::WithPeer][shape], details))
+}
