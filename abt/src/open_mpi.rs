@@ -4,10 +4,14 @@
 //! threads poll the network and its increment, so that nearly every waiter becomes a poller. While Open MPI is loaded,
 //! a ULT's yield that follows its unlock therefore does nothing. After a long run of such yields with no other
 //! suspension between, one is obeyed, so that a loop which spins on a lock stays live.
+//!
+//! The run is far longer if the yields come from Open MPI's own code, which does not spin that way. To it, one yield
+//! obeyed among many skipped is a long preemption just after an unlock, and its `MPI_Probe` still reads the message then.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU16};
 
 use crate::{caller, runtime};
 
@@ -15,16 +19,19 @@ static HINTING: AtomicBool = AtomicBool::new(false);
 
 /// One ULT's recent unlocks and yields: a flag, and below it how many yields in a row were skipped.
 #[derive(Default)]
-pub struct Hints(AtomicU8);
+pub struct Hints(AtomicU16);
 
 impl Hints {
-    const UNLOCKED: u8 = 0x80;
+    const UNLOCKED: u16 = 0x8000;
+    /// The hints at which a program's run ends, and at which Open MPI's does.
+    const SHORT_RUN: u16 = Self::UNLOCKED + 127;
+    const LONG_RUN: u16 = u16::MAX;
 
-    /// Whether the yield that the ULT is making can be skipped.
+    /// Whether the yield that the ULT is making, from the code at `site`, can be skipped.
     #[inline(always)]
-    pub fn skips_yield(&self) -> bool {
+    pub fn skips_yield(&self, site: usize) -> bool {
         let hints = self.0.load(Relaxed);
-        let skips = (Self::UNLOCKED..u8::MAX).contains(&hints);
+        let skips = (Self::UNLOCKED..Self::LONG_RUN).contains(&hints) && (hints != Self::SHORT_RUN || owns(site));
         self.0.store(if skips { hints - Self::UNLOCKED + 1 } else { 0 }, Relaxed);
         skips
     }
@@ -63,14 +70,34 @@ pub fn detect() {
 
 /// By its library's name, which finds a private `dlopen` too, or else by a symbol, which finds a renamed one.
 fn is_loaded() -> bool {
-    unsafe extern "C" fn is_opal(object: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object, whose name is null or a C string.
-        let name = unsafe { (*object).dlpi_name.as_ref().map(|name| CStr::from_ptr(name)) };
-        name.is_some_and(|name| name.to_string_lossy().contains("libopen-pal")).into()
+    // SAFETY: the symbol is only looked up.
+    let has_symbol = || unsafe { !libc::dlsym(libc::RTLD_DEFAULT, c"opal_progress".as_ptr()).is_null() };
+    any_object(&|path, _| path.contains("libopen-pal")) || has_symbol()
+}
+
+/// Whether `address` is in one of Open MPI's libraries or plug-ins.
+#[cold]
+fn owns(address: usize) -> bool {
+    any_object(&|path, object| {
+        // SAFETY: the loader gives that many program headers.
+        let segments = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        let offset = (address as u64).wrapping_sub(object.dlpi_addr);
+        segments.iter().any(|part| part.p_type == libc::PT_LOAD && offset.wrapping_sub(part.p_vaddr) < part.p_memsz)
+            && ["/libmpi.", "/libopen-pal", "/mca_"].iter().any(|name| path.contains(name))
+    })
+}
+
+type Test<'a> = &'a dyn Fn(&str, &libc::dl_phdr_info) -> bool;
+
+/// Whether `test` holds for the path and description of any loaded object.
+fn any_object(mut test: Test<'_>) -> bool {
+    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, test: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object, whose name is null or a C string, and passes our pointer back.
+        unsafe {
+            let path = (*object).dlpi_name.as_ref().map(|name| CStr::from_ptr(name).to_string_lossy());
+            path.is_some_and(|path| (*test.cast::<Test<'_>>())(&path, &*object)).into()
+        }
     }
-    // SAFETY: the callback has the expected signature, and the symbol is only looked up.
-    unsafe {
-        libc::dl_iterate_phdr(Some(is_opal), std::ptr::null_mut()) != 0
-            || !libc::dlsym(libc::RTLD_DEFAULT, c"opal_progress".as_ptr()).is_null()
-    }
+    // SAFETY: the callback has the expected signature, and `test` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut test).cast()) != 0 }
 }

@@ -1,5 +1,6 @@
 //! Yielding and suspending, perhaps in favour of a chosen ULT.
 
+use std::arch::naked_asm;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -137,9 +138,18 @@ fn exit_to(target: Handle<Thread>, resume: bool) -> Status {
     caller.exit(Some(next))
 }
 
+/// Passes on its return address, which Rust has no other way to read.
+#[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn ABT_thread_yield() -> Status {
-    if open_mpi::is_hinting() && caller::known().is_some_and(|caller| caller.hints.skips_yield()) {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!("mov rdi, [rsp]", "jmp {}", sym yield_from);
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!("mov x0, x30", "b {}", sym yield_from);
+}
+
+extern "C" fn yield_from(site: usize) -> Status {
+    if open_mpi::is_hinting() && caller::known().is_some_and(|caller| caller.hints.skips_yield(site)) {
         return Ok(());
     }
     yield_now();
