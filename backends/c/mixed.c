@@ -96,6 +96,23 @@ static void large_messages(int id)
     exchange(id, ACTORS, 1 << 18);
 }
 
+/* Open MPI's probe reads the message after unlocking, so this is safe only for ULTs that one stream runs in turn. */
+static void probes(int id)
+{
+    for (int round = 0; id >= PTHREADS && stream_of(id) == 0 && round < 500; round++) {
+        int message = round, length;
+        MPI_Status status;
+        if (rank == 0) {
+            MPI_Send(&message, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+            continue;
+        }
+        MPI_Probe(peer, 0, MPI_COMM_WORLD, &status);
+        MPI_Get_count(&status, MPI_INT, &length);
+        CHECK(length == 1);
+        MPI_Recv(&message, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
 static void collectives(int id)
 {
     for (int round = 0; round < ROUNDS; round++) {
@@ -195,6 +212,7 @@ int main(int argc, char **argv)
     run_together("MPI_Is_thread_main", main_thread, ACTORS);
     run_together("crossed small messages", small_messages, CROWD);
     run_together("crossed large messages", large_messages, ACTORS);
+    run_together("probes for one tag", probes, ACTORS);
     run_together("collectives", collectives, ACTORS);
     run_together("communicators", communicators, ACTORS);
     run_together("windows", windows, ACTORS);

@@ -11,7 +11,7 @@ struct Load {
     name: &'static str,
     active: u32,
     blocked: u32,
-    /// Round trips for each active ULT, on Roving and on Argobots. Each side gets about as long as the other.
+    /// Round trips for each active ULT, on Roving and on Argobots, which gets fewer where it is far slower.
     rounds: [u32; 2],
     /// How many times faster Open MPI should be on Roving.
     target: f64,
@@ -19,7 +19,7 @@ struct Load {
 
 const LOADS: [Load; 3] = [
     Load { name: "1 ULT", active: 1, blocked: 0, rounds: [200_000, 200_000], target: 1.2 },
-    Load { name: "4,096 ULTs", active: 4096, blocked: 0, rounds: [10, 2], target: 20.0 },
+    Load { name: "4,096 ULTs", active: 4096, blocked: 0, rounds: [10, 1], target: 20.0 },
     Load { name: "1 ULT beside 4,095 blocked", active: 1, blocked: 4095, rounds: [100_000, 100], target: 100.0 },
 ];
 
@@ -27,7 +27,7 @@ fn row(mpi: &str, program: &str, load: &Load) -> Row {
     let side = |name, rounds: u32| {
         let mut command = Command::new("scripts/backends/launch");
         command.args([mpi, program]).args([load.active, load.blocked, rounds].map(|number| number.to_string()));
-        // Both sides get the same stacks, and leave the binding to the launcher.
+        // Argobots' default stack is too small for an MPI call.
         Side::new(name, command).env("BIND", "core").env("ABT_THREAD_STACKSIZE", "262144")
     };
     let peer = match std::env::var("ABT_PEER") {
