@@ -154,24 +154,24 @@ impl<T: Element> Access<'_, T> {
     #[inline(always)]
     fn put_as(&self, call: &Reason, data: &[T], rank: Rank, blocks: Strided) -> Result<()> {
         let (target, window) = (self.target(call, rank, blocks, data)?, &self.segment.handle);
-        self.write(call, rank, || {
-            let _pass = gate::enter(call)?;
-            let Some(memory) = window.memory_of(target).filter(|_| blocks.block <= FEW) else {
-                // SAFETY: the elements are in range, and `data` is borrowed until the requests are done.
-                return unsafe {
-                    transfer(call, blocks, data, |from, at, count, of, request| {
-                        raw::MPI_Rput(from, count, of, target, at, count, of, window.raw, request)
-                    })
-                };
-            };
-            for (local, remote) in blocks.starts(data.len()) {
-                for (index, value) in (remote..).zip(&data[local..][..blocks.block]) {
-                    // SAFETY: the element is in range, and the pass keeps the memory mapped.
-                    unsafe { value.store(memory.cast::<T>().add(index)) };
-                }
+        let _pass = gate::enter(call)?;
+        let Some(memory) = window.memory_of(target).filter(|_| blocks.block <= FEW) else {
+            // SAFETY: the elements are in range, and `data` is borrowed until the requests are done.
+            return self.write(call, rank, || unsafe {
+                transfer(call, blocks, data, |from, at, count, of, request| {
+                    raw::MPI_Rput(from, count, of, target, at, count, of, window.raw, request)
+                })
+            });
+        };
+        self.context.map_or(Ok(()), |context| context.before_write(rank, call))?;
+        for (local, remote) in blocks.starts(data.len()) {
+            for (index, value) in (remote..).zip(&data[local..][..blocks.block]) {
+                // SAFETY: the element is in range, and the pass keeps the memory mapped.
+                unsafe { value.store(memory.cast::<T>().add(index)) };
             }
-            Ok(())
-        })
+        }
+        self.segment.slot.dirty.mark();
+        Ok(())
     }
 
     #[inline(always)]
@@ -239,13 +239,15 @@ impl<T: Element> Access<'_, T> {
         self.target(call, rank, Strided::run(index, 1), slice::from_ref(&T::default()))
     }
 
-    /// Issues a write, and then marks the window dirty.
-    #[inline(always)]
+    /// Issues a write through MPI, and then marks the window dirty, even if only part of it was issued.
     fn write<R>(&self, call: &Reason, rank: Rank, issue: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.context.map_or(Ok(()), |context| context.before_write(rank, call))?;
+        let result = issue();
         match self.context {
-            Some(context) => context.write(self.segment.slot, rank, call, issue),
-            None => issue().inspect(|_| _ = self.segment.slot.dirty.mark()),
+            Some(context) => context.after_write(self.segment.slot, rank),
+            None => _ = self.segment.slot.dirty.mark(),
         }
+        result
     }
 }
 

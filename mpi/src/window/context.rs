@@ -1,6 +1,7 @@
 //! Contexts: streams of operations that are completed and ordered apart from each other.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
 use std::{fmt, ptr};
 
 use mpi::Rank;
@@ -29,9 +30,11 @@ pub struct Context {
     team: Team,
     /// Held while they are flushed, so that whoever shares the context waits too.
     debts: Mutex<Debts>,
+    /// Whether there are any. Written under their lock.
+    is_in_debt: AtomicBool,
 }
 
-/// Writes that may be incomplete, with one entry for each window.
+/// Writes that may be incomplete, with one entry for each window. A plain store is none: a CPU fence completes it.
 #[derive(Default)]
 struct Debts {
     /// Those since the last `order`.
@@ -55,7 +58,7 @@ impl Team {
             let cause = format_args!("the team's limit of {limit} contexts has been reached");
             return Err(Error::new(ErrorKind::TooManyContexts, "Team::context", cause));
         }
-        Ok(Context { team: self.clone(), debts: Mutex::default() })
+        Ok(Context { team: self.clone(), debts: Mutex::default(), is_in_debt: false.into() })
     }
 }
 
@@ -69,33 +72,46 @@ impl Context {
     /// Completes this context's earlier writes at their targets. It flushes no window that only others have written.
     #[inline]
     pub fn quiet(&self) -> Result<()> {
-        let (call, debts) = (reason!("Context::quiet"), &mut *self.debts.lock());
-        settle(&mut debts.recent, &call, |_| true)?;
-        settle(&mut debts.ordered, &call, |_| true)
+        // SeqCst: completes plain stores, and pairs with the fence after a load in `access`.
+        fence(SeqCst);
+        let call = reason!("Context::quiet");
+        self.if_in_debt(|debts| {
+            settle(&mut debts.recent, &call, |_| true).and(settle(&mut debts.ordered, &call, |_| true))
+        })
     }
 
     /// Makes this context's earlier writes reach each target before its later writes to that target do.
     ///
     /// This is OpenSHMEM's fence. It completes nothing itself: the next write to such a target flushes them.
     pub fn order(&self) {
-        let Debts { recent, ordered } = &mut *self.debts.lock();
-        recent.drain(..).for_each(|debt| owe(ordered, debt));
+        // SeqCst: as in `quiet`.
+        fence(SeqCst);
+        self.with_debts(|Debts { recent, ordered }| recent.drain(..).for_each(|debt| owe(ordered, debt)));
     }
 
-    /// Makes a write to `target` through the window in `slot`, in its place in the stream.
+    /// Completes the writes that must reach `target` before another is issued.
     #[inline]
-    pub(super) fn write<R>(
-        &self,
-        slot: &'static Slot,
-        target: Rank,
-        call: &Reason,
-        issue: impl FnOnce() -> Result<R>,
-    ) -> Result<R> {
-        let debts = &mut *self.debts.lock();
-        settle(&mut debts.ordered, call, |debt| debt.target.is_none_or(|only| only == target))?;
-        let result = issue()?;
-        owe(&mut debts.recent, Debt { slot, ticket: slot.dirty.mark(), target: Some(target) });
-        Ok(result)
+    pub(super) fn before_write(&self, target: Rank, call: &Reason) -> Result<()> {
+        self.if_in_debt(|debts| settle(&mut debts.ordered, call, |debt| debt.target.is_none_or(|only| only == target)))
+    }
+
+    /// Marks the window in `slot` dirty with a write to `target` that needs a flush.
+    pub(super) fn after_write(&self, slot: &'static Slot, target: Rank) {
+        self.with_debts(|debts| owe(&mut debts.recent, Debt { slot, ticket: slot.dirty.mark(), target: Some(target) }));
+    }
+
+    #[inline]
+    fn if_in_debt(&self, pay: impl FnOnce(&mut Debts) -> Result<()>) -> Result<()> {
+        // Acquire: pairs with the store in `with_debts`, after another ULT's flush.
+        if self.is_in_debt.load(Acquire) { self.with_debts(pay) } else { Ok(()) }
+    }
+
+    fn with_debts<R>(&self, change: impl FnOnce(&mut Debts) -> R) -> R {
+        let mut debts = self.debts.lock();
+        let result = change(&mut debts);
+        // Release: pairs with the load in `if_in_debt`.
+        self.is_in_debt.store(!(debts.recent.is_empty() && debts.ordered.is_empty()), Release);
+        result
     }
 }
 

@@ -57,7 +57,8 @@ impl Slot {
     /// Completes the ticket's writes at their targets.
     #[inline]
     pub fn complete(&self, ticket: Ticket, call: &Reason) -> Result<()> {
-        self.dirty.complete(ticket, |window| window.as_ref().map_or(Ok(()), |window| window.flush(call)))
+        // SAFETY: a window is freed only after `vacate`, which waits for a flush in progress.
+        self.dirty.complete(ticket, |window| window.as_ref().map_or(Ok(()), |window| unsafe { window.flush(call) }))
     }
 }
 
@@ -67,8 +68,10 @@ impl Slot {
 ///
 /// Call it on MPI's main thread, between stopping the engine and finalising.
 pub(crate) unsafe fn free_leftovers() {
-    for (_, window) in std::mem::take(&mut *TAKEN.lock()) {
-        // SAFETY: every other use of a handle needs a pass, and there are no more.
+    let leftovers = TAKEN.lock().clone();
+    for (slot, window) in leftovers {
+        slot.vacate();
+        // SAFETY: every use of a handle outside its slot needs a pass, and there are no more.
         let _ = unsafe { window.free(&reason!("MPI_Finalize")) };
     }
 }

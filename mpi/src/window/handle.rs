@@ -80,15 +80,21 @@ impl Handle {
     }
 
     /// Completes every operation at its target.
+    ///
+    /// # Safety
+    ///
+    /// The window must not be freed meanwhile, which keeps MPI initialised too.
     #[inline]
-    pub fn flush(&self, call: &Reason) -> Result<()> {
-        let _pass = gate::enter(call)?;
-        if self.is_shared() {
-            // Completes the puts that were plain stores, of which MPI knows nothing. It pairs with the same fence, or
-            // with `MPI_Win_sync`, in the process that reads them.
+    pub unsafe fn flush(&self, call: &Reason) -> Result<()> {
+        if !gate::admits_caller() {
+            gate::enter(call)?;
+        }
+        // Completes the puts that were plain stores, of which MPI knows nothing. It pairs with the fence after a load
+        // in `access`. On x86-64 the swap that cleared the dirty flag has done as much.
+        if self.is_shared() && !cfg!(target_arch = "x86_64") {
             fence(SeqCst);
         }
-        // SAFETY: the window is live and locked, and we hold a pass.
+        // SAFETY: the window is live and locked, and the level admits this thread.
         unsafe { self.await_target(call, || raw::MPI_Win_flush_all(self.raw)) }
     }
 

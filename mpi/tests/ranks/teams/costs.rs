@@ -18,7 +18,7 @@ fn calls(call: impl FnOnce() -> Result<()>) -> Vec<(&'static str, usize)> {
 
 /// Windows of which every other one is in shared memory.
 fn windows(team: &Team, count: usize) -> Vec<Window<i32>> {
-    [Window::new, Window::unshared].iter().cycle().take(count).map(|new| new(team, 4).unwrap()).collect()
+    [Window::new, Window::unshared].iter().cycle().take(count).map(|new| new(team, 100).unwrap()).collect()
 }
 
 #[test]
@@ -56,22 +56,30 @@ fn a_fence_costs_the_same_at_two_ranks_as_at_seven() {
 fn a_context_completes_and_orders_only_its_own_writes() {
     on_team(Job::new(2), |_, world| {
         let (windows, contexts) = (windows(world, 3), [world.context().unwrap(), world.context().unwrap()]);
-        let put = |window: usize, context: usize, rank| windows[window].on(&contexts[context]).put(&[1], rank, 0);
+        let put = |window: usize, context: usize, rank| windows[window].on(&contexts[context]).put(&[1; 100], rank, 0);
+        let calls =
+            |call: &dyn Fn() -> Result<()>| Vec::from_iter(calls(call).into_iter().filter(|call| call.0 != "MPI_Rput"));
         put(0, 0, 0).and(put(1, 1, 0)).and(put(2, 1, 0)).unwrap();
-        assert_eq!(calls(|| contexts[0].quiet()), [(FLUSH, 1)]);
-        assert_eq!(calls(|| contexts[0].quiet()), []);
+        assert_eq!(calls(&|| contexts[0].quiet()), [(FLUSH, 1)]);
+        assert_eq!(calls(&|| contexts[0].quiet()), []);
         // A team's fence covers contexts, and what others write after it is not the context's to flush.
-        assert_eq!(calls(|| world.fence()), [(FLUSH, 2)]);
+        assert_eq!(calls(&|| world.fence()), [(FLUSH, 2)]);
         windows[1].put(&[1], 0, 0).unwrap();
-        assert_eq!(calls(|| contexts[1].quiet()), []);
+        assert_eq!(calls(&|| contexts[1].quiet()), []);
 
         put(0, 0, 1).unwrap();
         assert_eq!(spy::watch(|| contexts[0].order()).1, []);
-        assert_eq!(calls(|| put(2, 0, 0)), []);
-        assert_eq!(calls(|| put(2, 1, 1)), []);
-        assert_eq!(calls(|| put(2, 0, 1)), [(FLUSH, 1)]);
-        assert_eq!(calls(|| put(2, 0, 1)), []);
+        assert_eq!(calls(&|| put(2, 0, 0)), []);
+        assert_eq!(calls(&|| put(2, 1, 1)), []);
+        assert_eq!(calls(&|| put(2, 0, 1)), [(FLUSH, 1)]);
+        assert_eq!(calls(&|| put(2, 0, 1)), []);
 
+        // A short put to shared memory waits for what was ordered before it, and then needs no flush to be quiet.
+        contexts[0].order();
+        assert_eq!(calls(&|| windows[0].on(&contexts[0]).put(&[1], 1, 0)), [(FLUSH, 1)]);
+        assert_eq!(calls(&|| contexts[0].quiet()), []);
+
+        put(1, 0, 0).unwrap();
         let [first, _second] = contexts;
         assert_eq!(spy::watch(|| drop(first)).1, [(FLUSH, 1)]);
     });
@@ -105,12 +113,12 @@ fn a_slow_flush_holds_up_a_second_fencer_but_no_worker_and_no_other_context() {
                     scope.spawn(fence);
                     roving::yield_now();
                     let context = world.context().unwrap();
-                    windows[0].on(&context).put(&[1], 0, 0).and(context.quiet()).unwrap();
+                    windows[0].on(&context).put(&[1; 100], 0, 0).and(context.quiet()).unwrap();
                     has_ended.store(true, Relaxed);
                     spy::FLUSH_MAY_END.set();
                 });
             });
         });
-        assert_eq!(calls, [(FLUSH, 2)]);
+        assert_eq!(calls, [("MPI_Rput", 1), (FLUSH, 2)]);
     });
 }

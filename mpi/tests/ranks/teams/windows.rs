@@ -49,7 +49,9 @@ fn every_operation_does_its_work_at_every_level() {
                     (Ok(0), Ok(u64::MAX))
                 );
             }
-            an_idle_target_answers(world);
+            for new in [Window::new, Window::unshared] {
+                an_idle_target_answers(&new(world, 100).unwrap());
+            }
         });
     }
 }
@@ -129,15 +131,16 @@ fn signals(window: &Window<i32>, world: &Team) {
 }
 
 /// The target makes no call until a file tells it that the origin's operations have completed.
-fn an_idle_target_answers(world: &Team) {
-    let (window, mut id) = (Window::<u32>::unshared(world, 1).unwrap(), [process::id()]);
+fn an_idle_target_answers(window: &Window<u32>) {
+    let (world, mut id) = (window.team(), [process::id()]);
     world.broadcast(&mut id, 0).unwrap();
     let done = env::temp_dir().join(format!("roving-idle-target-{}", id[0]));
     if world.rank() == 1 {
         for count in 0..10 {
             assert_eq!(window.compare_and_swap(count, count + 1, 0, 0), Ok(count));
-            world.fence().unwrap();
+            window.accumulate(&[1; 99], 0, 1, SystemOperation::sum()).and(world.fence()).unwrap();
         }
+        window.put(&[0; 100], 0, 0).and(world.fence()).unwrap();
         fs::write(done, "").unwrap();
     } else {
         while fs::remove_file(&done).is_err() {
@@ -198,6 +201,17 @@ fn what_outlives_mpi_gives_errors() {
         drop(mpi);
         for result in [windows[0].put(&[1], 0, 0), windows[1].get(&mut [0], 0, 0), team.barrier(), team.sync()] {
             assert_eq!(result.unwrap_err().kind(), ErrorKind::Lifecycle);
+        }
+    });
+}
+
+#[test]
+fn a_window_too_large_for_the_machine_is_an_error_on_every_member() {
+    on_team(Job::new(2), |_, world| {
+        for new in [Window::<u8>::new, Window::unshared] {
+            let error = new(world, 1 << 46).unwrap_err();
+            assert!(error.to_string().ends_with("elements do not fit in memory"), "{error}");
+            new(world, 1).unwrap().free().unwrap();
         }
     });
 }
