@@ -5,9 +5,9 @@ void *const roving_mpi_in_place = MPI_IN_PLACE;
 const MPI_Op roving_mpi_no_op = MPI_NO_OP;
 const MPI_Op roving_mpi_replace = MPI_REPLACE;
 
-#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION <= 4
-const _Bool roving_mpi_is_open_mpi_4 = 1;
+#ifdef OPEN_MPI
+const int roving_mpi_open_mpi = OMPI_MAJOR_VERSION;
 #else
-const _Bool roving_mpi_is_open_mpi_4 = 0;
+const int roving_mpi_open_mpi = 0;
 #endif
 const MPI_Datatype roving_mpi_packed = MPI_PACKED;

@@ -108,9 +108,9 @@ unsafe extern "C" {
     /// `MPI_REPLACE`.
     #[link_name = "roving_mpi_replace"]
     pub safe static REPLACE: ffi::MPI_Op;
-    /// Whether this is Open MPI, of version 4 or before.
-    #[link_name = "roving_mpi_is_open_mpi_4"]
-    pub safe static IS_OPEN_MPI_4: bool;
+    /// Open MPI's major version, or zero for another MPI.
+    #[link_name = "roving_mpi_open_mpi"]
+    pub safe static OPEN_MPI: i32;
 }
 
 /// Gives `mpi-sys`'s constants, which are foreign statics and so unsafe to read, as safe functions.

@@ -4,7 +4,7 @@
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 use std::{fmt, ptr, slice};
 
@@ -243,6 +243,7 @@ impl<T: Element> Access<'_, T> {
     fn write<R>(&self, call: &Reason, rank: Rank, issue: impl FnOnce() -> Result<R>) -> Result<R> {
         self.context.map_or(Ok(()), |context| context.before_write(rank, call))?;
         let result = issue();
+        self.segment.slot.has_issued.store(true, Relaxed);
         match self.context {
             Some(context) => context.after_write(self.segment.slot, rank),
             None => _ = self.segment.slot.dirty.mark(),

@@ -6,6 +6,8 @@
 
 use std::iter::successors;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use roving_sync::Mutex;
 
@@ -20,6 +22,9 @@ use crate::{Error, Result, Team, gate, raw, reason};
 #[repr(align(64))]
 pub(super) struct Slot {
     pub dirty: Dirty<Option<Handle>>,
+    /// Whether MPI has made a write since the last flush began. It is set between issuing and marking, and only
+    /// decides which thread flushes.
+    pub has_issued: AtomicBool,
     next: OnceLock<&'static Slot>,
 }
 
@@ -57,8 +62,11 @@ impl Slot {
     /// Completes the ticket's writes at their targets.
     #[inline]
     pub fn complete(&self, ticket: Ticket, call: &Reason) -> Result<()> {
-        // SAFETY: a window is freed only after `vacate`, which waits for a flush in progress.
-        self.dirty.complete(ticket, |window| window.as_ref().map_or(Ok(()), |window| unsafe { window.flush(call) }))
+        self.dirty.complete(ticket, |window| {
+            let has_issued = self.has_issued.load(Relaxed) && self.has_issued.swap(false, Relaxed);
+            // SAFETY: a window is freed only after `vacate`, which waits for a flush in progress.
+            window.as_ref().map_or(Ok(()), |window| unsafe { window.flush(window.is_shared() && !has_issued, call) })
+        })
     }
 }
 

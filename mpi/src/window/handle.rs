@@ -73,19 +73,25 @@ impl Handle {
         self.shared.is_some()
     }
 
+    /// Whether an operation may wait until its target calls MPI. MPICH's atomics do so even in shared memory.
+    #[inline]
+    pub fn needs_target(&self) -> bool {
+        !self.is_shared() || raw::OPEN_MPI == 0
+    }
+
     /// Where a rank's memory is, if it can be loaded from and stored to.
     #[inline]
     pub fn memory_of(&self, rank: Rank) -> Option<*mut u8> {
         self.shared.map(|first| first.wrapping_add(rank as usize * self.bytes))
     }
 
-    /// Completes every operation at its target.
+    /// Completes every operation at its target. With `only_stores`, none that MPI made is outstanding.
     ///
     /// # Safety
     ///
     /// The window must not be freed meanwhile, which keeps MPI initialised too.
     #[inline]
-    pub unsafe fn flush(&self, call: &Reason) -> Result<()> {
+    pub unsafe fn flush(&self, only_stores: bool, call: &Reason) -> Result<()> {
         if !gate::admits_caller() {
             gate::enter(call)?;
         }
@@ -95,10 +101,13 @@ impl Handle {
             fence(SeqCst);
         }
         // SAFETY: the window is live and locked, and the level admits this thread.
-        unsafe { self.await_target(call, || raw::MPI_Win_flush_all(self.raw)) }
+        unsafe {
+            let flush = || raw::MPI_Win_flush_all(self.raw);
+            if only_stores { Error::check(gate::exclusive(flush), call) } else { self.await_target(call, flush) }
+        }
     }
 
-    /// Makes calls that last until a target has answered, which in a shared window it need not do.
+    /// Makes calls that last until an operation has reached its target.
     ///
     /// # Safety
     ///
@@ -106,7 +115,7 @@ impl Handle {
     #[inline]
     pub unsafe fn await_target(&self, call: &Reason, calls: impl FnMut() -> i32) -> Result<()> {
         // SAFETY: the caller vouches for it.
-        if self.is_shared() { Error::check(gate::exclusive(calls), call) } else { unsafe { blocking(call, calls) } }
+        if self.needs_target() { unsafe { blocking(call, calls) } } else { Error::check(gate::exclusive(calls), call) }
     }
 }
 

@@ -78,7 +78,8 @@ impl<T: Element> Window<T> {
     /// Open MPI 4 crashes on a 64-bit compare-and-swap in such a window if they are not, so there a window of 64-bit
     /// integers is shared all the same.
     pub fn unshared(team: &Team, length: usize) -> Result<Self> {
-        let must_share = raw::IS_OPEN_MPI_4 && T::IS_INTEGER && size_of::<T>() == 8 && team.shares_memory();
+        let must_share =
+            (1..=4).contains(&raw::OPEN_MPI) && T::IS_INTEGER && size_of::<T>() == 8 && team.shares_memory();
         Self::create(team, length, must_share, &reason!("Window::unshared"))
     }
 
@@ -89,7 +90,7 @@ impl<T: Element> Window<T> {
             Handle::allocate(team.convert()?, bytes, is_shared, call).map(|handle| (handle, Slot::take(handle)))
         })?;
         team.barrier_for(call)?;
-        let _attendance = (!is_shared).then(progress::attend);
+        let _attendance = (handle.needs_target() && team.size() > 1).then(progress::attend);
         let segment = Arc::new(Segment { team: team.clone(), length, handle, slot, _attendance });
         Ok(Self { access: Access { segment, context: None, element: PhantomData }, owners: Some(team.twin()) })
     }
@@ -137,25 +138,32 @@ impl<T: Element> Window<T> {
     }
 }
 
-/// How much memory each member needs. They all fail if any has asked for another window than the rest.
+/// How much memory each member needs. They all fail if any has asked for another window than the rest, or for more
+/// than its machine has, which MPI would tell only some of them.
 fn agree_on_bytes<T>(team: &Team, length: usize, is_shared: bool, call: &Reason) -> Result<usize> {
-    let wishes = [length as i64, size_of::<T>() as i64, is_shared.into()];
+    let bytes = length.max(1).saturating_mul(size_of::<T>()).checked_next_multiple_of(GRAIN).unwrap_or(usize::MAX);
+    let on_this_machine = bytes.saturating_mul(if is_shared { team.size() as usize } else { 1 });
+    let fits = on_this_machine <= machine_memory().unwrap_or(isize::MAX as usize);
+    let wishes = [length as i64, size_of::<T>() as i64, is_shared.into(), fits.into()];
     // The largest of the complements is the complement of the smallest.
     let mut extremes = [wishes, wishes.map(|wish| !wish)];
     team.all_reduce(extremes.as_flattened_mut(), SystemOperation::max())?;
-    let (most, least) = (extremes[0], extremes[1].map(|wish| !wish));
-    if most[0] != least[0] {
-        let (least, most) = (least[0] as usize, most[0] as usize);
-        return Err(Error::invalid(
-            call,
-            format_args!("the members gave different lengths, such as {least} and {most}"),
-        ));
-    } else if most != least {
-        return Err(Error::invalid(call, "the members differ in the type of element, or in whether it may be shared"));
-    }
-    let bytes = length.max(1).checked_mul(size_of::<T>()).and_then(|bytes| bytes.checked_next_multiple_of(GRAIN));
-    let fits = |bytes: &usize| bytes.checked_mul(team.size() as usize).is_some_and(|all| isize::try_from(all).is_ok());
-    bytes.filter(fits).ok_or_else(|| Error::invalid(call, format_args!("{length} elements do not fit in memory")))
+    let cause = match (extremes[1].map(|wish| !wish), extremes[0]) {
+        ([least, ..], [most, ..]) if least != most => {
+            format!("the members gave different lengths, such as {} and {}", least as usize, most as usize)
+        }
+        ([.., 0], _) => format!("{length} elements do not fit in memory"),
+        (least, most) if least != most => "the members differ in the size of an element, or in sharing".to_owned(),
+        _ => return Ok(bytes),
+    };
+    Err(Error::invalid(call, cause))
+}
+
+/// In bytes, with the swap space.
+fn machine_memory() -> Option<usize> {
+    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let kibibytes = |name| text.split_once(name)?.1.split_whitespace().next()?.parse::<usize>().ok();
+    Some((kibibytes("MemTotal:")? + kibibytes("SwapTotal:")?) << 10)
 }
 
 impl<T: Element> Deref for Window<T> {
