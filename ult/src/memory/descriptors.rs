@@ -124,10 +124,10 @@ pub fn all_ults() -> Vec<UltRef> {
     depot.slabs.taken().filter_map(|slot| UltRef::if_alive(unsafe { &*ptr::with_exposed_provenance(slot) })).collect()
 }
 
-/// Whether `test` holds for every unfinished ULT that last ran on this worker. It must not make or free a ULT.
-pub(crate) fn all_on_worker(number: usize, test: impl FnMut(&Ult) -> bool) -> bool {
+/// Whether `test` holds for every unfinished ULT in the process. It must not make or free a ULT.
+pub(crate) fn holds_for_all(test: impl FnMut(&Ult) -> bool) -> bool {
     let depot = lock(&DEPOT);
     // SAFETY: as in `all_ults`.
     let ults = depot.slabs.taken().map(|slot| unsafe { &*ptr::with_exposed_provenance::<Ult>(slot) });
-    ults.filter(|ult| !ult.is_done() && ult.worker_number() == Some(number)).all(test)
+    ults.filter(|ult| !ult.is_done()).all(test)
 }

@@ -11,7 +11,7 @@ use roving_sync::wait::{Reason, WaitClass};
 
 use super::worker::Worker;
 use crate::api::scope;
-use crate::memory::descriptors::all_on_worker;
+use crate::memory::descriptors::holds_for_all;
 use crate::unit::Ult;
 
 /// With more joiners than this, the answer is no.
@@ -38,7 +38,10 @@ impl Worker {
         let running = self.running();
         let own = [ptr::from_ref(running), self.dispatch.runner.get().as_ptr(), self.dispatch.scheduler.get()];
         let mut joiners = Vec::new();
-        let all_join = all_on_worker(self.port.number, |ult| {
+        let all_join = holds_for_all(|ult| {
+            if !ptr::eq(ult.resident_on.get(), self.port()) {
+                return true;
+            }
             let awaited = ult.reason().filter(|wait| wait.kind.class == WaitClass::Join || scope::is_ending(wait));
             joiners.extend(awaited.map(|wait| (wait.details[0], ptr::from_ref(ult))));
             own.contains(&ptr::from_ref(ult)) || (awaited.is_some() && joiners.len() <= MAX_JOINERS)

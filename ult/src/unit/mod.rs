@@ -60,12 +60,28 @@ pub(crate) enum Footing {
     OsStack,
 }
 
+/// A pointer to a worker's port. It is written like a plain cell, but any thread may compare it with its own.
+#[derive(Default)]
+pub(crate) struct Residence(AtomicPtr<Port>);
+
+impl Residence {
+    #[inline(always)]
+    pub fn get(&self) -> *const Port {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, port: *const Port) {
+        self.0.store(port.cast_mut(), Relaxed);
+    }
+}
+
 /// A ULT's descriptor. What a switch touches comes first, to share cache lines.
 #[repr(C, align(64))]
 pub struct Ult {
     pub(crate) context: Context,
     /// The worker that last ran it on a stack, or null before it has started.
-    pub(crate) resident_on: Cell<*const Port>,
+    pub(crate) resident_on: Residence,
     /// The link of whichever queue holds it.
     pub(crate) next: shim::Cell<Option<NonNull<Ult>>>,
     pub(crate) state: State,
@@ -115,7 +131,7 @@ impl Ult {
     pub(crate) fn blank() -> Self {
         Self {
             context: Context::default(),
-            resident_on: Cell::new(ptr::null()),
+            resident_on: Residence::default(),
             next: shim::Cell::new(None),
             state: State::unused(),
             lent: shim::Cell::new(0),
