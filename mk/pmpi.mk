@@ -2,11 +2,13 @@
 
 LINTS += lint-pmpi
 TESTS += test-pmpi
+BENCHES += bench-pmpi
 
 # Where the tests install the dev profile's builds. The interposers of all MPIs share it.
 PMPI_PREFIX := target/pmpi
 
 .PHONY: lint-pmpi test-pmpi pmpi-prefix pmpi-dev check-pmpi pmpi-release install-interposer
+.PHONY: test-pmpi-suite test-pmpi-conda bench-pmpi bench-pmpi-programs
 
 lint-pmpi: setup-mpis
 	$(MPI_CARGO) clippy -p roving-pmpi -- -D warnings
@@ -25,6 +27,30 @@ check-pmpi: pmpi-dev
 
 test-pmpi: setup-mpis pmpi-prefix
 	set -e; for compiler in $(TEST_MPICCS); do $(MAKE) --no-print-directory check-pmpi MPICC=$$compiler; done
+
+test-backends: test-pmpi-suite test-pmpi-conda
+
+test-pmpi-suite: setup-mpis pmpi-prefix backend-roving
+	set -e; for compiler in $(TEST_MPICCS); do \
+		$(MAKE) --no-print-directory pmpi-dev MPICC=$$compiler; \
+		MPICC=$$compiler pmpi/tests/suite $(PMPI_PREFIX) '$(FILTER)'; \
+	done
+
+test-pmpi-conda: setup-mpis pmpi-prefix
+	set -e; for mpi in openmpi mpich; do \
+		pmpi/tests/with-conda $$mpi sh -c '$(MAKE) --no-print-directory check-pmpi MPICC="$$MPICC"'; \
+	done
+
+PMPI_BENCH := target/pmpi-bench
+
+bench-pmpi-programs:
+	@$(MAKE) --no-print-directory --silent install PREFIX=$(PMPI_BENCH) DESTDIR= MPICC=$(MPICC) >&2
+	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/plain
+	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/ults -DWITH_ULTS -Iabt/include \
+		-L$(PMPI_BENCH)/lib -labt
+
+bench-pmpi: bench-pmpi-programs
+	@MPICC=$(MPICC) $(CARGO) run -q -p roving-bench --bin interposer -- $(BENCH_ARGS)
 
 pmpi-release: setup-mpi
 	$(MPI_CARGO) build --release -p roving-pmpi

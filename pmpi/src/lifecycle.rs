@@ -14,8 +14,6 @@ use crate::{fail, linkage};
 /// The level that the program was told of, where that may be lower than the one that MPI holds.
 static REPORTED: OnceLock<c_int> = OnceLock::new();
 static WANTS_TWINS: AtomicBool = AtomicBool::new(false);
-/// A session may outlast `MPI_Finalize`.
-static HAS_HAD_SESSION: AtomicBool = AtomicBool::new(false);
 
 /// Whether the job has asked for collectives in their nonblocking form.
 #[inline]
@@ -104,17 +102,22 @@ unsafe fn correct(code: c_int, answer: *mut c_int, ours: impl FnOnce(c_int) -> c
     code
 }
 
+/// ULTs still yield in the callbacks of `MPI_COMM_SELF`'s attributes, and afterwards in a session. MPICH stops taking
+/// its locks before those callbacks, so meanwhile one thread at a time is let in, and no service thread.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn MPI_Finalize() -> c_int {
-    // SAFETY: it is the caller's call. The engine stays, for the callbacks of `MPI_COMM_SELF`'s attributes.
-    let code = unsafe { ffi::PMPI_Finalize() };
-    if code == 0 && gate::is_open() && !HAS_HAD_SESSION.load(Relaxed) {
+    let level = gate::is_open().then(gate::level);
+    if let Some(level) = level {
         engine::stop();
+        gate::open(level.min(ThreadLevel::Serialized));
     }
+    // SAFETY: it is the caller's call.
+    let code = unsafe { ffi::PMPI_Finalize() };
+    level.into_iter().for_each(gate::open);
     code
 }
 
-/// A program that has only sessions runs at the level of its first.
+/// A program that has only sessions runs at the level of its first. It has no last call, so it gets no progress thread.
 #[cfg(has_sessions)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn MPI_Session_init(
@@ -122,12 +125,13 @@ unsafe extern "C" fn MPI_Session_init(
     handler: ffi::MPI_Errhandler,
     session: *mut ffi::MPI_Session,
 ) -> c_int {
-    let settings = configure();
+    configure();
     // SAFETY: it is the caller's call, which has written the session if it succeeds.
     unsafe {
         let code = ffi::PMPI_Session_init(info, handler, session);
-        if code == 0 && !HAS_HAD_SESSION.swap(true, Relaxed) && !gate::is_open() {
-            engine::start(level_of(*session).unwrap_or(ThreadLevel::Funneled), &settings);
+        if code == 0 && !gate::is_open() {
+            gate::open(level_of(*session).unwrap_or(ThreadLevel::Funneled));
+            roving::rearm_overflow_report();
         }
         code
     }

@@ -17,7 +17,7 @@ check() {
         echo "ok      $1 ($((SECONDS - start)) s)"
         passed=$((passed + 1))
     else
-        printf 'FAILED  %s\n%s\n' "$1" "$(tail -n 40 <<<"$output")"
+        printf 'FAILED  %s\n%s\n' "$1" "$(tail -n 60 <<<"$output")"
         failed=$((failed + 1))
     fi
 }
