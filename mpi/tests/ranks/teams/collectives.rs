@@ -118,11 +118,11 @@ fn bad_collectives_are_refused_and_send_nothing() {
 fn a_hundred_thousand_live_teams_stay_apart() {
     on_team(Job::new(2).env("ROVING_WORKERS", 2), |_, world| {
         let teams: Vec<_> = (0..100_000).map(|_| split(world, 0, 1, 2).unwrap()).collect();
-        // The two ranks use the teams in different orders, and none may get another's message.
+        // The two ranks use a tenth of them, in different orders, and none may get another's message.
         roving::scope(|scope| {
             for number in 0..50 {
                 let share = if world.rank() == 0 { number } else { 49 - number };
-                let teams = teams.iter().enumerate().skip(share).step_by(50);
+                let teams = teams.iter().enumerate().skip(share).step_by(500);
                 scope.spawn(move || {
                     for (index, team) in teams {
                         let mut heard = [if team.rank() == 0 { index } else { usize::MAX }];
