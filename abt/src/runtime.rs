@@ -2,14 +2,14 @@
 
 use std::ffi::{c_char, c_int};
 use std::io::{Write, stderr};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use roving::Runtime;
 use roving_sync::Mutex;
 use roving_ult::raw;
 
-use crate::env::Settings;
+use crate::env::{Settings, StackGuard};
 use crate::ffi::{Error, Link, Status};
 use crate::stream::{self, Stream};
 use crate::thread::{Role, Thread};
@@ -42,6 +42,13 @@ unsafe impl Send for Session {}
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 static GLOBALS: Link<Globals> = Link::none();
+static PLAIN_STACK_SIZE: AtomicUsize = AtomicUsize::new(0);
+
+/// The default stack size, if the runtime's own stacks serve for it just as they are.
+#[inline(always)]
+pub fn plain_stack_size() -> Option<usize> {
+    Some(PLAIN_STACK_SIZE.load(Relaxed)).filter(|&size| size != 0)
+}
 
 #[inline(always)]
 pub fn globals() -> Result<&'static Globals, Error> {
@@ -79,6 +86,9 @@ impl Session {
             settings,
         });
         GLOBALS.set(Some(&globals));
+        if globals.stack_request.is_none() && globals.settings.stack_guard == StackGuard::None {
+            PLAIN_STACK_SIZE.store(globals.settings.thread_stacksize, Relaxed);
+        }
         let session = Self { inits: 1, runtime, globals };
         if session.runtime.is_none() {
             raw::set_shutdown_hook(Some(detach));
@@ -102,6 +112,7 @@ impl Session {
         info::forget_dump();
         pool::forget_units();
         GLOBALS.set(None);
+        PLAIN_STACK_SIZE.store(0, Relaxed);
         open_mpi::detect();
     }
 }

@@ -31,18 +31,18 @@ pub struct BiasedLock<T> {
     entered: AtomicBool,
     locked: AtomicBool,
     /// Reached under `locked`.
-    history: Cell<History>,
+    history: History,
     value: UnsafeCell<T>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 struct History {
     /// The only thread that may have the bias, once one has had it.
-    favourite: usize,
+    favourite: Cell<usize>,
     /// The last thread to lock, and how many times in a row it has asked for the bias.
-    last: usize,
-    run: u32,
-    run_needed: u32,
+    last: Cell<usize>,
+    run: Cell<u32>,
+    run_needed: Cell<u32>,
 }
 
 // SAFETY: the value is reached only inside the lock, and the history only under `locked`.
@@ -60,7 +60,7 @@ impl Held {
     /// It must not have been left already.
     #[inline(always)]
     pub unsafe fn release(self) {
-        // Release: pairs with the acquires in `lock_slow`.
+        // Release: pairs with the acquires in `try_lock` and `withdraw_bias`.
         // SAFETY: a lock that is held is alive.
         unsafe { self.0.as_ref() }.store(false, Release);
     }
@@ -74,7 +74,12 @@ impl<T> BiasedLock<T> {
             biased_to: AtomicUsize::new(NOBODY),
             entered: AtomicBool::new(false),
             locked: AtomicBool::new(false),
-            history: Cell::new(History { favourite, last: NOBODY, run: 0, run_needed: SHORTEST_RUN }),
+            history: History {
+                favourite: Cell::new(favourite),
+                last: Cell::new(NOBODY),
+                run: Cell::new(0),
+                run_needed: Cell::new(SHORTEST_RUN),
+            },
             value: UnsafeCell::new(value),
         }
     }
@@ -108,6 +113,25 @@ impl<T> BiasedLock<T> {
         (f(unsafe { &mut *value }), Held(flag.into()))
     }
 
+    /// Like [`with`](Self::with), but only if `me` has the bias, so that it makes no call.
+    ///
+    /// # Safety
+    ///
+    /// As for `with`.
+    #[inline(always)]
+    pub unsafe fn with_bias<R>(&self, me: usize, f: impl FnOnce(&mut T) -> R) -> Option<R> {
+        if !self.enter_by_bias(me) {
+            return None;
+        }
+        let value = self.value.with_mut(|value| value);
+        // SAFETY: we are inside the lock, up to the release.
+        unsafe {
+            let result = f(&mut *value);
+            Held((&self.entered).into()).release();
+            Some(result)
+        }
+    }
+
     #[inline(always)]
     fn enter_by_bias(&self, me: usize) -> bool {
         if self.biased_to.load(Relaxed) != me {
@@ -129,29 +153,48 @@ impl<T> BiasedLock<T> {
     }
 
     #[cold]
+    #[inline(never)]
     fn lock_slow(&self, me: usize, seek_bias: bool) -> &AtomicBool {
-        let mut backoff = Backoff::default();
-        // Acquire, here and below: pairs with the release in `Held::release`.
-        while self.locked.load(Relaxed) || self.locked.compare_exchange(false, true, Acquire, Relaxed).is_err() {
-            backoff.snooze();
+        if !self.try_lock() {
+            self.lock_contended();
         }
-        let mut history = self.history.get();
         if self.biased_to.load(Relaxed) != NOBODY {
-            self.biased_to.store(NOBODY, Relaxed);
-            fence_all_threads();
-            while self.entered.load(Acquire) {
-                backoff.snooze();
-            }
-            history.run_needed = LONGEST_RUN.min(history.run_needed * 2);
+            self.withdraw_bias();
         }
-        history.run = if history.last == me { history.run } else { 0 }.saturating_add(seek_bias.into());
-        history.last = me;
-        if history.run >= history.run_needed && (history.favourite == me || history.favourite == NOBODY) {
-            history.favourite = me;
+        let history = &self.history;
+        let run = if history.last.replace(me) == me { history.run.get() } else { 0 }.saturating_add(seek_bias.into());
+        history.run.set(run);
+        if run >= history.run_needed.get() && [me, NOBODY].contains(&history.favourite.get()) {
+            history.favourite.set(me);
             self.biased_to.store(me, Relaxed);
         }
-        self.history.set(history);
         &self.locked
+    }
+
+    #[inline(always)]
+    fn try_lock(&self) -> bool {
+        // Acquire: pairs with the release in `Held::release`.
+        self.locked.compare_exchange(false, true, Acquire, Relaxed).is_ok()
+    }
+
+    #[inline(never)]
+    fn lock_contended(&self) {
+        let mut backoff = Backoff::default();
+        while self.locked.load(Relaxed) || !self.try_lock() {
+            backoff.snooze();
+        }
+    }
+
+    #[inline(never)]
+    fn withdraw_bias(&self) {
+        self.biased_to.store(NOBODY, Relaxed);
+        fence_all_threads();
+        let mut backoff = Backoff::default();
+        // Acquire: pairs with the release in `Held::release`.
+        while self.entered.load(Acquire) {
+            backoff.snooze();
+        }
+        self.history.run_needed.set(LONGEST_RUN.min(self.history.run_needed.get() * 2));
     }
 }
 

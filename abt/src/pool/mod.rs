@@ -116,12 +116,17 @@ impl Pool {
     /// Queues a unit that is associated with this pool. With `was_blocked` it stops being counted as blocked.
     #[inline(always)]
     pub fn push(&self, unit: Ready, context: Context, was_blocked: bool) {
-        let end = match &self.storage {
-            Storage::WorkStealing if context.0 & Context::NEW_WORK != 0 => End::Front,
-            Storage::Fifo | Storage::WorkStealing => End::Back,
-            Storage::User(user) => return self.push_to_user(user, unit, context, was_blocked),
-        };
-        self.queue.push(unit.into_core(), end, was_blocked);
+        match self.user() {
+            Some(user) => self.push_to_user(user, unit, context, was_blocked),
+            None => self.queue.push(unit.into_core(), self.end_for(context), was_blocked),
+        }
+    }
+
+    /// Where a predefined pool puts a unit.
+    #[inline(always)]
+    pub fn end_for(&self, context: Context) -> End {
+        let is_new = context.0 & Context::NEW_WORK != 0;
+        if is_new && matches!(self.storage, Storage::WorkStealing) { End::Front } else { End::Back }
     }
 
     #[inline(never)]

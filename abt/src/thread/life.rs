@@ -55,29 +55,41 @@ impl Birth<'_> {
         let function = self.function.ok_or(Error::INV_ARG)?;
         let has_stack = self.role != Role::Tasklet;
         let stack = self.attr.map_or(raw::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
-        let record = Record {
-            is_named: self.is_named,
-            is_migratable: AtomicBool::new(self.attr.is_none_or(Attr::is_migratable)),
-            is_guarded_inside: has_stack && settings.stack_guard != StackGuard::None,
-            has_own_stack: stack.bottom != 0,
-            function: (function as *mut ()).into(),
-            argument: self.argument.into(),
-            stack_size: if has_stack { stack.size } else { 0 },
-            ..Record::new(self.role)
-        };
+        let mut record = Record::new(
+            self.role,
+            self.is_named,
+            Some(function),
+            self.argument,
+            if has_stack { stack.size } else { 0 },
+        );
+        record.is_migratable = AtomicBool::new(self.attr.is_none_or(Attr::is_migratable));
+        record.is_guarded_inside = has_stack && settings.stack_guard != StackGuard::None;
+        record.has_own_stack = stack.bottom != 0;
+        record.ends_specially = record.is_guarded_inside || (record.has_own_stack && !self.is_named);
         let mut spec = spec(self.role, stack, home);
         if has_stack && self.attr.is_none() {
             spec.stack = StackSpec::Pooled(globals.stack_request);
         }
         // SAFETY: the bodies expect a record, and the program keeps its stack for as long as the unit runs.
         let (owner, ult) = unsafe { raw::create(spec, record) }.map_err(shortage)?;
-        // SAFETY: it was just put there.
-        ult.set_guest(ptr::from_ref(unsafe { ult.payload().get::<Record>() }).cast_mut().cast());
-        let unit = Ready(ult);
-        unit.set_stage(Stage::Ready);
-        unit.0.marks.requests.store(0, Relaxed);
-        unit.set_pool(pool);
-        Ok((owner, unit))
+        // SAFETY: its payload is a record.
+        Ok((owner, unsafe { attach_record(ult, pool) }))
+    }
+
+    /// The commonest case of [`in_pool`](Self::in_pool), which makes no call: a named ULT with no attributes.
+    #[inline(always)]
+    fn at_hand(self, pool: &Pool) -> Option<Ready> {
+        let (function, size) = (self.function?, runtime::plain_stack_size()?);
+        if !self.is_named || self.attr.is_some() || pool.user().is_some() {
+            return None;
+        }
+        // SAFETY: the body expects a record, and that is the payload.
+        unsafe {
+            let record = || Record::new(Role::Ult, true, Some(function), self.argument, size);
+            let (owner, ult) = raw::create_at_hand(run_ult, Thread::pooled_home(), record)?;
+            owner.into_raw();
+            Some(attach_record(ult, Some(pool)))
+        }
     }
 
     /// A named unit's handle keeps the reference to its descriptor.
@@ -94,6 +106,20 @@ impl Birth<'_> {
     }
 }
 
+/// # Safety
+///
+/// The payload of the new unit must be a record.
+#[inline(always)]
+unsafe fn attach_record(ult: Runnable, pool: Option<&Pool>) -> Ready {
+    // SAFETY: the caller's promise.
+    ult.set_guest(ptr::from_ref(unsafe { ult.payload().get::<Record>() }).cast_mut().cast());
+    let unit = Ready(ult);
+    unit.set_pool(pool);
+    unit.set_stage(Stage::Ready);
+    unit.0.marks.requests.store(0, Relaxed);
+    unit
+}
+
 #[inline(always)]
 fn spec(role: Role, stack: raw::Stack, home: Home<'_>) -> Spec<'_> {
     match (role, stack.bottom) {
@@ -108,23 +134,37 @@ fn shortage(error: roving_ult::SpawnError) -> Error {
     runtime::report(Error::MEM, error)
 }
 
-unsafe fn run_ult(ult: &Ult) {
-    // SAFETY: only a unit with a record has this body.
-    let thread = unsafe { Thread::of(ult) };
-    thread.stream.set(Stream::current());
-    if thread.is_guarded_inside {
-        guard::install(thread.stack());
-    }
-    thread.heed_cancellation();
-    thread.call();
-    if tool::is_alert() || thread.is_guarded_inside || (thread.has_own_stack && !thread.is_named) {
-        thread.end(Event::Finish, None);
-    }
-    if let Some(joiner) = thread.wind_up(true) {
+/// The body of each ULT that we make.
+struct UltBody;
+
+impl raw::Joined for UltBody {
+    #[inline(always)]
+    unsafe fn run(ult: &Ult) -> Option<Runnable> {
+        // SAFETY: only a unit with a record has this body.
+        let thread = unsafe { Thread::of(ult) };
+        let record: &Record = thread;
+        record.stream.set(Stream::current());
+        if record.is_guarded_inside {
+            guard::install(thread.stack());
+        }
+        thread.heed_cancellation();
+        record.call();
+        if tool::is_alert() || record.ends_specially {
+            thread.end(Event::Finish, None);
+        }
+        let joiner = thread.wind_up(true)?;
         joiner.leave_blocked();
         joiner.set_stage(Stage::Running);
-        // SAFETY: this is the body's last act.
-        unsafe { raw::name_successor(ult, joiner.0) };
+        Some(joiner.0)
+    }
+}
+
+unsafe fn run_ult(ult: &Ult) {
+    // SAFETY: the caller is that ULT, and naming its successor is its last act.
+    unsafe {
+        if let Some(next) = <UltBody as raw::Joined>::run(ult) {
+            raw::name_successor(ult, next);
+        }
     }
 }
 
@@ -145,14 +185,16 @@ unsafe fn run_tasklet(ult: &Ult) {
     }
 }
 
-impl Thread {
+impl Record {
     #[inline(always)]
     fn call(&self) {
         if let Some(function) = self.function() {
             function(self.argument());
         }
     }
+}
 
+impl Thread {
     /// Ends the caller, which is this ULT, if it has been cancelled.
     #[inline(always)]
     pub(super) fn heed_cancellation(&self) {
@@ -224,17 +266,15 @@ impl Thread {
     #[inline(always)]
     pub(super) fn join(&self, is_sole: bool) -> Status {
         Error::INV_THREAD.unless(self.is_named && self.role != Role::MainSched)?;
-        if let Some(caller) = raw::current().filter(|_| self.joiner.is_open()) {
-            let blocking = || {
+        if self.joiner.is_open() {
+            let blocking = |caller: &Ult| {
                 // SAFETY: only units with records run in lanes.
                 let joiner = unsafe { Thread::of(caller) };
                 joiner.blocked_in.set(joiner.pool.get());
-                caller.begin_wait(&JOINING.on(self));
+                JOINING.on(self)
             };
             // SAFETY: the place is this unit's own, and we have seen it empty.
-            if unsafe { raw::join_in_lane(&self.0, &self.joiner, is_sole, blocking) } {
-                caller.end_wait();
-            }
+            unsafe { raw::join_in_lane::<UltBody>(&self.0, &self.joiner, is_sole, blocking) };
         }
         if !self.0.is_done() {
             self.join_slowly()?;
@@ -364,7 +404,7 @@ extern "C" fn ABT_thread_create(
     thread: Out<Handle<Thread>>,
 ) -> Status {
     #[inline(never)]
-    fn in_general(
+    extern "C" fn in_general(
         pool: Handle<Pool>,
         function: Option<Function>,
         argument: *mut c_void,
@@ -373,13 +413,21 @@ extern "C" fn ABT_thread_create(
     ) -> Status {
         create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
     }
-    // The commonest case gets a copy of its own, from which the compiler drops everything else.
-    match pool.optional() {
-        Some(pool) if pool.user().is_none() && attr.is_null() && thread.is_given() => {
-            create(ult_birth(function, argument, Handle::NULL, &thread), Ok(pool), &thread)
-        }
-        _ => in_general(pool, function, argument, attr, thread),
+    #[inline(never)]
+    fn push(pool: &Pool, unit: Ready) -> Status {
+        pool.push(unit, Context::CREATE, false);
+        Ok(())
     }
+    // Every call here is a tail call, so the commonest case saves no register.
+    let birth = Birth { role: Role::Ult, function, argument, attr: attr.optional(), is_named: thread.is_given() };
+    let Some((pool, unit)) = pool.optional().and_then(
+        #[inline(always)]
+        |pool| Some((pool, birth.at_hand(pool)?)),
+    ) else {
+        return in_general(pool, function, argument, attr, thread);
+    };
+    thread.set_if_given(Handle::of(&unit));
+    pool.queue.push_at_hand(unit.0, pool.end_for(Context::CREATE)).map_or(Ok(()), |ult| push(pool, Ready(ult)))
 }
 
 #[unsafe(no_mangle)]

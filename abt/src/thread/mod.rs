@@ -91,6 +91,8 @@ pub struct Record {
     is_migratable: AtomicBool,
     is_guarded_inside: bool,
     has_own_stack: bool,
+    /// Whether it has a guard to remove, or must be off its stack before it is disposed of.
+    ends_specially: bool,
     pub pool: Link<Pool>,
     /// Where it last ran.
     pub stream: Link<Stream>,
@@ -123,24 +125,36 @@ pub struct Extras {
 
 impl Record {
     #[inline(always)]
-    fn new(role: Role) -> Self {
+    pub fn function(&self) -> Option<Function> {
+        // SAFETY: only null or a `Function` is ever stored.
+        unsafe { std::mem::transmute::<*mut (), Option<Function>>(self.function.load(Relaxed)) }
+    }
+
+    #[inline(always)]
+    pub fn argument(&self) -> *mut c_void {
+        self.argument.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn new(role: Role, is_named: bool, function: Option<Function>, argument: *mut c_void, stack_size: usize) -> Self {
         Self {
             hints: Hints::default(),
             role,
-            is_named: false,
-            is_migratable: AtomicBool::new(false),
+            is_named,
+            is_migratable: AtomicBool::new(function.is_some()),
             is_guarded_inside: false,
             has_own_stack: false,
+            ends_specially: false,
             pool: Link::none(),
             stream: Link::none(),
             blocked_in: Link::none(),
             joiner: Successor::default(),
-            function: AtomicPtr::default(),
-            argument: AtomicPtr::default(),
+            function: function.map_or(ptr::null_mut(), |function| function as *mut ()).into(),
+            argument: argument.into(),
             unit: AtomicPtr::default(),
             extras: AtomicPtr::default(),
             id: AtomicU64::new(0),
-            stack_size: 0,
+            stack_size,
             cause: Link::none(),
         }
     }
@@ -194,7 +208,8 @@ impl Thread {
             static ADOPTION: Adoption = {
                 let role = if roving_ult::is_primary() { Role::Primary } else { Role::Adopted };
                 // SAFETY: the record is attached below.
-                Adoption(unsafe { Thread::of(raw::current().expect("the caller is a ULT")) }, Record::new(role))
+                let thread = unsafe { Thread::of(raw::current().expect("the caller is a ULT")) };
+                Adoption(thread, Record::new(role, false, None, ptr::null_mut(), 0))
             };
         }
         ADOPTION.with(|Adoption(thread, record)| {
@@ -255,17 +270,6 @@ impl Thread {
             let _ = self.id.compare_exchange(0, fresh + 1, Relaxed, Relaxed);
         }
         self.id.load(Relaxed) - 1
-    }
-
-    #[inline(always)]
-    pub fn function(&self) -> Option<Function> {
-        // SAFETY: only null or a `Function` is ever stored.
-        unsafe { std::mem::transmute::<*mut (), Option<Function>>(self.function.load(Relaxed)) }
-    }
-
-    #[inline(always)]
-    pub fn argument(&self) -> *mut c_void {
-        self.argument.load(Relaxed)
     }
 
     pub fn is_migratable(&self) -> bool {

@@ -56,6 +56,11 @@ impl Depot {
 pub(crate) struct DescriptorCache(Handful);
 
 impl DescriptorCache {
+    #[inline]
+    pub fn is_stocked(&self) -> bool {
+        self.0.is_stocked()
+    }
+
     pub fn new() -> Self {
         lock(&DEPOT).caches += 1;
         Self(Handful::new())

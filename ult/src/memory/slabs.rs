@@ -100,6 +100,11 @@ impl Handful {
         Some(slot)
     }
 
+    #[inline]
+    pub fn is_stocked(&self) -> bool {
+        self.len.get().wrapping_sub(1) < Self::CAPACITY
+    }
+
     /// Returns `false` if there is no room.
     #[inline]
     pub fn push(&self, slot: usize) -> bool {

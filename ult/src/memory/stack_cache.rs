@@ -31,6 +31,13 @@ impl StackCache {
         Ok(())
     }
 
+    /// Gets the promise of a stack of the default size, which it returns, if that can be done without the depot.
+    #[inline(always)]
+    pub fn promise_at_hand(&self) -> Option<usize> {
+        self.promises.set(self.promises.get().checked_sub(1)?);
+        Some(self.size)
+    }
+
     #[cold]
     fn promise_from_depot(&self, size: usize) -> io::Result<()> {
         if size != self.size {

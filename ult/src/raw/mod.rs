@@ -17,7 +17,7 @@ pub use queue::{End, Queue, wait_for_queues};
 pub use run::{collect, current, exit, keep_modes, next_deadline, pick, run_one, suspend, yield_running};
 pub use run::{join_in_lane, name_successor, open_lane, yield_in_lane};
 pub use successor::Successor;
-pub use units::{Home, Spec, StackSpec, WorkerRef, add_worker, create, revive};
+pub use units::{Home, Spec, StackSpec, WorkerRef, add_worker, create, create_at_hand, revive};
 
 pub use crate::memory::descriptors::all_ults;
 pub use crate::memory::stacks::Stack;
@@ -53,6 +53,16 @@ pub trait Pool: Sync {
 pub trait Policy {
     /// Runs on the stack of that ULT, and must neither suspend nor unwind.
     fn pick(&self, is_yield: bool) -> Pick;
+}
+
+/// A body that can be inlined where a ULT starts.
+pub trait Joined {
+    /// Does what the ULT's own body would, but returns its successor in place of [naming](name_successor) it.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be that ULT, which has just started.
+    unsafe fn run(ult: &Ult) -> Option<Runnable>;
 }
 
 static SHUTDOWN_HOOK: Mutex<Option<fn()>> = Mutex::new(None);

@@ -86,12 +86,34 @@ impl Queue {
             true,
             was_blocked,
             #[inline(always)]
-            |list| {
-                ult.queue.store(ptr::from_ref(self).addr(), Relaxed);
-                list.link(ult, end);
-                self.len.store(self.len() + 1, Relaxed);
-            },
+            |list| self.put(ult, end, list),
         );
+    }
+
+    /// Like [`push`](Self::push) for a new ULT, if that takes no call. Otherwise the ULT comes back.
+    #[inline(always)]
+    pub fn push_at_hand(&self, ult: Runnable, end: End) -> Option<Runnable> {
+        let mut ult = Some(ult);
+        // SAFETY: as in `locked`.
+        unsafe {
+            self.list.with_bias(
+                Host::installed().addr(),
+                #[inline(always)]
+                |list| {
+                    if let Some(ult) = ult.take_if(|_| list.listeners.is_empty()) {
+                        self.put(ult, end, list);
+                    }
+                },
+            )
+        };
+        ult
+    }
+
+    #[inline(always)]
+    fn put(&self, ult: Runnable, end: End, list: &mut List) {
+        ult.queue.store(ptr::from_ref(self).addr(), Relaxed);
+        list.link(ult, end);
+        self.len.store(self.len() + 1, Relaxed);
     }
 
     /// Changes the list, and wakes the listeners whom that concerns.

@@ -3,7 +3,9 @@
 use std::ptr::NonNull;
 use std::time::Instant;
 
-use super::{Policy, Queue, Successor};
+use roving_sync::wait::Reason;
+
+use super::{Joined, Policy, Queue, Successor};
 use crate::sched::dispatch::{Action, Pick, Picker};
 use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult};
@@ -91,15 +93,21 @@ pub fn yield_in_lane() -> bool {
 }
 
 /// If `target` has not started and is next in the caller's lane, leaves the caller in `place`, has its queue count it as
-/// blocked, calls `blocking` and runs the target. Returns whether it did, once the caller has been resumed.
+/// blocked, gets its reason from `blocking` and runs the target. Returns whether it did, once the caller has been resumed.
 ///
 /// # Safety
 ///
 /// With `is_sole`, `place` must be empty and nobody else may offer anything to it. Only `target` may close it.
+/// `B` must suit any unit with a pooled stack in that lane.
 #[inline(always)]
-pub unsafe fn join_in_lane(target: &Ult, place: &Successor, is_sole: bool, blocking: impl FnOnce()) -> bool {
+pub unsafe fn join_in_lane<B: Joined>(
+    target: &Ult,
+    place: &Successor,
+    is_sole: bool,
+    blocking: impl FnOnce(&Ult) -> Reason,
+) -> bool {
     // SAFETY: the worker is ours, and its ULT may suspend. The rest is the caller's promise.
-    Worker::suspendable().is_some_and(|worker| unsafe { worker.join_in_lane(target, place, is_sole, blocking) })
+    Worker::suspendable().is_some_and(|worker| unsafe { worker.join_in_lane::<B>(target, place, is_sole, blocking) })
 }
 
 /// Has `next` follow the caller. Unlike [`exit`], this leaves no call unreturned to upset the return predictor.

@@ -139,6 +139,26 @@ pub unsafe fn create<P>(spec: Spec<'_>, payload: P) -> Result<(UltRef, Runnable)
     created.inspect(|(ult, _)| observe::emit(Event::Created, ult)).ok_or_else(SpawnError::no_memory)
 }
 
+/// Like [`create`] for a pooled unit on a default stack, if the caller's worker has all it takes and nobody observes.
+///
+/// # Safety
+///
+/// As for `create`.
+#[inline(always)]
+pub unsafe fn create_at_hand<P>(body: Body, home: Home<'_>, payload: impl FnOnce() -> P) -> Option<(UltRef, Runnable)> {
+    let worker = Worker::current().filter(|worker| !observe::is_observed() && worker.descriptors.is_stocked())?;
+    let stack = Stack { bottom: 0, size: worker.stacks.promise_at_hand()? };
+    UltRef::create(
+        Some(worker),
+        #[inline(always)]
+        |ult| {
+            ult.assign(body, Footing::Pooled, stack, home.placement());
+            // SAFETY: nobody else has the descriptor yet.
+            unsafe { ult.payload().put(payload()) };
+        },
+    )
+}
+
 /// Brings a unit back to life, with its payload and name. It is not yet scheduled.
 ///
 /// # Safety

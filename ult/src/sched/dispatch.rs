@@ -14,8 +14,8 @@ use super::port::Port;
 use super::schedule;
 use super::worker::Worker;
 use crate::api::current::no_suspend;
-use crate::context::Switch;
 use crate::context::modes::Modes;
+use crate::context::{Entry, Switch};
 use crate::memory::stacks::Stack;
 use crate::raw::{Policy, Why};
 use crate::unit::observe::{self, Event};
@@ -255,7 +255,7 @@ impl Worker {
         let outer = (dispatch.runner.replace(NonNull::from(self.running())), dispatch.picker.replace(Picker::Runner));
         self.close_lane();
         ult.placement.set(Placement::On(NonNull::from(self.port())));
-        self.bind(&ult, stack, stack.staggered());
+        self.bind(&ult, stack, stack.staggered(), enter);
         // SAFETY: we hold the right to run it, and it is ready. A runner is resumed only on its own worker.
         unsafe { self.switch(Step::Run, ult.into_raw()) };
         self.arrive_expecting(Step::Exit);
@@ -303,7 +303,7 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn arrive_after(&self, step: Step) {
+    pub(super) fn arrive_after(&self, step: Step) {
         let left = self.dispatch.leaving.replace(ptr::null());
         if self.dispatch.keeps_modes.get() {
             // SAFETY: the unit that left stays as it is until it has been settled.
@@ -461,17 +461,17 @@ impl Worker {
         if matches!(ult.placement.get(), Placement::FirstWorker) {
             ult.placement.set(Placement::On(NonNull::from(self.port())));
         }
-        self.bind(ult, stack, if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() });
+        self.bind(ult, stack, if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() }, enter);
     }
 
     #[inline(always)]
-    pub(super) fn bind(&self, ult: &Runnable, stack: Stack, usable: std::ops::Range<usize>) {
+    pub(super) fn bind(&self, ult: &Runnable, stack: Stack, usable: std::ops::Range<usize>, entry: Entry) {
         self.adopt(ult);
         self.port.tally.add_residents(1);
         ult.stack.set(stack);
         ult.modes.copy(&self.dispatch.first_modes);
         // SAFETY: the stack is this ULT's until it retires.
-        unsafe { ult.context.prepare(self.dispatch.switch, usable, enter) };
+        unsafe { ult.context.prepare(self.dispatch.switch, usable, entry) };
     }
 
     fn run_stackless(&self, unit: Runnable) {

@@ -9,10 +9,11 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::Held;
+use roving_sync::wait::Reason;
 
 use super::dispatch::Step;
 use super::worker::Worker;
-use crate::raw::{End, Queue, Stage, Successor};
+use crate::raw::{End, Joined, Queue, Stage, Successor};
 use crate::unit::{Runnable, Ult, observe};
 
 #[derive(Default)]
@@ -109,14 +110,20 @@ impl Worker {
     }
 
     /// If `target` has not started and is at the front of the lane, blocks the caller in `place` and switches to it.
-    /// The queue then counts the caller as blocked, and `blocking` is called. Returns whether all that happened.
+    /// The queue then counts the caller as blocked, and `blocking` gives the reason. Returns whether all that happened.
     ///
     /// # Safety
     ///
     /// As for [`suspend`](Self::suspend). With `is_sole`, nobody else may ever offer anything to `place`. Only `target`
-    /// may close it.
+    /// may close it. `B` must suit the target.
     #[inline(always)]
-    pub unsafe fn join_in_lane(&self, target: &Ult, place: &Successor, is_sole: bool, blocking: impl FnOnce()) -> bool {
+    pub unsafe fn join_in_lane<B: Joined>(
+        &self,
+        target: &Ult,
+        place: &Successor,
+        is_sole: bool,
+        blocking: impl FnOnce(&Ult) -> Reason,
+    ) -> bool {
         let (Some(queue), running) = (self.own_lane(), self.running()) else { return false };
         let is_fresh = |next: &Ult| {
             ptr::eq(next, target)
@@ -133,12 +140,12 @@ impl Worker {
             put_back(queue, next);
             return false;
         }
-        blocking();
+        running.begin_wait(&blocking(running));
         running.marks.set_stage(Stage::Blocked);
         next.marks.set_stage(Stage::Running);
         let to = match self.stacks.redeem_hot(next.stack().size) {
             Some(stack) => {
-                self.bind(&next, stack, stack.staggered());
+                self.bind(&next, stack, stack.staggered(), enter_joined::<B>);
                 next.into_raw()
             }
             None => self.defer(Some(next)),
@@ -148,8 +155,28 @@ impl Worker {
             self.switch(Step::Run, to);
             Worker::current().unwrap_unchecked().arrive_expecting(Step::Exit);
         }
+        running.end_wait();
         true
     }
+}
+
+/// The first function on the stack of a ULT that its joiner has switched to, and that will probably switch back.
+unsafe extern "C" fn enter_joined<B: Joined>() -> ! {
+    // SAFETY: only `join_in_lane` starts a ULT here, and its caller vouched for the body.
+    unsafe {
+        let worker = Worker::current().unwrap_unchecked();
+        worker.arrive_after(Step::Run);
+        let next = B::run(worker.running());
+        Worker::exit(
+            #[inline(always)]
+            |worker| next.or_else(|| pick_slowly(worker)),
+        )
+    }
+}
+
+#[inline(never)]
+fn pick_slowly(worker: &Worker) -> Option<Runnable> {
+    worker.pick().into_next()
 }
 
 #[cold]
