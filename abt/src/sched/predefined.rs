@@ -79,12 +79,12 @@ impl Predefined {
             spinner: Spinner::default(),
         };
         loop {
+            let mut next = run.take_in_turn().or_else(|| run.wait());
             // A stacked scheduler may have been resumed on another stream.
             run.stream.set(stream());
-            let mut next = run.take_in_turn().or_else(|| run.wait());
             let has_run = next.is_some();
             while let Some(unit) = next {
-                unit.run(stream(), is_direct.then_some(&run));
+                unit.run(run.stream.get(), is_direct.then_some(&run));
                 next = run.held.take();
             }
             stream().check_events(sched);

@@ -171,6 +171,34 @@ TEST(a_stacked_scheduler_lets_its_parent_run_while_its_ults_are_blocked)
     OK(ABT_finalize());
 }
 
+static void check_stream_of_self(UNUSED void *arg)
+{
+    for (int i = 0; i < 200; i++) {
+        ABT_thread self;
+        ABT_xstream own, last;
+        roving_sleep(1e-5);
+        OK(ABT_thread_yield());
+        OK(ABT_thread_self(&self));
+        OK(ABT_xstream_self(&own));
+        OK(ABT_thread_get_last_xstream(self, &last));
+        EQUAL(last, own);
+    }
+}
+
+TEST(a_stacked_scheduler_can_move_between_streams)
+{
+    start();
+    ABT_pool outer = new_pool(), inner = new_pool();
+    ABT_sched sched;
+    ABT_thread threads[] = {spawn_in(inner, check_stream_of_self, NULL), spawn_in(inner, check_stream_of_self, NULL)};
+    OK(ABT_sched_create_basic(ABT_SCHED_BASIC, 1, &inner, ABT_SCHED_CONFIG_NULL, &sched));
+    OK(ABT_pool_add_sched(outer, sched));
+    new_stream(ABT_SCHED_BASIC, 1, &outer);
+    new_stream(ABT_SCHED_BASIC, 1, &outer);
+    OK(ABT_thread_free_many(2, threads));
+    OK(ABT_finalize());
+}
+
 /* A last-in, first-out pool whose units are the threads' handles. */
 static struct {
     pthread_mutex_t lock;

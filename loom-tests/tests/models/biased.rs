@@ -26,6 +26,20 @@ fn a_withdrawal_excludes_the_thread_that_had_the_bias() {
 }
 
 #[test]
+fn a_visit_that_needs_the_bias_is_refused_or_excludes() {
+    model_with(3, || {
+        let lock = Arc::new(BiasedLock::new(0));
+        count(&lock, 1, true);
+        let other = lock.clone();
+        let visitor = Kind::Thread.spawn(move || count(&other, 2, false));
+        // SAFETY: as in `count`.
+        let entered = unsafe { lock.with_bias(1, |count| *count += 1) }.is_some();
+        visitor.join();
+        assert_eq!(count(&lock, 1, true), 2 + u32::from(entered));
+    });
+}
+
+#[test]
 fn threads_that_all_seek_the_bias_exclude_each_other() {
     model_with(3, || {
         let lock = Arc::new(BiasedLock::new(0));
