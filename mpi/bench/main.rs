@@ -20,10 +20,12 @@ const PER_MESSAGE: &str = "µs per 8-byte message";
 
 fn ping_pong(pairs: usize, within: Option<f64>) -> Row {
     let side = |name, how| job(name, 2, &format!("{how} {pairs}"));
-    let mut row = Row::new(format!("MPI ping-pong, {pairs} ULTs"), PER_MESSAGE);
+    let mut row = Row::new(format!("MPI ping-pong of {pairs} ULT{}", if pairs == 1 { "" } else { "s" }), PER_MESSAGE);
     row = match pairs {
         1 => row.side(side("by hand, blocking", "threads")),
-        _ => row.side(side("by hand, pipelined", "pipelined")).side(side("by hand, in phases", "phased")),
+        // With more sends under way than the transport holds, working in phases is many times slower.
+        2..=256 => row.side(side("by hand, pipelined", "pipelined")).side(side("by hand, in phases", "phased")),
+        _ => row.side(side("by hand, pipelined", "pipelined")),
     };
     row = row.side(side("roving", "ults"));
     if pairs == 256 {
@@ -32,14 +34,13 @@ fn ping_pong(pairs: usize, within: Option<f64>) -> Row {
     within.into_iter().fold(row, |row, factor| row.within("roving", factor, "by hand"))
 }
 
-/// The three designs, for one measure. With one rank, which is not bound, a service thread has a spare core.
-fn designs(name: &str, unit: &'static str, measure: &str, ranks: usize) -> Row {
-    let cores = if ranks == 1 { "spare core" } else { "shared cores" };
+/// The three designs and the setting, for one measure. With `spare`, ranks are not bound and some core is free.
+fn designs(name: &str, unit: &'static str, measure: &str, ranks: usize, spare: bool) -> Row {
+    let (cores, bind) = if spare { ("spare core", "none") } else { ("shared cores", "core") };
     let side = |name, design| {
-        let side = job(name, ranks, &format!("progress {measure} {design}")).env("ROVING_WORKERS", "1");
-        if ranks == 1 { side.env("BIND", "none") } else { side }
+        job(name, ranks, &format!("progress {measure} {design}")).env("ROVING_WORKERS", "1").env("BIND", bind)
     };
-    Row::new(format!("MPI progress, {name}, {cores}"), unit)
+    Row::new(format!("MPI progress on {cores}: {name}"), unit)
         .side(side("waiters", "waiters"))
         .side(side("polling ULT", "ult"))
         .side(side("OS thread", "thread"))
@@ -64,25 +65,16 @@ fn rows() -> Vec<Row> {
             .side(job("roving", 2, "heat ults"))
             .within("roving", 1.1, "by hand"),
     ]);
-    for ranks in [2, 1] {
+    // Two busy ranks leave no core to spare on a small machine, so those rows play within one rank.
+    for (ranks, spare) in [(2, false), (1, true)] {
         rows.extend([
-            designs("latency", PER_MESSAGE, "latency", ranks),
-            designs("256 ULTs", PER_MESSAGE, "rate", ranks),
-            designs("beside a computing ULT", PER_MESSAGE, "beside", ranks),
+            designs("latency", PER_MESSAGE, "latency", ranks, spare),
+            designs("rate", PER_MESSAGE, "rate", ranks, spare),
+            designs("beside a computing ULT", PER_MESSAGE, "beside", ranks, spare),
+            designs("overlap", "% of a transfer left after computing", "overlap", 2, spare),
         ]);
     }
-    rows.push(designs("CPU while waiting", "% of a core", "cpu", 2));
-    let overlap = |cores, bind| {
-        let side = |name, design| {
-            job(name, 2, &format!("progress overlap {design}")).env("ROVING_WORKERS", "1").env("BIND", bind)
-        };
-        Row::new(format!("MPI progress, overlap, {cores}"), "% of a transfer left after computing")
-            .side(side("waiters", "waiters"))
-            .side(side("polling ULT", "ult"))
-            .side(side("OS thread", "thread"))
-            .side(side("ROVING_PROGRESS=thread", "waiters").env("ROVING_PROGRESS", "thread"))
-    };
-    rows.extend([overlap("shared cores", "core"), overlap("spare core", "none")]);
+    rows.push(designs("CPU while waiting", "% of a core", "cpu", 2, false));
     rows
 }
 

@@ -12,7 +12,7 @@ use crate::reason::{Reason, WaitKind};
 /// After this many waits in a row, a kind of call is expected to wait.
 const CONVINCED: i32 = 4;
 /// One in this many such calls is tested all the same, to notice a change.
-const RETRY_PERIOD: i32 = 16;
+const RETRY_PERIOD: i32 = 32;
 /// The most tests that a kind of call can save up.
 const MOST_CREDIT: i32 = 1024;
 

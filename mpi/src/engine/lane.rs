@@ -130,7 +130,10 @@ impl Lane {
         self.last_waiter.store(me, Relaxed);
         if !is_alone && self.is_calm() {
             self.yielders.store(self.yielders.load(Relaxed) + 1, Relaxed);
-            let result = (0..TURNS).take_while(|_| yield_waiting(reason) && gate::admits_caller()).find_map(|_| test());
+            let (mut result, mut turns) = (None, 0);
+            while result.is_none() && turns < TURNS && yield_waiting(reason) && gate::admits_caller() {
+                (result, turns) = (test(), turns + 1);
+            }
             self.yielders.store(self.yielders.load(Relaxed).saturating_sub(1), Relaxed);
             if let Some(result) = result {
                 return result;
@@ -278,17 +281,6 @@ impl Condition for Blocked {
     fn test(&mut self) -> bool {
         // SAFETY: the waiter keeps it alive, and leaves it alone, until `sync` is completed.
         unsafe { (*self.condition)() }
-    }
-
-    /// A crowd's stacks fit in neither the cache nor the TLB.
-    #[inline]
-    fn prefetch(&self) {
-        #[cfg(target_arch = "x86_64")]
-        for line in -4..6 {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            // SAFETY: a prefetch accesses nothing, whatever the address.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.sync.cast::<i8>().wrapping_offset(64 * line)) };
-        }
     }
 
     #[inline]

@@ -35,9 +35,6 @@ pub(super) trait Condition {
 
     /// Tells the waiter that it has held.
     fn wake(self);
-
-    /// Hints that it will soon be tested.
-    fn prefetch(&self) {}
 }
 
 /// Conditions in the order of their arrival.
@@ -108,7 +105,7 @@ impl<C: Condition> Table<C> {
         let near = self.rounds / 4 % NEAR;
         self.look(self.frontier, &mut 1);
         let is_moving = self.live < before;
-        // One of these a round is enough. It nearly always fails, which is of use too: only then does MPI read the network.
+        // This nearly always fails, which is of use too: only then does MPI read the network.
         let elsewhere = [self.earlier, self.oldest, end.saturating_sub(1 + near), self.frontier + 1 + near];
         self.look(elsewhere[self.rounds % if is_moving { 3 } else { 4 }], &mut 1);
 
@@ -162,9 +159,6 @@ impl<C: Condition> Table<C> {
         let (mut next, end) = (place + 1, self.places.len().min(place + BATCH));
         while next < end && (self.places[next].is_none() || self.take(next).map(C::wake).is_some()) {
             next += 1;
-        }
-        if next == end {
-            self.places[next..].iter().take(BATCH).flatten().for_each(C::prefetch);
         }
         if !is_sequel && self.is_proven {
             self.earlier = self.frontier;
