@@ -213,8 +213,13 @@ impl Ult {
     /// Nobody may be setting it meanwhile.
     #[inline(always)]
     pub unsafe fn settled_guest(&self) -> *mut () {
+        #[cfg(roving_loom)]
+        return self.guest();
         // SAFETY: the caller's promise.
-        unsafe { self.guest.as_ptr().read() }
+        #[cfg(not(roving_loom))]
+        unsafe {
+            self.guest.as_ptr().read()
+        }
     }
 
     /// Sets that pointer, until the descriptor is reused.
