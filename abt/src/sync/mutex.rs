@@ -2,12 +2,16 @@
 
 use std::cell::Cell;
 
+use roving_sync::wait::host::yield_waiting;
+use roving_sync::wait::{WaitClass, WaitKind};
 use roving_sync::{RawMutex, RawReentrantMutex};
 
 use super::memory::{Memory, Zeroable};
 use super::waiting_on;
 use crate::caller::{self, SyncKind};
 use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
+
+static CONTENDED: WaitKind = WaitKind::on_object("mutex", WaitClass::Other);
 
 /// An `ABT_mutex`. Its first `int` says whether it is recursive, and so which primitive follows.
 pub type Mutex = Memory<Either<'static>>;
@@ -58,7 +62,12 @@ impl Mutex {
     #[inline(never)]
     fn lock_slow(&self) -> Status {
         waiting_on(SyncKind::Mutex, self, || match self.primitive() {
-            Either::Plain(mutex) => mutex.lock(),
+            Either::Plain(mutex) => {
+                if is_turn_to_yield() {
+                    yield_waiting(&CONTENDED.on(self));
+                }
+                mutex.lock();
+            }
             Either::Recursive(mutex) => mutex.lock(),
         });
         Ok(())
@@ -89,6 +98,17 @@ impl Mutex {
             _ => Err(Error::MUTEX),
         }
     }
+}
+
+/// Whether a caller that found a mutex busy should let other ULTs run before it tries again.
+///
+/// Our mutex spins briefly where Argobots' suspends, so ULTs that poll under one lock on several streams might never
+/// give those streams up. MPICH's `MPI_Iprobe` loops rely on doing so, to run the ULT that drives progress.
+#[inline(never)]
+fn is_turn_to_yield() -> bool {
+    thread_local!(static COLLISIONS: Cell<u8> = const { Cell::new(0) });
+    COLLISIONS.set(COLLISIONS.get().wrapping_add(1));
+    COLLISIONS.get().is_multiple_of(16)
 }
 
 /// An `ABT_mutex_attr`.

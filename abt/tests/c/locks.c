@@ -57,6 +57,23 @@ TEST(a_recursive_mutex_excludes_ults_of_one_stream_too)
     EQUAL(counter, CROWD * ROUNDS);
 }
 
+/* The first ULT on each stream polls under the lock, and never yields, until one that is queued behind it has run. */
+static void poll_without_yielding(int member)
+{
+    for (bool done = member >= CROWD_ULTS; !done;) {
+        OK(ABT_mutex_lock(PLAIN));
+        counter += member >= 2;
+        done = counter > 0;
+        OK(ABT_mutex_unlock(PLAIN));
+    }
+}
+
+TEST(ults_that_contend_for_a_mutex_let_others_run)
+{
+    run_crowd(poll_without_yielding);
+    EQUAL(counter, 2);
+}
+
 TEST(a_static_mutex_stays_in_its_memory_at_either_alignment)
 {
     for (int offset = 1; offset <= 2; offset++) {
