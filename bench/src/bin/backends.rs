@@ -18,9 +18,9 @@ struct Load {
 }
 
 const LOADS: [Load; 3] = [
-    Load { name: "1 ULT", active: 1, blocked: 0, rounds: [200_000, 200_000], target: 1.2 },
-    Load { name: "4,096 ULTs", active: 4096, blocked: 0, rounds: [10, 1], target: 20.0 },
-    Load { name: "1 ULT beside 4,095 blocked", active: 1, blocked: 4095, rounds: [100_000, 100], target: 100.0 },
+    Load { name: "one ULT", active: 1, blocked: 0, rounds: [200_000, 200_000], target: 1.2 },
+    Load { name: "4096 active ULTs", active: 4096, blocked: 0, rounds: [10, 1], target: 20.0 },
+    Load { name: "beside 4095 blocked ULTs", active: 1, blocked: 4095, rounds: [100_000, 100], target: 100.0 },
 ];
 
 fn row(mpi: &str, program: &str, load: &Load) -> Row {
@@ -34,7 +34,7 @@ fn row(mpi: &str, program: &str, load: &Load) -> Row {
         Ok(prefix) => side("Argobots", load.rounds[1]).env("ABT_PREFIX", &prefix),
         Err(_) => Side::absent("Argobots"),
     };
-    let row = Row::new(format!("{mpi} ping-pong, {}", load.name), "µs").side(side("Roving", load.rounds[0])).side(peer);
+    let row = Row::new(format!("{mpi} ping-pong: {}", load.name), "µs").side(side("Roving", load.rounds[0])).side(peer);
     if mpi == "openmpi" { row.faster("Roving", load.target, "Argobots") } else { row }
 }
 
