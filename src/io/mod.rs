@@ -4,6 +4,7 @@
 //! are in [`fs`](crate::fs). None of it needs a running runtime.
 
 mod polled;
+mod poller;
 pub(crate) mod reactor;
 mod readiness;
 pub(crate) mod tcp;

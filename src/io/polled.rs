@@ -49,7 +49,7 @@ impl<T: AsFd> Polled<T> {
     }
 
     pub(super) fn from_nonblocking(inner: T) -> io::Result<Self> {
-        let registration = Registration::new(inner.as_fd().as_raw_fd())?;
+        let registration = Registration::lasting(inner.as_fd().as_raw_fd())?;
         Ok(Self { registration, inner, read_timeout: Timeout::default(), write_timeout: Timeout::default() })
     }
 

@@ -1,10 +1,11 @@
-//! The service thread that turns epoll's events into wake-ups.
+//! The registered descriptors, and the life of the service thread that watches them.
 //!
 //! The epoll instance lasts while any descriptor is registered or the thread runs. The thread starts when somebody
 //! first has to wait, and a runtime's shutdown stops it. Descriptors may outlive that: the next wait starts it again.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::os::fd::RawFd;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicBool;
@@ -15,29 +16,31 @@ use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Token};
 
+use super::poller::Poller;
 use super::readiness::Readiness;
 use crate::fork::{self, Uninheritable};
 use crate::latch::lock;
 use crate::{ServiceHandle, spawn_service};
 
-/// Every other token is a descriptor's number. A late event for an earlier owner of that number is merely spurious.
-const STOP: Token = Token(usize::MAX);
 const EVERYTHING: Interest = Interest::READABLE.add(Interest::WRITABLE).add(Interest::PRIORITY);
-const EVENTS_PER_TURN: usize = 1024;
 
 static REACTOR: Mutex<Option<Reactor>> = Mutex::new(None);
 /// Whether a thread is running and has not been told to stop. Changed under `REACTOR`'s lock.
 static RUNNING: AtomicBool = AtomicBool::new(false);
 
 struct Reactor {
-    /// Locked by the thread for as long as it runs.
-    poll: Arc<Mutex<mio::Poll>>,
-    registry: mio::Registry,
-    stop: mio::Waker,
-    /// Each with the number of its registrations.
+    poller: Arc<Poller>,
+    /// Each with the number of its registrations. The key is also the token, so a late event for an earlier owner of a
+    /// number is merely spurious.
     sources: BTreeMap<RawFd, (Arc<Source>, usize)>,
-    thread: Option<ServiceHandle<()>>,
+    thread: Thread,
     _alive: Uninheritable,
+}
+
+enum Thread {
+    Absent,
+    Running(ServiceHandle<()>),
+    Stopping,
 }
 
 /// A descriptor's two directions, and the waits that either one ends.
@@ -64,11 +67,20 @@ impl Source {
 pub(super) struct Registration {
     pub fd: RawFd,
     pub source: Arc<Source>,
+    /// Set if it is for many waits, and so worth an attendant.
+    pub poller: Option<Arc<Poller>>,
 }
 
 impl Registration {
-    /// A descriptor may be registered any number of times at once.
-    pub fn new(fd: RawFd) -> io::Result<Self> {
+    /// For one wait. A descriptor may be registered any number of times at once.
+    pub fn brief(fd: RawFd) -> io::Result<Self> {
+        let mut registration = Self::lasting(fd)?;
+        registration.poller = None;
+        Ok(registration)
+    }
+
+    /// For as long as the descriptor lives.
+    pub fn lasting(fd: RawFd) -> io::Result<Self> {
         fork::check()?;
         let mut reactor = lock(&REACTOR);
         let reactor = match &mut *reactor {
@@ -76,7 +88,7 @@ impl Registration {
             None => reactor.insert(Reactor::open().map_err(|error| explain("cannot start the reactor", error))?),
         };
         // The kernel is asked even if the number is known: C code may have closed and reused it under another waiter.
-        match reactor.registry.register(&mut SourceFd(&fd), Token(fd as usize), EVERYTHING) {
+        match reactor.poller.registry.register(&mut SourceFd(&fd), Token(fd as usize), EVERYTHING) {
             Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
                 let cure = "a file on disk cannot be polled: use roving::fs or roving::blocking";
                 return Err(io::Error::new(ErrorKind::InvalidInput, cure));
@@ -89,7 +101,7 @@ impl Registration {
         let fresh = || Source { read: Readiness::new(), write: Readiness::new(), either: Readiness::new() };
         let (source, registrations) = reactor.sources.entry(fd).or_insert_with(|| (Arc::new(fresh()), 0));
         *registrations += 1;
-        Ok(Self { fd, source: source.clone() })
+        Ok(Self { fd, source: source.clone(), poller: Some(reactor.poller.clone()) })
     }
 }
 
@@ -106,7 +118,7 @@ impl Drop for Registration {
         if *registrations == 0 {
             reactor.sources.remove(&self.fd);
             // This fails only if the descriptor was closed too early, and then the kernel has done it.
-            let _ = reactor.registry.deregister(&mut SourceFd(&self.fd));
+            let _ = reactor.poller.registry.deregister(&mut SourceFd(&self.fd));
         }
         guard.take_if(|reactor| reactor.is_unused());
     }
@@ -114,19 +126,12 @@ impl Drop for Registration {
 
 impl Reactor {
     fn open() -> io::Result<Self> {
-        let poll = mio::Poll::new()?;
-        Ok(Self {
-            registry: poll.registry().try_clone()?,
-            stop: mio::Waker::new(poll.registry(), STOP)?,
-            poll: Arc::new(Mutex::new(poll)),
-            sources: BTreeMap::new(),
-            thread: None,
-            _alive: Uninheritable::new(),
-        })
+        let poller = Arc::new(Poller::new()?);
+        Ok(Self { poller, sources: BTreeMap::new(), thread: Thread::Absent, _alive: Uninheritable::new() })
     }
 
     fn is_unused(&self) -> bool {
-        self.sources.is_empty() && Arc::strong_count(&self.poll) == 1
+        self.sources.is_empty() && matches!(self.thread, Thread::Absent)
     }
 }
 
@@ -142,9 +147,10 @@ pub(super) fn ensure_running() -> io::Result<()> {
 fn start() -> io::Result<()> {
     let mut reactor = lock(&REACTOR);
     let reactor = reactor.as_mut().expect("a waiter holds a registration");
-    if reactor.thread.is_none() {
-        let poll = reactor.poll.clone();
-        reactor.thread = Some(spawn_service("roving-reactor", move || run(&mut lock(&poll)))?);
+    if let Thread::Absent = reactor.thread {
+        let poller = reactor.poller.clone();
+        let stopping = || lock(&REACTOR).as_ref().is_some_and(|reactor| matches!(reactor.thread, Thread::Stopping));
+        reactor.thread = Thread::Running(spawn_service("roving-reactor", move || poller.serve(stopping))?);
         RUNNING.store(true, Relaxed);
     }
     Ok(())
@@ -153,16 +159,17 @@ fn start() -> io::Result<()> {
 /// Ends the thread. Any foreign thread or task that is still waiting starts a new one.
 pub(crate) fn stop() {
     let mut guard = lock(&REACTOR);
-    let thread = guard.as_mut().and_then(|reactor| {
-        let thread = reactor.thread.take()?;
-        RUNNING.store(false, Relaxed);
-        reactor.stop.wake().expect("an eventfd takes a write");
-        Some(thread)
-    });
+    let Some(reactor) = guard.as_mut().filter(|reactor| matches!(reactor.thread, Thread::Running(_))) else { return };
+    RUNNING.store(false, Relaxed);
+    let running = mem::replace(&mut reactor.thread, Thread::Stopping);
+    reactor.poller.ring();
     drop(guard);
-    thread.into_iter().for_each(|thread| _ = thread.join());
+    if let Thread::Running(thread) = running {
+        let _ = thread.join();
+    }
 
     let mut guard = lock(&REACTOR);
+    guard.iter_mut().for_each(|reactor| reactor.thread = Thread::Absent);
     guard.take_if(|reactor| reactor.is_unused());
     let sources: Vec<_> = guard.iter().flat_map(|reactor| reactor.sources.values()).cloned().collect();
     drop(guard);
@@ -171,26 +178,15 @@ pub(crate) fn stop() {
     }
 }
 
-fn run(poll: &mut mio::Poll) {
-    let mut events = Events::with_capacity(EVENTS_PER_TURN);
-    let mut sources = Vec::with_capacity(EVENTS_PER_TURN);
-    while !events.iter().any(|event| event.token() == STOP) {
-        match poll.poll(&mut events, None) {
-            Err(error) if error.kind() != ErrorKind::Interrupted => {
-                // Carrying on without a reactor would leave every waiter hanging.
-                eprintln!("roving: the reactor cannot poll: {error}. Did the program close its descriptor?");
-                std::process::abort();
-            }
-            _ => {}
-        }
-        if let Some(reactor) = &*lock(&REACTOR) {
-            let source_of = |event: &Event| Some(reactor.sources.get(&event.token().0.try_into().ok()?)?.0.clone());
-            sources.extend(events.iter().map(source_of));
-        }
-        for (source, event) in sources.drain(..).zip(&events) {
-            // One task's broken waker must not take everybody's reactor with it.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| source.map(|source| source.signal(event))));
-        }
+/// Wakes whoever waits for these events.
+pub(super) fn deliver(events: &Events) {
+    let guard = lock(&REACTOR);
+    let source_of = |event: &Event| Some(guard.as_ref()?.sources.get(&(event.token().0 as RawFd))?.0.clone());
+    let sources: Vec<_> = events.iter().map(source_of).collect();
+    drop(guard);
+    for (source, event) in sources.into_iter().zip(events) {
+        // One task's broken waker must not take everybody's reactor with it.
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| source.map(|source| source.signal(event))));
     }
 }
 

@@ -109,7 +109,9 @@ impl BitOr for Interest {
 pub fn wait(fd: impl AsFd, interest: Interest, timeout: Option<Duration>) -> io::Result<Interest> {
     let (fd, deadline) = (fd.as_fd().as_raw_fd(), timeout.and_then(deadline_after));
     match interest.ready_on(fd) {
-        Err(error) if is_transient(&error) => Registration::new(fd)?.run(interest, deadline, || interest.ready_on(fd)),
+        Err(error) if is_transient(&error) => {
+            Registration::brief(fd)?.run(interest, deadline, || interest.ready_on(fd))
+        }
         result => {
             take_turns(&interest.reason(fd));
             result
@@ -122,7 +124,7 @@ pub async fn ready(fd: impl AsFd, interest: Interest) -> io::Result<Interest> {
     let fd = fd.as_fd().as_raw_fd();
     match interest.ready_on(fd) {
         Err(error) if is_transient(&error) => {
-            Registration::new(fd)?.run_async(interest, || interest.ready_on(fd)).await
+            Registration::brief(fd)?.run_async(interest, || interest.ready_on(fd)).await
         }
         result => result,
     }
@@ -143,7 +145,14 @@ impl Registration {
         let (readiness, reason) = (interest.of(&self.source), interest.reason(self.fd));
         take_turns(&reason);
         let waiter = pin!(readiness.waiter());
-        wait::block_on(&reason, deadline, |caller| readiness.poll(waiter.as_ref(), caller, &mut operation))
+        let poll = |caller: Caller<'_>| {
+            let progress = readiness.poll(waiter.as_ref(), caller, &mut operation);
+            if let (true, Some(poller)) = (progress.is_pending(), &self.poller) {
+                poller.summon_attendant();
+            }
+            progress
+        };
+        wait::block_on(&reason, deadline, poll)
             .unwrap_or_else(|| Err(io::Error::new(ErrorKind::TimedOut, format!("timed out waiting for {reason}"))))
     }
 

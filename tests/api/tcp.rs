@@ -7,7 +7,7 @@ use std::{io, thread};
 use roving::net::{TcpListener, TcpStream, ToSocketAddrs};
 use socket2::{Domain, SockRef, Socket, Type};
 
-use crate::support::process::threads_named;
+use crate::support::process::{cpu_time_of, threads_named};
 use crate::support::*;
 
 fn pair() -> (TcpStream, TcpStream) {
@@ -106,5 +106,35 @@ fn a_name_is_looked_up_on_the_offload_pool_and_a_number_is_not() {
         assert!("localhost:80".to_socket_addrs().unwrap().all(|address| address.ip().is_loopback()));
         assert_eq!(threads_named("roving-offload"), 1);
         assert_eq!(TcpStream::connect("no port").unwrap_err().kind(), ErrorKind::InvalidInput);
+    });
+}
+
+#[test]
+fn a_worker_that_is_hogged_in_the_midst_of_traffic_holds_up_nobody_elses() {
+    in_runtime(ONE_WORKER, || {
+        let [(mut near, far), (mut foreign_near, mut foreign_far)] = [pair(), pair()];
+        roving::spawn(move || io::copy(&mut &far, &mut &far).unwrap());
+        for _ in 0..20 {
+            for _ in 0..50 {
+                near.write_all(b"x").and_then(|()| near.read_exact(&mut [0])).unwrap();
+            }
+            // Unlike ours, this scope blocks the worker, which has been polling for everybody until now.
+            thread::scope(|scope| {
+                scope.spawn(|| foreign_far.read_exact(&mut [0]).unwrap());
+                thread::sleep(MILLISECOND);
+                foreign_near.write_all(b"x").unwrap();
+            });
+        }
+    });
+}
+
+#[test]
+fn once_the_traffic_ends_open_connections_cost_no_cpu() {
+    in_runtime(BACKENDS, || {
+        let (mut near, far) = pair();
+        roving::spawn(move || io::copy(&mut &far, &mut &far).unwrap());
+        (0..1000).for_each(|_| near.write_all(b"x").and_then(|()| near.read_exact(&mut [0])).unwrap());
+        let idle = cpu_time_of(|| roving::sleep(200 * MILLISECOND));
+        assert!(idle < 10 * MILLISECOND, "{idle:?}");
     });
 }
