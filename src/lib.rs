@@ -2,6 +2,22 @@
 //!
 //! This is the crate that a Rust program imports. It builds on `roving-pthread`, `roving-sync` and `roving-ult`, and
 //! knows nothing of MPI, whose calls are in `roving-mpi`.
+//!
+//! ```standalone_crate
+//! let _runtime = roving::Runtime::new()?;
+//! let squares: Vec<_> = (0..100).map(|number| roving::spawn(move || number * number)).collect();
+//! assert_eq!(squares.into_iter().map(|square| square.join().unwrap()).sum::<u32>(), 328_350);
+//! # Ok::<(), roving::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Start and configure | [`Runtime`], [`settings`], [`component`] |
+//! | Run ULTs | [`spawn`], [`scope`], [`Builder`] |
+//! | Share data | [`sync`], [`ult_local!`] |
+//! | Do I/O | [`net`], [`io`], [`fs`] |
+//! | Block an OS thread | [`blocking`], [`spawn_service`] |
+//! | Wait for futures | [`block_on`], [`first`] |
 
 pub mod component;
 mod error;
@@ -35,3 +51,15 @@ pub use runtime::{Collectives, Components};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use service::{ServiceHandle, spawn_service};
 pub use settings::{Settings, ThreadLevel};
+
+/// The manual's examples.
+#[cfg(doctest)]
+mod manual {
+    #[cfg(feature = "tokio")]
+    #[doc = include_str!("../docs/io.md")]
+    struct Io;
+    #[doc = include_str!("../docs/rust.md")]
+    struct Rust;
+    #[doc = include_str!("../docs/settings.md")]
+    struct Settings;
+}
