@@ -16,6 +16,7 @@ mod service;
 pub mod shim;
 mod spin;
 mod tls;
+mod watched;
 
 #[doc(hidden)]
 pub use biased::{BiasedLock, Held};
@@ -24,3 +25,5 @@ pub use parker::Parker;
 pub use service::spawn_service;
 #[doc(hidden)]
 pub use spin::{Backoff, Spinner};
+#[doc(hidden)]
+pub use watched::{Watched, Word};

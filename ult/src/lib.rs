@@ -10,7 +10,8 @@
 //! | `unit` | One ULT: its descriptor, states and waker |
 //! | `sched` | Workers: queues, suspension, idling, timers, start and shutdown |
 //! | `api` | The safe interface |
-//! | `raw` | The unsafe interface for the C library and for diagnosis |
+//! | `raw` | The unsafe interface for the C library |
+//! | `inspect` | What dumps and the watchdog see of workers and ULTs |
 //!
 //! ```
 //! let _scheduler = roving_ult::Scheduler::start(roving_ult::Config::default())?;
@@ -24,6 +25,8 @@
 
 mod api;
 mod context;
+#[doc(hidden)]
+pub mod inspect;
 mod memory;
 #[doc(hidden)]
 pub mod raw;

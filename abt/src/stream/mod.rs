@@ -98,7 +98,7 @@ impl Stream {
         let birth = Birth { role: Role::MainSched, function: Some(serve), argument, attr: Some(&attr), is_named: true };
         let unit = roster::enter(&stream, added.flatten(), || birth.on_worker(&stream.worker));
         let unit = unit.inspect_err(|_| stream.retire_worker())?;
-        unit.ult().set_name(Some(format!("scheduler of stream {}", stream.rank()).into()));
+        unit.ult().name_as_scheduler(&format!("scheduler of stream {}", stream.rank()));
         if added.is_some() {
             stream.bind_by_rank();
         }

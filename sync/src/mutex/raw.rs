@@ -16,6 +16,7 @@
 use std::cell::Cell;
 use std::hint::spin_loop;
 use std::pin::{Pin, pin};
+use std::ptr;
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -144,7 +145,8 @@ impl RawMutex {
             return true;
         }
         let locking = pin!(Locking::new(self));
-        block_on(&LOCKING.on(self), deadline.copied(), |caller| locking.as_ref().poll(caller)).is_some()
+        let details = [ptr::from_ref(self).addr(), self.holder.as_ptr().addr(), ptr::from_ref(&self.state).addr()];
+        block_on(&LOCKING.with(details), deadline.copied(), |caller| locking.as_ref().poll(caller)).is_some()
     }
 
     #[inline(never)]

@@ -1,35 +1,40 @@
 //! The reader-writer lock with no data attached: a reader takes one permit, and a writer takes them all.
 #![allow(unsafe_code)]
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use roving_pthread::const_fn;
 
 use crate::permits::{MAX as ALL, Permits};
+use crate::wait::host::Identity;
 use crate::wait::{WaitClass, WaitKind};
 
-static READING: WaitKind = WaitKind::on_object("rwlock, to read", WaitClass::Other);
-static WRITING: WaitKind = WaitKind::on_object("rwlock, to write", WaitClass::Other);
+static READING: WaitKind = WaitKind::on_object("rwlock, to read", WaitClass::RwLock);
+static WRITING: WaitKind = WaitKind::on_object("rwlock, to write", WaitClass::RwLock);
 
 /// A reader-writer lock that guards no data and has no owner. It is valid when all zero, and needs no destructor.
 ///
 /// The store that frees the lock is the last access to it, so the next holder may free its memory.
 pub struct RawRwLock {
     permits: Permits<ALL>,
+    /// The [`Identity`] of a blocking writer, for dumps. It is only a hint, so loom need not explore it.
+    writer: AtomicUsize,
 }
 
 impl RawRwLock {
     const_fn! {
         /// An unlocked lock.
         pub fn new() -> Self {
-            Self { permits: Permits::new(ALL) }
+            Self { permits: Permits::new(ALL), writer: AtomicUsize::new(0) }
         }
     }
 
     /// Locks for reading, unless the deadline comes first. Returns whether it did.
     #[inline]
     pub fn read_until(&self, deadline: Option<Instant>) -> bool {
-        self.permits.take(1, || READING.on(self), deadline)
+        self.permits.take(1, || READING.with(self.details()), deadline)
     }
 
     /// Locks for reading, ahead of any waiting writer, so that a reader can lock again.
@@ -55,13 +60,25 @@ impl RawRwLock {
     /// Locks for writing, unless the deadline comes first. Returns whether it did.
     #[inline]
     pub fn write_until(&self, deadline: Option<Instant>) -> bool {
-        self.permits.take(ALL, || WRITING.on(self), deadline)
+        self.note_writer(self.permits.take(ALL, || WRITING.with(self.details()), deadline))
     }
 
     /// Locks for writing if nobody holds the lock. Returns whether it did.
     #[inline]
     pub fn try_write(&self) -> bool {
-        self.permits.try_take(ALL)
+        self.note_writer(self.permits.try_take(ALL))
+    }
+
+    fn details(&self) -> [usize; 3] {
+        [std::ptr::from_ref(self).addr(), self.writer.as_ptr().addr(), 0]
+    }
+
+    #[inline]
+    fn note_writer(&self, locked: bool) -> bool {
+        if locked {
+            self.writer.store(Identity::of_caller().0, Relaxed);
+        }
+        locked
     }
 
     /// Locks for writing from an async task.
@@ -96,6 +113,7 @@ impl RawRwLock {
     /// The caller must hold the lock for writing.
     #[inline]
     pub unsafe fn unlock_write(&self) {
+        self.writer.store(0, Relaxed);
         self.permits.give(ALL);
     }
 
@@ -105,6 +123,7 @@ impl RawRwLock {
     ///
     /// The caller must hold the lock for writing.
     pub unsafe fn downgrade(&self) {
+        self.writer.store(0, Relaxed);
         self.permits.give(ALL - 1);
     }
 }

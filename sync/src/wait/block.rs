@@ -9,7 +9,7 @@ use std::time::Instant;
 use roving_pthread::{Parker, Spinner, shim};
 
 use super::Reason;
-use super::host::Host;
+use super::host::{Host, Span};
 use super::poll::limit_sleep;
 
 /// What a waiter can be relied on to do once it is woken.
@@ -81,7 +81,7 @@ pub fn block_on<T>(
             break None;
         }
         match &sleeper {
-            Some(sleeper) => sleeper.sleep(limit_sleep(reason, deadline, &mut grace)),
+            Some(sleeper) => sleeper.sleep(reason, limit_sleep(reason, deadline, &mut grace)),
             None => park_ult(reason, deadline.as_ref()),
         }
     };
@@ -127,7 +127,9 @@ impl Sleeper {
     }
 
     #[inline(never)]
-    fn sleep(&self, deadline: Option<Instant>) {
+    fn sleep(&self, reason: &Reason, deadline: Option<Instant>) {
+        // For a ULT that holds up its worker.
+        let _span = Span::begin(reason);
         self.parker.spin_then_park(&self.spinner, deadline);
     }
 }

@@ -9,6 +9,8 @@ use std::ptr;
 use std::task::{RawWakerVTable, Waker};
 use std::time::Instant;
 
+use roving_pthread::Watched;
+
 use super::Reason;
 
 roving_pthread::thread_pointer!(installed);
@@ -22,6 +24,10 @@ pub struct HostOps {
     pub park: unsafe fn(&Host, &Reason, Option<&Instant>),
     /// Lets other ULTs run, while the caller still counts as waiting. Returns whether there were any.
     pub yield_waiting: unsafe fn(&Host, &Reason) -> bool,
+    /// Records the start of a [`Span`]. Returns `false`, having done nothing, inside another wait.
+    pub begin_span: unsafe fn(&Host, &Reason) -> bool,
+    /// Records its end.
+    pub end_span: unsafe fn(&Host),
 }
 
 /// A scheduler's presence on one OS thread.
@@ -31,7 +37,7 @@ pub struct Host {
     /// The part of an [`Identity`] that names this host.
     tag: usize,
     /// The running ULT.
-    pub current: Cell<*const ()>,
+    pub current: Watched<*const ()>,
     /// While this is above zero the running ULT must keep its thread, so a wait blocks the whole worker.
     pub suspension_bans: Cell<u32>,
 }
@@ -40,7 +46,7 @@ impl Host {
     /// A host that `number` tells apart from the others.
     pub fn new(ops: &'static HostOps, number: usize) -> Self {
         let tag = (number % 0xffff + 1) << Identity::ADDRESS_BITS;
-        Self { ops, tag, current: Cell::new(ptr::null()), suspension_bans: Cell::new(0) }
+        Self { ops, tag, current: Watched::new(ptr::null()), suspension_bans: Cell::new(0) }
     }
 
     /// Makes `host` this thread's host, or with null removes it.
@@ -91,6 +97,38 @@ pub fn can_suspend() -> bool {
 pub fn yield_waiting(reason: &Reason) -> bool {
     // SAFETY: the host is this thread's, and its ULT may suspend.
     Host::with(|host| host.is_some_and(|host| host.may_suspend() && unsafe { (host.ops.yield_waiting)(host, reason) }))
+}
+
+/// Makes all that the calling ULT does until the drop count as one wait, in dumps and for the watchdog.
+#[derive(Debug)]
+#[must_use = "the wait ends when this is dropped"]
+pub struct Span {
+    is_outermost: bool,
+}
+
+impl Span {
+    /// Begins the wait. On an OS thread, and inside another span, it does nothing.
+    #[inline]
+    pub fn begin(reason: &Reason) -> Self {
+        // SAFETY: the host is this thread's.
+        let begin = |host: &Host| unsafe { (host.ops.begin_span)(host, reason) };
+        Self { is_outermost: Host::with(|host| host.is_some_and(begin)) }
+    }
+}
+
+impl Drop for Span {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_outermost {
+            // SAFETY: the host is this thread's.
+            Host::with(|host| host.map(|host| unsafe { (host.ops.end_span)(host) }));
+        }
+    }
+}
+
+/// The [`caller_id`] in a copy of the word in which a lock records its holder.
+pub fn ult_of_identity(word: usize) -> Option<usize> {
+    Identity(word).ult()
 }
 
 /// The number of this thread's host, which tells one worker from another.

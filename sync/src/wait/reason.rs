@@ -5,10 +5,15 @@ use std::{fmt, ptr};
 /// What a long wait says about the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitClass {
-    /// For a [`RawMutex`](crate::RawMutex), whose address is the first detail and whose holder can be looked up.
+    /// For a mutex. The details are the addresses of the mutex, of the word that names its last holder, and of one whose
+    /// lowest bit is set while it is held.
     Mutex,
+    /// For a reader-writer lock. The details are its address and that of a word that names its writer, if it has one.
+    RwLock,
     /// For a ULT to end. The first detail is its identity.
     Join,
+    /// For a number of ULTs to end, whose own waits say what that takes.
+    JoinAll,
     /// For time or I/O, which may rightly take for ever.
     Idle,
     /// For anything else that the program or a peer has to do.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use roving_pthread::{Backoff, shim};
 
 use crate::wait::Reason;
-use crate::wait::host::yield_waiting;
+use crate::wait::host::{Span, yield_waiting};
 
 /// Rounds between looks at the clock, while the poller spins.
 const ROUNDS_PER_LOOK: u32 = 32;
@@ -24,19 +24,22 @@ pub struct Idle {
     since: Option<Instant>,
     /// Stands in for all of this under loom, which has no time to pass.
     model: Backoff,
+    /// From the first pause on, the poller counts as waiting.
+    span: Option<Span>,
 }
 
 impl Idle {
     /// Pauses after a round that saw `events`. If the poller should nap as well, returns until when.
     #[inline]
     pub fn pause(&mut self, events: usize, reason: &Reason) -> Option<Instant> {
+        self.span.get_or_insert_with(|| Span::begin(reason));
         let others_ran = yield_waiting(reason);
         if shim::MODEL {
             self.model.snooze();
             return None;
         }
         if events > 0 {
-            *self = Self::default();
+            (self.rounds, self.since) = (0, None);
         }
         self.rounds += 1;
         if self.rounds < ROUNDS_PER_LOOK { None } else { self.back_off(others_ran) }

@@ -9,6 +9,7 @@ use roving_pthread::shim;
 
 use super::progress::Duty;
 use super::{Idle, Progress, State, WaitSync};
+use crate::wait::host::Span;
 use crate::wait::{Caller, Reason, WaitClass, WaitKind, Waiter, block_on};
 
 static WAITING: WaitKind = WaitKind::on_object("wait_sync", WaitClass::Other);
@@ -128,6 +129,7 @@ impl<'a> Waiting<'a> {
         let watch = pin!(Watch::new(self.sync, self.goal));
         let sleep = |until| block_on(&self.reason, until, |caller| watch.as_ref().poll(caller));
         let Some(progress) = self.progress else { return sleep(deadline) };
+        let _span = Span::begin(&self.reason);
         let duty = pin!(Duty::new(progress));
         let mut idle = Idle::default();
         loop {

@@ -16,7 +16,7 @@ use super::join::JoinHandle;
 use super::spawner::Place;
 use crate::sched::worker::Worker;
 
-static ENDING: WaitKind = WaitKind::on_object("the ULTs of scope", WaitClass::Other);
+static ENDING: WaitKind = WaitKind::on_object("the ULTs of scope", WaitClass::JoinAll);
 
 /// Whether the wait is for a scope's ULTs, whose group is then its first detail.
 pub(crate) fn is_ending(wait: &Reason) -> bool {

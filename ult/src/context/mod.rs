@@ -5,9 +5,12 @@
 mod jump;
 pub(crate) mod modes;
 mod portable;
+mod registers;
 
 use std::cell::Cell;
 use std::ops::Range;
+
+pub use registers::Registers;
 
 /// How a worker gets from one stack to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 //! Only an OS thread's own stack ever resumes a coroutine. A coroutine switches by suspending with its target, and the
 //! OS stack, which is itself waiting in `switch`, relays to that target.
 //!
-//! A context is the address of its coroutine, which lives at the top of its own stack, and that of its yielder. A
-//! coroutine is never dropped: it owns nothing, and its last act is a switch like any other.
+//! A context is the address of its coroutine, which lives at the top of its own stack, that of its yielder, and
+//! where it left its [`Registers`] for a dump. A coroutine is never dropped: it owns nothing, and its last act
+//! is a switch like any other.
 
 use std::ops::Range;
 use std::ptr;
@@ -12,7 +13,7 @@ use std::ptr;
 use corosensei::stack::StackPointer;
 use corosensei::{CoroutineResult, Yielder};
 
-use super::{Context, Entry};
+use super::{Context, Entry, Registers};
 
 type Coroutine = corosensei::Coroutine<(), *const Context, (), Borrowed>;
 
@@ -58,7 +59,10 @@ pub(super) unsafe fn prepare(context: &Context, stack: Range<usize>, entry: Entr
 /// As for [`Context::switch`].
 #[inline(never)]
 pub(super) unsafe fn switch(from: &Context, to: &Context) {
-    let [coroutine, yielder, ..] = &from.0;
+    let [coroutine, yielder, mark, registers] = &from.0;
+    let here = Registers::here();
+    mark.set(Registers::ON_STACK);
+    registers.set(ptr::from_ref(&here).expose_provenance());
     if coroutine.get() != 0 {
         // SAFETY: `from` is running, so its yielder is set and alive.
         return unsafe { &*ptr::with_exposed_provenance::<Yielder<(), *const Context>>(yielder.get()) }.suspend(to);

@@ -11,6 +11,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
 use corosensei::stack::valgrind::ValgrindStackRegistration;
@@ -18,6 +19,7 @@ use corosensei::stack::valgrind::ValgrindStackRegistration;
 use super::guard::{GUARD_SIZE, Guard, Mapping, page_size};
 use super::slabs::{MAX_SLOTS, Slabs};
 use super::{lock, overflow};
+use crate::inspect::workers::STACK_BYTES;
 
 /// Enough for the scheduler's own frames and a small body. A smaller request is rounded up to this.
 const MIN_SIZE: usize = 16 << 10;
@@ -56,7 +58,14 @@ struct Slab {
     guarded: u64,
     announced: u64,
     registrations: Vec<ValgrindStackRegistration>,
+    bytes: usize,
     _mapping: Mapping,
+}
+
+impl Drop for Slab {
+    fn drop(&mut self) {
+        STACK_BYTES.fetch_sub(self.bytes, Relaxed);
+    }
 }
 
 /// The stacks of one size. `warm.len() + slabs.free_slots()` is never below `promised`.
@@ -104,7 +113,13 @@ impl Class {
             (0..count).try_for_each(|index| unsafe { Guard::Mprotect.install(base + index * stride) })?;
             u64::MAX
         };
-        self.slabs.add(base, count, Slab { guarded, announced: 0, registrations: Vec::new(), _mapping: mapping });
+        let bytes = count * stride;
+        STACK_BYTES.fetch_add(bytes, Relaxed);
+        self.slabs.add(
+            base,
+            count,
+            Slab { guarded, announced: 0, registrations: Vec::new(), bytes, _mapping: mapping },
+        );
         Ok(())
     }
 

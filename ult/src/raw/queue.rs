@@ -359,6 +359,8 @@ pub fn wait_for_queues<'q, T, F: FnOnce() -> bool>(
     (reason, deadline): (&Reason, Option<Instant>),
     mut attempt: impl FnMut() -> Option<T>,
 ) -> Option<T> {
+    // A scheduler that wakes has made no progress of its own, so this is a span whose end is not counted.
+    let idler = super::current().filter(|ult| !ult.wait.is_set()).inspect(|ult| ult.begin_wait(reason));
     let mut listener = None;
     let result = block_on(reason, deadline, |caller| {
         let found = attempt().or_else(|| {
@@ -368,6 +370,7 @@ pub fn wait_for_queues<'q, T, F: FnOnce() -> bool>(
         });
         found.map_or(Poll::Pending, Poll::Ready)
     });
+    idler.inspect(|ult| ult.wait.clear());
     if let Some(listener) = listener {
         queues.for_each(|(queue, has_more)| queue.stop_listening(listener, has_more));
     }

@@ -10,6 +10,8 @@ use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::Watched;
+
 use super::port::Port;
 use super::schedule;
 use super::worker::Worker;
@@ -85,13 +87,13 @@ pub(super) struct Dispatch {
     first_modes: Modes,
     /// The unit that a switch in progress is leaving.
     leaving: Cell<*const Ult>,
-    pub runner: Cell<NonNull<Ult>>,
+    pub runner: Watched<NonNull<Ult>>,
     picker: Cell<Picker>,
     /// A successor that only the runner can start, since that takes a lock, a system call or the runner's stack.
     deferred: Cell<Option<Runnable>>,
     call: Cell<(Callback, *mut ())>,
     /// The bottom runner, once it has run.
-    pub scheduler: Cell<*const Ult>,
+    pub scheduler: Watched<*const Ult>,
 }
 
 impl Dispatch {
@@ -102,11 +104,11 @@ impl Dispatch {
             keeps_modes: Cell::new(false),
             first_modes: Modes::default(),
             leaving: Cell::new(ptr::null()),
-            runner: Cell::new(NonNull::from(runner)),
+            runner: Watched::new(NonNull::from(runner)),
             picker: Cell::new(Picker::Worker),
             deferred: Cell::new(None),
             call: Cell::new((|_, _| (), ptr::null_mut())),
-            scheduler: Cell::new(ptr::null()),
+            scheduler: Watched::new(ptr::null()),
         }
     }
 }
@@ -282,6 +284,7 @@ impl Worker {
         let from = self.running();
         self.dispatch.step.set(step);
         self.dispatch.leaving.set(from);
+        self.vitals.switches.count();
         self.host.current.set(to.as_ptr().cast());
         if self.dispatch.keeps_modes.get() {
             from.modes.save();
@@ -476,6 +479,7 @@ impl Worker {
 
     fn run_stackless(&self, unit: Runnable) {
         let ban = no_suspend();
+        self.vitals.tends.count();
         let runner = self.host.current.replace(ptr::from_ref::<Ult>(&unit).cast());
         observe::emit(Event::Running, &unit);
         // SAFETY: whoever made the unit vouched for its body.
@@ -524,6 +528,12 @@ impl Worker {
     pub fn runner(&self) -> &Ult {
         // SAFETY: a runner is suspended here, or running, and so is not done.
         unsafe { self.dispatch.runner.get().as_ref() }
+    }
+
+    /// The identities of the runner and of the worker's own scheduler. Any thread may ask.
+    pub fn glance_at_runners(&self) -> (usize, usize) {
+        let (runner, scheduler) = (self.dispatch.runner.glance().addr().get(), self.dispatch.scheduler.glance().addr());
+        (runner, if scheduler == 0 { runner } else { scheduler })
     }
 
     /// The units whose stacks may be in use: the running one, and one that a switch is leaving.

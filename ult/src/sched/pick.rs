@@ -7,9 +7,11 @@ use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 
+use roving_pthread::Watched;
 use roving_pthread::shim::{self, MODEL};
 
 use super::worker::Worker;
+use crate::inspect::advance_clock;
 use crate::unit::{Runnable, Ult, UltRef};
 
 /// How many ULTs start in a row while started ones are ready.
@@ -25,7 +27,7 @@ const MAX_STALE: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Fairness {
-    until_tend: Cell<u32>,
+    until_tend: Watched<u32>,
     /// False only if the deque is empty.
     has_offers: Cell<bool>,
     streak: Cell<u32>,
@@ -131,6 +133,8 @@ impl Worker {
             // The models are of the idle path, which does all this too.
             return fairness.until_tend.set(MAX_TEND_INTERVAL);
         }
+        self.vitals.tends.count();
+        advance_clock();
         let now = Instant::now();
         let recent = fairness.last_tend.replace(Some(now)).is_some_and(|last| now - last < TEND_PERIOD);
         let interval = if recent { (fairness.tend_interval.get() * 2 + 1).min(MAX_TEND_INTERVAL) } else { 0 };
@@ -140,6 +144,11 @@ impl Worker {
         if let Some(ult) = self.steal_while_busy() {
             self.ready.push(ult);
         }
+    }
+
+    /// How many picks are left before the next round of chores. Any thread may ask.
+    pub fn glance_at_countdown(&self) -> u32 {
+        self.fairness.until_tend.glance()
     }
 
     /// Returns the earliest deadline left.

@@ -83,6 +83,7 @@ impl Scheduler {
         worker.start(&unit, worker.stacks.redeem(size));
         // That counted one resident, which stands for the primary ULT.
         worker.dispatch.runner.set(NonNull::from(&*unit));
+        worker.dispatch.scheduler.set(&*unit);
         scheduler.own_units.push(unit);
 
         for (port, deque) in members {

@@ -9,6 +9,7 @@ use super::dispatch::Picker;
 use super::pick::claim;
 use super::port::Port;
 use super::worker::Worker;
+use crate::inspect::advance_clock;
 use crate::unit::Runnable;
 
 /// How many deques one look covers, so that its cost does not grow with the team.
@@ -87,6 +88,7 @@ impl Worker {
     /// came. Its waker then has neither the inbox nor the links to fetch from this CPU.
     #[inline(never)]
     pub(super) fn linger(&self) -> bool {
+        self.running().correct_stamp();
         let state = &self.running().state;
         let watch = || if state.take_wake() { Some(true) } else { self.port.inbox.has_mail().then_some(false) };
         self.search.spinner.glance(watch).unwrap_or(false)
@@ -120,7 +122,10 @@ impl Worker {
     #[cold]
     fn sleep(&self, deadline: Option<Instant>) -> Option<Runnable> {
         let (team, port) = (&self.team, &self.port);
-        let park = || port.inbox.sleep_if_empty(|| _ = port.parker.park(deadline));
+        let park = || {
+            port.inbox.sleep_if_empty(|| _ = port.parker.park(deadline));
+            advance_clock();
+        };
         if !self.is_member() {
             park();
             return None;
@@ -161,7 +166,8 @@ impl Worker {
         }
         self.take_injected().or_else(|| {
             let mut stocked = self.victims(count).filter(|victim| !victim.stealer.is_empty());
-            stocked.find_map(|victim| self.keep_batch(victim.stealer.steal_batch(&self.deque)))
+            let stolen = stocked.find_map(|victim| self.keep_batch(victim.stealer.steal_batch(&self.deque)));
+            stolen.inspect(|_| self.vitals.steals.count())
         })
     }
 
@@ -172,7 +178,7 @@ impl Worker {
         }
         self.take_injected().or_else(|| {
             let victim = self.victims(1).find(|victim| !self.has_offers() && !victim.stealer.is_empty())?;
-            claim(victim.stealer.steal()?)
+            claim(victim.stealer.steal()?).inspect(|_| self.vitals.steals.count())
         })
     }
 

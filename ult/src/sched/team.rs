@@ -21,7 +21,7 @@ use crate::unit::Runnable;
 /// In `Team::admitted`: the runtime has drained, and takes no more ULTs.
 const CLOSED: usize = 1 << (usize::BITS - 1);
 
-static DRAINING: WaitKind = WaitKind::plain("every other ULT, at shutdown", WaitClass::Other);
+static DRAINING: WaitKind = WaitKind::plain("every other ULT, at shutdown", WaitClass::JoinAll);
 
 pub(crate) struct Team {
     /// The workers that steal from one another, by number.

@@ -26,6 +26,10 @@ impl Timers {
         let _waker = self.lock().remove(&key);
     }
 
+    pub fn earliest(&self) -> Option<Instant> {
+        self.lock().first_key_value().map(|(key, _)| key.0)
+    }
+
     /// Wakes the ULTs whose deadlines are `due`, and returns the earliest deadline left.
     pub fn fire(&self, due: impl Fn(Instant) -> bool) -> Option<Instant> {
         loop {

@@ -20,13 +20,14 @@ use super::port::Port;
 use super::search::Search;
 use super::team::Team;
 use crate::api::current::no_suspend;
+use crate::inspect::workers::{self, Vitals};
 use crate::memory::descriptors::DescriptorCache;
 use crate::memory::overflow::SignalStack;
 use crate::memory::stack_cache::StackCache;
 use crate::memory::stacks::Stack;
 use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef, waker};
 
-static HOST_OPS: HostOps = HostOps { waker: &waker::VTABLE, park, yield_waiting };
+static HOST_OPS: HostOps = HostOps { waker: &waker::VTABLE, park, yield_waiting, begin_span, end_span };
 
 /// An OS thread that runs ULTs. Only that thread touches this.
 ///
@@ -40,6 +41,7 @@ pub(crate) struct Worker {
     pub ready: Fifo,
     pub(super) fairness: Fairness,
     pub(super) lane: Lane,
+    pub vitals: Vitals,
     pub(super) port: Arc<Port>,
     pub team: Arc<Team>,
     member: bool,
@@ -81,6 +83,7 @@ impl Parts {
             ready: Fifo::default(),
             fairness: Fairness::default(),
             lane: Lane::default(),
+            vitals: Vitals::default(),
             member: self.team.has_member(&self.port),
             deque: self.deque,
             has_timers: Cell::new(false),
@@ -95,6 +98,7 @@ impl Parts {
         let worker = NonNull::from(Box::leak(worker));
         // SAFETY: the worker lives until `Worker::remove`, and `current` is always a descriptor.
         unsafe { Host::install(worker.as_ptr().cast()) };
+        workers::enrol(worker, &self.os_stack.0);
         (worker, self.os_stack)
     }
 
@@ -156,6 +160,7 @@ impl Worker {
             // Only ULTs that can migrate are left here. Waking them early makes them set their timers elsewhere.
             worker.as_ref().port.timers.fire(|_| true);
             Host::install(ptr::null());
+            workers::depart(worker.as_ref());
             drop(Box::from_raw(worker.as_ptr()));
         }
     }
@@ -189,12 +194,22 @@ impl Worker {
             Pick::Nothing if self.linger() => return,
             pick => pick.into_next(),
         };
+        self.vitals.parks.count();
         // SAFETY: our callers are the host's operations, which only a ULT that may suspend calls.
         unsafe { self.suspend(Action::Park, next) };
     }
 
+    #[inline(always)]
+    fn park_by(&self, deadline: Option<&Instant>) {
+        match deadline {
+            None => self.park(),
+            Some(&deadline) => self.park_until(deadline),
+        }
+    }
+
     #[inline(never)]
     fn park_until(&self, deadline: Instant) {
+        self.running().correct_stamp();
         let (port, key) = (self.port.clone(), (deadline, self.running().id()));
         // SAFETY: a waker's data is a descriptor with a reference of its own.
         let waker = unsafe { Waker::new(UltRef::to(self.running()).into_raw().as_ptr().cast(), &waker::VTABLE) };
@@ -214,12 +229,28 @@ unsafe fn park(host: &Host, reason: &Reason, deadline: Option<&Instant>) {
     // SAFETY: this is one of `HOST_OPS`.
     let worker = unsafe { worker_of(host) };
     let ult = worker.running();
-    ult.begin_wait(reason);
-    match deadline {
-        None => worker.park(),
-        Some(&deadline) => worker.park_until(deadline),
+    if ult.wait.is_set() {
+        return park_in_span(worker, reason, deadline);
     }
+    ult.begin_pause(reason);
+    worker.park_by(deadline);
     ult.end_wait();
+}
+
+#[inline(never)]
+fn park_in_span(worker: &Worker, reason: &Reason, deadline: Option<&Instant>) {
+    worker.running().inside_span(reason, || worker.park_by(deadline));
+}
+
+unsafe fn begin_span(host: &Host, reason: &Reason) -> bool {
+    // SAFETY: this is one of `HOST_OPS`.
+    let ult = unsafe { worker_of(host) }.running();
+    (!ult.wait.is_set()).then(|| ult.begin_wait(reason)).is_some()
+}
+
+unsafe fn end_span(host: &Host) {
+    // SAFETY: this is one of `HOST_OPS`.
+    unsafe { worker_of(host) }.running().end_wait();
 }
 
 unsafe fn yield_waiting(host: &Host, reason: &Reason) -> bool {
@@ -227,9 +258,15 @@ unsafe fn yield_waiting(host: &Host, reason: &Reason) -> bool {
     unsafe {
         let worker = worker_of(host);
         let ult = worker.running();
-        ult.begin_wait(reason);
+        let is_in_span = ult.wait.is_set();
+        if !is_in_span {
+            ult.begin_pause(reason);
+        }
         let others_ran = worker.yield_to_neighbour() || worker.yield_running();
-        ult.end_wait();
+        if !is_in_span {
+            // One turn of a loop is not the end of a wait.
+            ult.wait.clear();
+        }
         others_ran
     }
 }

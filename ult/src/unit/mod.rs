@@ -15,16 +15,17 @@ pub(crate) mod waker;
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use roving_pthread::shim;
-use roving_sync::wait::{Reason, WaitKind, WaitQueue};
+use roving_sync::wait::WaitQueue;
 
 pub use handles::{Runnable, UltRef};
 pub use payload::Payload;
 
 use crate::context::Context;
 use crate::context::modes::Modes;
+use crate::inspect::waits;
 use crate::memory::stacks::Stack;
 use crate::raw::{Marks, Pool};
 use crate::sched::port::Port;
@@ -88,9 +89,8 @@ pub struct Ult {
     /// How many wakers it has made for itself.
     pub(crate) lent: shim::Cell<u64>,
     pub(crate) placement: Cell<Placement>,
-    wait_kind: AtomicPtr<WaitKind>,
-    wait_details: [AtomicUsize; 3],
-    pub(crate) worker_number: AtomicU32,
+    pub(crate) wait: waits::Record,
+    pub(crate) wait_stamp: waits::Stamp,
     pub(crate) footing: Cell<Footing>,
     /// Whether shutdown waits for it.
     pub(crate) counted: Cell<bool>,
@@ -102,10 +102,13 @@ pub struct Ult {
     pub(crate) group: Cell<usize>,
     /// The address of the team whose deque it was offered to. Fixed before its handle exists.
     pub(crate) team: Cell<usize>,
+    pub(crate) worker_number: AtomicU32,
     pub(crate) locals: Locals,
     /// Whoever waits for its end. The same lock guards its name.
     joiners: WaitQueue<Option<Box<str>>>,
     named: std::sync::atomic::AtomicBool,
+    /// Whether its job is to run others. It goes with the name.
+    is_scheduler: std::sync::atomic::AtomicBool,
     /// Its floating-point modes while it is suspended, on a worker that keeps them.
     pub(crate) modes: Modes,
     /// For a scheduler outside the core.
@@ -136,8 +139,8 @@ impl Ult {
             state: State::unused(),
             lent: shim::Cell::new(0),
             placement: Cell::new(Placement::FirstWorker),
-            wait_kind: AtomicPtr::default(),
-            wait_details: Default::default(),
+            wait: Default::default(),
+            wait_stamp: Default::default(),
             worker_number: AtomicU32::new(Self::NO_WORKER),
             footing: Cell::new(Footing::Stackless),
             counted: Cell::new(false),
@@ -151,6 +154,7 @@ impl Ult {
             named: false.into(),
             modes: Modes::default(),
             marks: Marks::default(),
+            is_scheduler: false.into(),
             guest: Default::default(),
             queue: AtomicUsize::new(0),
             previous: shim::Cell::new(None),
@@ -168,6 +172,7 @@ impl Ult {
         self.claimable.set(matches!(placement, Placement::FirstWorker));
         self.resident_on.set(ptr::null());
         self.worker_number.store(Self::NO_WORKER, Relaxed);
+        self.wait.clear();
         self.counted.set(false);
         self.group.set(0);
         self.lent.set(0);
@@ -212,6 +217,7 @@ impl Ult {
     /// Names it, for reports.
     pub fn set_name(&self, name: Option<Box<str>>) {
         self.named.store(name.is_some(), Relaxed);
+        self.is_scheduler.fetch_and(name.is_some(), Relaxed);
         let _earlier = std::mem::replace(&mut *self.joiners.lock(), name);
     }
 
@@ -221,25 +227,14 @@ impl Ult {
         read(locked.as_ref().and_then(|name| name.as_deref()))
     }
 
-    /// What it waits for, if anything. From another thread the details may belong to an earlier or later wait.
-    pub fn reason(&self) -> Option<Reason> {
-        // SAFETY: only `&'static WaitKind` is ever stored.
-        let kind: &'static WaitKind = unsafe { self.wait_kind.load(Relaxed).as_ref() }?;
-        Some(kind.with(self.wait_details.each_ref().map(|detail| detail.load(Relaxed))))
+    /// Names it as one that only runs others, and so is not held up when it has none to run.
+    pub fn name_as_scheduler(&self, name: &str) {
+        self.set_name(Some(name.into()));
+        self.is_scheduler.store(true, Relaxed);
     }
 
-    /// Records what it is about to wait for.
-    #[inline]
-    pub fn begin_wait(&self, reason: &Reason) {
-        for (slot, detail) in self.wait_details.iter().zip(reason.details) {
-            slot.store(detail, Relaxed);
-        }
-        self.wait_kind.store(ptr::from_ref(reason.kind).cast_mut(), Relaxed);
-    }
-
-    /// Records that its wait is over.
-    #[inline]
-    pub fn end_wait(&self) {
-        self.wait_kind.store(ptr::null_mut(), Relaxed);
+    /// Whether it was [so named](Self::name_as_scheduler).
+    pub fn is_scheduler(&self) -> bool {
+        self.is_scheduler.load(Relaxed)
     }
 }

@@ -1,0 +1,36 @@
+//! The time with which waits are stamped. Reading it is one load, where a real clock would add a fifth to a wait.
+//!
+//! Workers advance it during their chores and round their sleep, and so does the watchdog.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use roving_pthread::shim::MODEL;
+
+/// A stamp counts in steps of this many milliseconds, which leaves its low bits free. It wraps after 49 days.
+pub(super) const STEP: u32 = 2;
+
+#[repr(align(128))]
+struct Clock(AtomicU32);
+
+static CLOCK: Clock = Clock(AtomicU32::new(0));
+
+#[inline(always)]
+pub(super) fn stamp() -> u32 {
+    CLOCK.0.load(Relaxed)
+}
+
+/// Brings the clock up to date.
+#[inline(never)]
+pub fn advance_clock() {
+    if MODEL {
+        return;
+    }
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: fills in `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
+    let now = (time.tv_sec * 1000 + time.tv_nsec / 1_000_000) as u32 & !(STEP - 1);
+    if stamp() != now {
+        CLOCK.0.store(now, Relaxed);
+    }
+}

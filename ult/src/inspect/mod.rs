@@ -1,0 +1,17 @@
+//! Looking at workers and ULTs from outside, for diagnosis. It is not a stable interface.
+//!
+//! Nothing here stops a ULT or needs a worker's help, so it works while every worker is stuck. What is not atomic is
+//! read through the kernel, with [`peek`], so the worst that a race can do is to give a stale answer.
+#![allow(unsafe_code)]
+
+pub(crate) mod clock;
+mod memory;
+pub(crate) mod waits;
+pub(crate) mod workers;
+
+pub use clock::advance_clock;
+pub use memory::{lock_holder, peek, saved_registers};
+pub use waits::Wait;
+pub use workers::{Totals, WorkerView, is_idle_unit, totals, workers};
+
+pub use crate::context::Registers;
