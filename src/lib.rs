@@ -20,6 +20,7 @@
 //! | Wait for futures | [`block_on`], [`first`] |
 
 pub mod component;
+pub mod diagnosis;
 mod error;
 mod fairness;
 mod fork;

@@ -9,6 +9,7 @@
 #define ROVING_H_INCLUDED
 
 #include <stddef.h>
+#include <stdio.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -85,6 +86,21 @@ int roving_is_thread_main(void);
  * `get` returns ERANGE if `size` bytes cannot hold the name and its NUL. A ULT with no name gives "". */
 int roving_ult_set_name(const char *name);
 int roving_ult_get_name(char *name, size_t size);
+
+/* ---- Diagnosis ---- */
+
+/* Writes every ULT's name, worker, state, wait and backtrace to `out`, and flushes it. Any thread may call this, but no
+ * signal handler: for that, set ROVING_DUMP_SIGNAL. */
+int roving_dump(FILE *out);
+
+typedef struct {
+    uint64_t switches;    /* from one stack to another */
+    uint64_t steals;      /* between the workers of a Rust program; not from ABT pools */
+    uint64_t parks;       /* waits that left the stream until they were woken */
+    uint64_t stack_bytes; /* the address space that is mapped for stacks now */
+} roving_counters;
+
+int roving_get_counters(roving_counters *counters);
 
 #ifdef __cplusplus
 }

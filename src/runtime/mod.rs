@@ -15,6 +15,7 @@ use roving_sync::wait::{self, host};
 use roving_ult::{Config, OsThreads, Scheduler};
 
 use crate::component::Report;
+use crate::diagnosis::Diagnosis;
 use crate::io::reactor;
 use crate::offload::pool;
 use crate::{Error, ErrorKind, Settings, fork};
@@ -41,7 +42,7 @@ use crate::{Error, ErrorKind, Settings, fork};
 #[must_use = "the runtime shuts down as soon as it is dropped"]
 pub struct Runtime {
     /// Taken by `drop`.
-    running: Option<(Backend, Claim)>,
+    running: Option<(Backend, Diagnosis, Claim)>,
     settings: Arc<Settings>,
     components: Components,
 }
@@ -100,13 +101,14 @@ impl Runtime {
         let claim = Claim::take(&settings)?;
         let components = Components::select(&settings)?;
         let backend = Backend::start(&settings, &components)?;
+        let diagnosis = Diagnosis::start(&settings)?;
         roving_pthread::become_thread_main();
         pool::set_idle_limit(settings.offload_idle.value);
         match &backend {
             Backend::Workers(scheduler) => scheduler.spawner().publish(),
             Backend::OsThreads(threads) => threads.spawner().publish(),
         }
-        Ok(Self { running: Some((backend, claim)), settings, components })
+        Ok(Self { running: Some((backend, diagnosis, claim)), settings, components })
     }
 }
 
@@ -129,14 +131,14 @@ impl Backend {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        let Some((backend, claim)) = self.running.take() else { return };
+        let Some((backend, diagnosis, claim)) = self.running.take() else { return };
         if fork::check().is_err() {
             // The threads to wait for are the parent's.
-            return mem::forget((backend, claim));
+            return mem::forget((backend, diagnosis, claim));
         }
         if matches!(backend, Backend::Workers(_)) && !(roving_ult::is_primary() && host::can_suspend()) {
             // The scheduler says that it cannot stop from here, and keeps running.
-            return mem::forget(claim);
+            return mem::forget((diagnosis, claim));
         }
         // A panicking caller may never do what the offloaded calls wait for.
         let drain_pool = || (!thread::panicking()).then(pool::drain);
@@ -145,7 +147,7 @@ impl Drop for Runtime {
         drop(backend);
         drain_pool();
         reactor::stop();
-        drop(claim);
+        drop((diagnosis, claim));
     }
 }
 

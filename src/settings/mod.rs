@@ -14,6 +14,7 @@ mod syntax;
 mod thread_level;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use lookup::Lookup;
@@ -23,6 +24,7 @@ pub use thread_level::ThreadLevel;
 
 use crate::Error;
 use crate::component::ComponentList;
+use crate::diagnosis::Signal;
 
 /// Declares [`Settings`] from rows of `NAME => field: Type = default, syntax;`, each under a one-line description.
 macro_rules! settings {
@@ -70,6 +72,12 @@ settings! {
     ROVING_SKIP_UNLOCK_YIELDS => skip_unlock_yields: Option<bool> = None, syntax::AUTOMATIC_FLAG;
     /// How long an idle thread of the offload pool stays.
     ROVING_OFFLOAD_IDLE => offload_idle: Duration = crate::offload::pool::DEFAULT_IDLE, syntax::DURATION;
+    /// The signal that prints a dump of every ULT.
+    ROVING_DUMP_SIGNAL => dump_signal: Option<Signal> = None, syntax::SIGNAL;
+    /// How long a stall may last before the watchdog reports it.
+    ROVING_STALL_TIMEOUT => stall_timeout: Option<Duration> = None, syntax::TIMEOUT;
+    /// Where to write a timeline for Perfetto.
+    ROVING_TRACE => trace: Option<PathBuf> = None, syntax::PATH;
     /// What a spawn creates: `ult` or `pthread`.
     ROVING_THREADS => threads: ComponentList = ComponentList::default(), syntax::COMPONENTS;
     /// How the interposer runs collectives: `offload`, or `nonblocking` on every rank.

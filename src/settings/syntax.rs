@@ -1,10 +1,12 @@
 //! How each kind of value is typed and shown.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{ProgressDriver, ThreadLevel};
 use crate::component::ComponentList;
+use crate::diagnosis::Signal;
 
 /// One kind of value.
 pub(super) struct Syntax<T> {
@@ -32,6 +34,28 @@ pub(super) const DURATION: Syntax<Duration> = Syntax {
     parse: duration,
     show: |&time| Value::Time(time),
 };
+
+pub(super) const TIMEOUT: Syntax<Option<Duration>> = Syntax {
+    accepts: "a time in seconds or with a unit, such as 30, 500ms or 2min, or 0 or off",
+    parse: |text| if is_off(text) { Some(None) } else { duration(text).map(|time| (!time.is_zero()).then_some(time)) },
+    show: |time| time.map_or(Value::Unset, Value::Time),
+};
+
+pub(super) const SIGNAL: Syntax<Option<Signal>> = Syntax {
+    accepts: "the name or number of a signal that a program can go on from, such as USR1, SIGQUIT or RTMIN+2, or off",
+    parse: |text| if is_off(text) { Some(None) } else { Signal::parse(text).map(Some) },
+    show: |signal| signal.map_or(Value::Unset, |signal| Value::Text(signal.to_string())),
+};
+
+pub(super) const PATH: Syntax<Option<PathBuf>> = Syntax {
+    accepts: "a file's path, in which %r stands for the rank, or off",
+    parse: |text| Some((!is_off(text)).then(|| text.into())),
+    show: |path| path.as_ref().map_or(Value::Unset, |path| Value::Text(path.display().to_string())),
+};
+
+fn is_off(text: &str) -> bool {
+    ["", "0", "off", "none"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
 
 pub(super) const THREAD_LEVEL: Syntax<ThreadLevel> = Syntax {
     accepts: "single, funneled, serialized or multiple, the same after MPI_THREAD_, or 0 to 3",

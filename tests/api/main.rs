@@ -5,6 +5,7 @@
 mod command;
 mod components;
 mod descriptors;
+mod diagnosis;
 mod faults;
 mod futures;
 mod many_connections;

@@ -1,5 +1,6 @@
 //! The functions of `roving.h`.
 
+mod diagnosis;
 mod threads;
 mod wait_sync;
 

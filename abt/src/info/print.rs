@@ -91,12 +91,13 @@ impl File {
         self.field("stack", format_args!("{} bytes at {:#x}", stack.size, stack.bottom));
     }
 
-    /// The unit, and the words on its stack that are not zero.
+    /// The unit, its backtrace, and the words on its stack that are not zero.
     pub fn stack(&self, thread: &Thread) {
         const LINE: usize = 32;
         self.thread(thread);
         let words = thread.readable_stack().filter(|_| thread.state() != State::Terminated);
         let Some(words) = words else { return self.line("  no stack") };
+        roving::diagnosis::backtrace_of(thread.ult()).lines().for_each(|frame| self.line(format_args!("  {frame}")));
         if !runtime::globals().is_ok_and(|globals| globals.settings.print_raw_stack) {
             return;
         }

@@ -36,6 +36,10 @@ impl Ended {
         assert_eq!(self.status.code(), Some(COMPLETED), "{}\n{}", self.status, self.output);
     }
 
+    pub fn assert_succeeded(&self) {
+        assert!(self.status.success() && !self.output.contains("test result"), "{}\n{}", self.status, self.output);
+    }
+
     pub fn assert_aborted(&self, words: &[&str]) {
         assert_eq!(self.status.signal(), Some(libc::SIGABRT), "{}\n{}", self.status, self.output);
         assert_mentions(&self.output, words);

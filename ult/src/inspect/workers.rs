@@ -93,7 +93,7 @@ pub struct WorkerView {
     /// That of the unit on its thread's own stack, which on worker 0 is the primary ULT.
     pub os_stack: usize,
     /// Changes whenever it is given the chance to run another ULT.
-    pub pulse: (usize, usize, u32),
+    pub pulse: [usize; 4],
     /// Whether a deadline has passed that it has yet to notice.
     pub is_late: bool,
 }
@@ -110,7 +110,12 @@ pub fn workers() -> Vec<WorkerView> {
             runner,
             scheduler,
             os_stack: entry.os_stack,
-            pulse: (worker.vitals.switches.glance(), worker.vitals.tends.glance(), worker.glance_at_countdown()),
+            pulse: [
+                worker.vitals.switches.glance(),
+                worker.vitals.tends.glance(),
+                worker.glance_at_countdown() as usize,
+                worker.glance_at_credit() as usize,
+            ],
             is_late: worker.port().timers.earliest().is_some_and(|deadline| deadline < now),
         }
     };

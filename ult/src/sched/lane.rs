@@ -11,6 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use roving_pthread::Held;
 use roving_sync::wait::Reason;
 
+use roving_pthread::Watched;
+
 use super::dispatch::Step;
 use super::worker::Worker;
 use crate::raw::{End, Joined, Queue, Stage, Successor};
@@ -18,7 +20,7 @@ use crate::unit::{Runnable, Ult, observe};
 
 #[derive(Default)]
 pub(super) struct Lane {
-    credit: Cell<u32>,
+    credit: Watched<u32>,
     /// Meaningful only while there is credit.
     queue: Cell<*const Queue>,
     /// The lock of a queue in which the ULT that is leaving has put itself.
@@ -26,6 +28,11 @@ pub(super) struct Lane {
 }
 
 impl Worker {
+    /// How many more turns the lane may give. Any thread may ask.
+    pub fn glance_at_credit(&self) -> u32 {
+        self.lane.credit.glance()
+    }
+
     /// Returns the credit, which is borrowed from the picks left until the worker's next chores.
     ///
     /// # Safety
@@ -42,7 +49,7 @@ impl Worker {
     #[inline(always)]
     pub(super) fn close_lane(&self) {
         if self.lane.credit.get() != 0 {
-            self.fairness.return_turns(self.lane.credit.take());
+            self.fairness.return_turns(self.lane.credit.replace(0));
         }
     }
 

@@ -15,7 +15,7 @@ pub(crate) mod waker;
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
 use roving_pthread::shim;
 use roving_sync::wait::WaitQueue;

@@ -1,0 +1,146 @@
+//! Explains a hang: dumps of every ULT, a watchdog, traces and counters.
+//!
+//! The settings `ROVING_DUMP_SIGNAL`, `ROVING_STALL_TIMEOUT` and `ROVING_TRACE` turn these on with no change to the
+//! program. `docs/debugging.md` shows what they print.
+
+mod census;
+mod report;
+mod service;
+mod signal;
+mod stacks;
+mod trace;
+mod watchdog;
+
+use std::fmt::Write;
+use std::sync::{Mutex, OnceLock};
+use std::thread;
+
+use roving_ult::inspect::{self, Registers};
+use roving_ult::raw::{self, Ult};
+
+pub(crate) use service::Diagnosis;
+pub use signal::Signal;
+#[doc(hidden)]
+pub use trace::RequestSpan;
+
+use crate::fork;
+use crate::latch::lock;
+use census::Census;
+use stacks::{Caller, Stacks};
+
+/// Describes every ULT: its name, worker and state, what it waits for and for how long, and its backtrace.
+///
+/// Any thread may call it. It holds up the caller's worker meanwhile, but no other.
+///
+/// ```standalone_crate
+/// let _runtime = roving::Runtime::new()?;
+/// let ready = std::sync::Arc::new(roving::sync::Event::new());
+/// let awaited = ready.clone();
+/// roving::Builder::new().name("reader").spawn_local(move || awaited.wait())?;
+/// roving::yield_now();
+///
+/// let dump = roving::diagnosis::dump();
+/// ready.set();
+/// assert!(dump.lines().any(|line| line.contains("\"reader\"") && line.contains("for event")));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[inline(never)]
+pub fn dump() -> String {
+    if let Err(error) = fork::check() {
+        return with_prefix(&error.to_string());
+    }
+    let caller = Caller::at(Registers::here());
+    on_large_stack(&|| with_prefix(&report::dump(&Census::take(), caller)))
+}
+
+/// The backtrace of a ULT in any state, one frame to a line.
+#[doc(hidden)]
+#[inline(never)]
+pub fn backtrace_of(ult: &Ult) -> String {
+    let caller = Caller::at(Registers::here());
+    on_large_stack(&|| {
+        let workers = inspect::workers();
+        Stacks::new(caller).of(ult, workers.iter().find(|worker| worker.running == ult.id())).text.to_string()
+    })
+}
+
+/// Reading debug information takes more stack than a ULT may have.
+fn on_large_stack(work: &(dyn Fn() -> String + Sync)) -> String {
+    if raw::current().is_none() {
+        return work();
+    }
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().name("roving-dump".into()).spawn_scoped(scope, work);
+        let text = thread.map_err(|error| format!("no thread could be started for the dump: {error}"));
+        text.and_then(|thread| thread.join().map_err(|_| "the dump failed".to_owned()))
+            .unwrap_or_else(|cause| with_prefix(&cause))
+    })
+}
+
+/// What the process's runtimes have done. Subtract two readings to measure a phase.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Switches from one stack to another, a scheduler's included.
+    pub switches: u64,
+    /// Times that a worker took unstarted or migrating ULTs from another.
+    pub steals: u64,
+    /// Times that a ULT left its worker until it was woken.
+    pub parks: u64,
+    /// The address space that is mapped for stacks now, with their guards and the spare ones.
+    pub stack_bytes: u64,
+}
+
+/// Reads the counters, which are always kept. Any thread may call it.
+///
+/// ```standalone_crate
+/// let _runtime = roving::Runtime::new()?;
+/// let before = roving::diagnosis::counters();
+/// roving::spawn_local(|| ()).join().unwrap();
+/// assert!(roving::diagnosis::counters().switches >= before.switches + 2);
+/// # Ok::<(), roving::Error>(())
+/// ```
+pub fn counters() -> Counters {
+    let totals = inspect::totals();
+    let [switches, steals, parks, stack_bytes] =
+        [totals.switches, totals.steals, totals.parks, totals.stack_bytes].map(|count| count as u64);
+    Counters { switches, steals, parks, stack_bytes }
+}
+
+static RANK: OnceLock<u32> = OnceLock::new();
+
+/// Gives the rank in `MPI_COMM_WORLD`, for a launcher that does not say.
+#[doc(hidden)]
+pub fn set_rank(rank: u32) {
+    let _ = RANK.set(rank);
+}
+
+fn rank() -> Option<u32> {
+    const LAUNCHERS: [&str; 5] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"];
+    static LAUNCHED_AS: OnceLock<Option<u32>> = OnceLock::new();
+    let from_launcher = || LAUNCHERS.iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    RANK.get().copied().or(*LAUNCHED_AS.get_or_init(from_launcher))
+}
+
+/// Starts each line with the rank, since a launcher mixes the output of all ranks.
+fn with_prefix(text: &str) -> String {
+    let prefix = rank().map_or_else(|| "roving:".to_owned(), |rank| format!("roving[rank {rank}]:"));
+    text.lines().fold(String::new(), |mut out, line| {
+        let _ = writeln!(out, "{prefix} {line}");
+        out
+    })
+}
+
+/// Writes to standard error without `std`'s lock, which a stuck ULT may hold.
+#[allow(unsafe_code)]
+fn print(text: &str) {
+    use std::io::Write;
+    use std::os::fd::FromRawFd;
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+    let _turn = lock(&ONE_AT_A_TIME);
+    // SAFETY: the descriptor is only written to, and never closed.
+    let mut out = std::mem::ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(libc::STDERR_FILENO) });
+    // Line by line, so that the lines of ranks which share a pipe stay whole.
+    let _ = with_prefix(text).split_inclusive('\n').try_for_each(|line| out.write_all(line.as_bytes()));
+}

@@ -1,0 +1,112 @@
+//! Signals: their names, and handlers that last for a while.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::{fmt, mem, ptr};
+
+/// Those that a program can catch and go on from.
+const NAMED: [(&str, c_int); 16] = [
+    ("USR1", libc::SIGUSR1),
+    ("USR2", libc::SIGUSR2),
+    ("QUIT", libc::SIGQUIT),
+    ("HUP", libc::SIGHUP),
+    ("INT", libc::SIGINT),
+    ("TERM", libc::SIGTERM),
+    ("ALRM", libc::SIGALRM),
+    ("CONT", libc::SIGCONT),
+    ("TSTP", libc::SIGTSTP),
+    ("URG", libc::SIGURG),
+    ("XCPU", libc::SIGXCPU),
+    ("VTALRM", libc::SIGVTALRM),
+    ("PROF", libc::SIGPROF),
+    ("WINCH", libc::SIGWINCH),
+    ("IO", libc::SIGIO),
+    ("PWR", libc::SIGPWR),
+];
+
+/// A signal that can ask for a dump.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signal(c_int);
+
+impl Signal {
+    /// Its number.
+    pub fn number(self) -> i32 {
+        self.0
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let text = text.to_ascii_uppercase();
+        let name = text.strip_prefix("SIG").unwrap_or(&text);
+        let number = match name.strip_prefix("RTMIN") {
+            Some("") => libc::SIGRTMIN(),
+            Some(offset) => libc::SIGRTMIN() + c_int::from(offset.strip_prefix('+')?.parse::<u8>().ok()?),
+            None => NAMED.iter().find(|named| named.0 == name).map(|named| named.1).or_else(|| text.parse().ok())?,
+        };
+        let is_real_time = (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&number);
+        (is_real_time || NAMED.iter().any(|named| named.1 == number)).then_some(Self(number))
+    }
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match NAMED.iter().find(|named| named.1 == self.0) {
+            Some((name, _)) => write!(out, "SIG{name}"),
+            None => write!(out, "SIGRTMIN+{}", self.0 - libc::SIGRTMIN()),
+        }
+    }
+}
+
+type Function = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// A signal's handler, until it is dropped.
+pub(super) struct Handler {
+    signal: c_int,
+    function: usize,
+    earlier: libc::sigaction,
+}
+
+impl Handler {
+    pub fn install(signal: c_int, function: Function) -> Self {
+        let (earlier, function) = (action_of(signal), function as usize);
+        // On the worker's signal stack, since its ULT's may be nearly full.
+        let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+        // SAFETY: the function has the signature that `SA_SIGINFO` asks for.
+        unsafe {
+            libc::sigaction(signal, &libc::sigaction { sa_sigaction: function, sa_flags, ..earlier }, ptr::null_mut())
+        };
+        Self { signal, function, earlier }
+    }
+
+    /// Installs it only if the program has no handler of its own for the signal.
+    pub fn install_if_free(signal: c_int, function: Function) -> Option<Self> {
+        matches!(action_of(signal).sa_sigaction, libc::SIG_DFL | libc::SIG_IGN).then(|| Self::install(signal, function))
+    }
+}
+
+impl Drop for Handler {
+    fn drop(&mut self) {
+        if action_of(self.signal).sa_sigaction == self.function {
+            // SAFETY: puts back what was there.
+            unsafe { libc::sigaction(self.signal, &self.earlier, ptr::null_mut()) };
+        }
+    }
+}
+
+fn action_of(signal: c_int) -> libc::sigaction {
+    // SAFETY: all zero is a valid `sigaction`, and the call only fills it in.
+    unsafe {
+        let mut action = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action
+    }
+}
+
+/// Runs a handler's body, and hides its system calls from the code that was interrupted.
+pub(super) fn keeping_errno(body: impl FnOnce()) {
+    // SAFETY: the location is this thread's.
+    unsafe {
+        let errno = *libc::__errno_location();
+        body();
+        *libc::__errno_location() = errno;
+    }
+}

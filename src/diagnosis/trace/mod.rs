@@ -1,0 +1,200 @@
+//! A flight recorder of what ULTs do. It keeps the latest events of each worker, and writes them when asked.
+#![allow(unsafe_code)]
+
+mod json;
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{LazyLock, Mutex, Once};
+use std::time::Instant;
+
+use roving_sync::wait::Reason;
+use roving_ult::raw::{self, Audience, Event, Ult};
+use roving_ult::{current_worker, inspect};
+
+use super::{print, rank};
+use crate::latch::lock;
+use crate::{Error, ErrorKind, fork};
+
+/// The most events that are kept in all, and the most bytes of a name in each.
+const MAX_EVENTS: usize = 1 << 19;
+const MAX_NAME: usize = 96;
+/// Workers beyond this many share lanes. The first lane is for all other threads.
+const LANES: usize = 257;
+
+#[derive(Clone, Copy)]
+enum Mark {
+    /// The ULT has got the worker.
+    Run,
+    /// It has left it, or the worker is idle.
+    Stop,
+    /// It has left it, to wait.
+    Wait(Reason),
+    Wake,
+    /// The subject is an MPI request.
+    Request(Reason),
+    Completion,
+}
+
+#[derive(Clone)]
+struct Record {
+    nanoseconds: u64,
+    subject: usize,
+    worker: Option<u32>,
+    mark: Mark,
+    name: Option<Box<str>>,
+}
+
+#[derive(Clone, Default)]
+struct Lane {
+    records: VecDeque<Record>,
+    forgotten: u64,
+}
+
+#[repr(align(128))]
+struct Padded(Mutex<Lane>);
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+static RECORDER: [Padded; LANES] = [const { Padded(Mutex::new(Lane { records: VecDeque::new(), forgotten: 0 })) }; _];
+/// How many lanes share the allowance.
+static LANES_IN_USE: AtomicUsize = AtomicUsize::new(0);
+static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+/// Held while the file is written.
+static PATTERN: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// Recording, until it is dropped.
+pub(super) struct Trace(());
+
+impl Trace {
+    pub fn start(pattern: &Path) -> Result<Self, Error> {
+        extern "C" fn at_exit() {
+            if fork::check().is_ok() {
+                write();
+            }
+        }
+        let path = path_for(pattern, rank());
+        // The program may change its directory before the end.
+        let pattern = File::create(&path).and_then(|_| std::path::absolute(pattern));
+        let refuse = |error| Error::new(ErrorKind::BadSetting, format!("ROVING_TRACE: cannot write {path:?}: {error}"));
+        *lock(&PATTERN) = Some(pattern.map_err(refuse)?);
+        // Some MPIs never shut the runtime down.
+        static AT_EXIT: Once = Once::new();
+        // SAFETY: registers a function that does not unwind.
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+        IS_ON.store(true, Relaxed);
+        raw::set_observer(Audience::Diagnosis, Some(observe));
+        // No switch will announce the primary ULT.
+        raw::current().inspect(|primary| observe(Event::Running, primary));
+        Ok(Self(()))
+    }
+}
+
+impl Drop for Trace {
+    fn drop(&mut self) {
+        raw::set_observer(Audience::Diagnosis, None);
+        IS_ON.store(false, Relaxed);
+        write();
+        *lock(&PATTERN) = None;
+        RECORDER.iter().for_each(|lane| *lock(&lane.0) = Lane::default());
+        LANES_IN_USE.store(0, Relaxed);
+    }
+}
+
+/// `%r` stands for the rank. Without it the rank, if there is one, goes before the extension.
+fn path_for(pattern: &Path, rank: Option<u32>) -> PathBuf {
+    match (pattern.to_str().filter(|text| text.contains("%r")), rank, pattern.extension()) {
+        (Some(text), ..) => text.replace("%r", &rank.unwrap_or(0).to_string()).into(),
+        (_, None, _) => pattern.into(),
+        (_, Some(rank), None) => pattern.with_extension(rank.to_string()),
+        (_, Some(rank), Some(extension)) => pattern.with_extension(format!("{rank}.{}", extension.display())),
+    }
+}
+
+/// Writes what has been recorded, if there is a trace.
+pub(super) fn write() {
+    let pattern = lock(&PATTERN);
+    let Some(path) = pattern.as_deref().map(|pattern| path_for(pattern, rank())) else { return };
+    let (mut records, mut forgotten) = (Vec::new(), 0);
+    for lane in &RECORDER {
+        let lane = lock(&lane.0);
+        records.extend(lane.records.iter().cloned());
+        forgotten += lane.forgotten;
+    }
+    records.sort_by_key(|record| record.nanoseconds);
+    let written =
+        File::create(&path).and_then(|file| json::write(io::BufWriter::new(file), &records, now(), forgotten));
+    if let Err(error) = written {
+        print(&format!("ROVING_TRACE: cannot write {path:?}: {error}"));
+    }
+}
+
+fn now() -> u64 {
+    ORIGIN.elapsed().as_nanos() as u64
+}
+
+fn observe(event: Event, ult: &Ult) {
+    let mark = match event {
+        Event::Created => return,
+        Event::Running if inspect::is_idle_unit(ult) => Mark::Stop,
+        Event::Running => Mark::Run,
+        Event::Parked => ult.reason().map_or(Mark::Stop, Mark::Wait),
+        Event::Woken => return record(Mark::Wake, ult.id(), None),
+        Event::Yielded | Event::Finished => Mark::Stop,
+    };
+    record(mark, ult.id(), Some(ult));
+}
+
+fn record(mark: Mark, subject: usize, named: Option<&Ult>) {
+    let name = named.and_then(Ult::name).map(|name| name[..name.floor_char_boundary(MAX_NAME)].into());
+    let worker = current_worker();
+    let mut lane = lock(&RECORDER[worker.map_or(0, |worker| 1 + worker % (LANES - 1))].0);
+    if lane.records.capacity() == 0 {
+        LANES_IN_USE.fetch_add(1, Relaxed);
+    }
+    // A power of two, which a deque's capacity does not exceed.
+    let share = MAX_EVENTS / LANES_IN_USE.load(Relaxed).next_power_of_two();
+    if let Some(surplus) = lane.records.len().checked_sub(share) {
+        lane.records.drain(..=surplus);
+        lane.records.shrink_to(share);
+        lane.forgotten += surplus as u64 + 1;
+    }
+    lane.records.push_back(Record { nanoseconds: now(), subject, worker: worker.map(|n| n as u32), mark, name });
+}
+
+/// Shows an MPI operation in the trace, from now until it is dropped. With no trace it costs a load.
+#[derive(Debug)]
+pub struct RequestSpan(Option<std::num::NonZeroUsize>);
+
+impl RequestSpan {
+    /// Begins the operation that `call` describes.
+    #[inline(always)]
+    pub fn begin(call: &Reason) -> Self {
+        #[cold]
+        fn begin(call: &Reason) -> usize {
+            static LAST: AtomicUsize = AtomicUsize::new(0);
+            let number = LAST.fetch_add(1, Relaxed) + 1;
+            record(Mark::Request(*call), number, raw::current());
+            number
+        }
+        Self(IS_ON.load(Relaxed).then(|| begin(call)).and_then(std::num::NonZeroUsize::new))
+    }
+}
+
+impl Drop for RequestSpan {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        fn end(number: usize) {
+            if IS_ON.load(Relaxed) {
+                record(Mark::Completion, number, None);
+            }
+        }
+        if let Some(number) = self.0 {
+            end(number.get());
+        }
+    }
+}
