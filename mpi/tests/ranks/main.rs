@@ -1,5 +1,6 @@
 //! Tests that run on several ranks of a real MPI. `make test-mpi FILTER=name` runs some, on each MPI.
 
+mod beside_io;
 mod calls;
 mod collectives;
 mod job;
