@@ -20,7 +20,7 @@ pmpi-prefix: abt-dev
 
 pmpi-dev:
 	$(MPI_CARGO) build -p roving-pmpi
-	MPICC=$(MPICC) pmpi/install $(MPI_TARGET)/debug/libroving_pmpi.so $(PMPI_PREFIX)
+	pmpi/install $(MPI_TARGET)/debug/libroving_pmpi.so $(PMPI_PREFIX)
 
 check-pmpi: pmpi-dev
 	MPICC=$(MPICC) pmpi/tests/run $(PMPI_PREFIX) '$(FILTER)'
@@ -30,9 +30,10 @@ test-pmpi: setup-mpis pmpi-prefix
 
 test-backends: test-pmpi-suite test-pmpi-conda
 
+# Some of its cases send millions of messages, so this one takes the optimised build.
 test-pmpi-suite: setup-mpis pmpi-prefix backend-roving
 	set -e; for compiler in $(TEST_MPICCS); do \
-		$(MAKE) --no-print-directory pmpi-dev MPICC=$$compiler; \
+		$(MAKE) --no-print-directory install-interposer MPICC=$$compiler PREFIX=$(PMPI_PREFIX) DESTDIR=; \
 		MPICC=$$compiler pmpi/tests/suite $(PMPI_PREFIX) '$(FILTER)'; \
 	done
 
@@ -43,11 +44,13 @@ test-pmpi-conda: setup-mpis pmpi-prefix
 
 PMPI_BENCH := target/pmpi-bench
 
+# Only the interposer is optimised. It takes the place of libabt.so.1, and the command only starts the program.
 bench-pmpi-programs:
-	@$(MAKE) --no-print-directory --silent install PREFIX=$(PMPI_BENCH) DESTDIR= MPICC=$(MPICC) >&2
+	@$(MAKE) --no-print-directory --silent pmpi-prefix install-interposer PMPI_PREFIX=$(PMPI_BENCH) \
+		PREFIX=$(PMPI_BENCH) DESTDIR= >&2
 	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/plain
 	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/ults -DWITH_ULTS -Iabt/include \
-		-L$(PMPI_BENCH)/lib -labt
+		-L$(PMPI_BENCH)/lib -l:libabt.so.1
 
 bench-pmpi: bench-pmpi-programs
 	@MPICC=$(MPICC) $(CARGO) run -q -p roving-bench --bin interposer -- $(BENCH_ARGS)
@@ -56,7 +59,7 @@ pmpi-release: setup-mpi
 	$(MPI_CARGO) build --release -p roving-pmpi
 
 install-interposer: pmpi-release
-	MPICC=$(MPICC) pmpi/install $(MPI_TARGET)/release/libroving_pmpi.so "$(STAGE)"
+	pmpi/install $(MPI_TARGET)/release/libroving_pmpi.so "$(STAGE)"
 
 # Installing needs no MPI unless the user names one. mpi.mk's own default has the origin `file`.
 ifneq ($(origin MPICC),file)

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use build_probe_mpi::Library;
+
 /// The preprocessed header, followed by the value of `MPICH_NUMVERSION`.
 pub struct Header(String);
 
@@ -15,8 +17,7 @@ pub struct Parameter {
 }
 
 impl Header {
-    pub fn read(scratch: &Path) -> Self {
-        let library = build_probe_mpi::probe().expect("no MPI found: run `make setup`, or set MPICC to its C compiler");
+    pub fn read(library: &Library, scratch: &Path) -> Self {
         let source = scratch.join("header.c");
         fs::write(&source, "#include <mpi.h>\nMPICH_NUMVERSION\n").expect("cannot write to the build folder");
         let mut build = cc::Build::new();

@@ -14,12 +14,15 @@ fn main() {
     println!("cargo::rerun-if-changed=calls.txt");
     println!("cargo::rustc-link-arg=-Wl,-soname,libroving_pmpi.so");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
-    let header = Header::read(&out);
+    let library = build_probe_mpi::probe().expect("no MPI found: run `make setup`, or set MPICC to its C compiler");
+    // A script or a debugger that gets the interposer preloaded has no other way to find the MPI.
+    library.lib_paths.iter().for_each(|folder| println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folder.display()));
+    let header = Header::read(&library, &out);
 
     let mpich = header.mpich_major_version();
     for (name, holds) in [
         ("mpich", mpich.is_some()),
-        ("misplaces_errors", mpich.is_some_and(|major| major < 5)),
+        ("before_mpich_5", mpich.is_some_and(|major| major < 5)),
         ("has_sessions", header.parameters("Session_init").is_some()),
     ] {
         println!("cargo::rustc-check-cfg=cfg({name})");

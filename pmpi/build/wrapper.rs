@@ -18,6 +18,9 @@ impl Wrapper<'_> {
         match (method, self.twin_call()) {
             ("twin", Some(twin)) => {
                 body = format!("method::twin(call, {twin})");
+                if name == "Send" {
+                    body = format!("{{ let _turn = method::pace(call, {}); {body} }}", self.send_details());
+                }
                 // MPICH 4.0 gives a twin that receives from nobody a wrong status.
                 if let Some(status) = self.last_if("MPI_Status") {
                     let is_void =
@@ -63,6 +66,11 @@ unsafe extern \"C\" fn MPI_{name}({signature}) -> c_int {{
         let status = status.map_or("raw::status_ignore()".to_owned(), |status| format!("{status}.cast()"));
         let comm = self.handle("MPI_Comm").map_or("None".to_owned(), |comm| format!("Some({comm})"));
         Some(format!("{comm}, {status}, move |request| ffi::PMPI_{twin}({rest} request.cast())"))
+    }
+
+    /// A send's count, datatype, peer and communicator.
+    fn send_details(&self) -> String {
+        [1, 2, 3, 5].map(|place| format!("r#{}", self.parameters[place].name)).join(", ")
     }
 
     /// The shape of the call's details, and its reason.

@@ -22,7 +22,7 @@ pub fn wants_twins() -> bool {
 }
 
 /// Whether the world has been initialised, by a program that may use twins.
-#[cfg(misplaces_errors)]
+#[cfg(before_mpich_5)]
 pub fn expects_ults() -> bool {
     static LINKS_RUNTIME: std::sync::LazyLock<bool> = std::sync::LazyLock::new(linkage::has_runtime);
     REPORTED.get().is_some() && (*LINKS_RUNTIME || wants_twins())

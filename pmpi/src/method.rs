@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Once;
 
-use mpi::ffi::{self, MPI_Comm, MPI_Request, MPI_Status};
+use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status};
 use roving::ThreadLevel;
 use roving_mpi::reason::Reason;
 use roving_mpi::{engine, gate, offload, raw};
@@ -97,6 +97,16 @@ pub unsafe fn finish(
 #[inline]
 pub fn is_refused(status: *mut MPI_Status) -> bool {
     status.is_null() && status != raw::status_ignore()
+}
+
+/// Among thousands of senders, waits for a turn, which is held until the send is done.
+#[inline(always)]
+pub unsafe fn pace(call: &Reason, count: c_int, datatype: MPI_Datatype, peer: c_int, comm: MPI_Comm) -> impl Sized {
+    // SAFETY: the first is a C constant. A null handle is left for the send itself to refuse.
+    unsafe {
+        let is_valid = datatype != ffi::RSMPI_DATATYPE_NULL && comm != raw::comm_null();
+        is_valid.then(|| engine::pace_send(call, count, datatype, peer, comm))
+    }
 }
 
 /// Starts a call's nonblocking twin, and waits for it.

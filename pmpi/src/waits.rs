@@ -94,10 +94,12 @@ pub unsafe fn waitall(
 /// MPICH's way: it completes the requests in order, and leaves those after the first failure pending.
 unsafe fn wait_in_order(call: &Reason, requests: &mut [MPI_Request], mut statuses: Option<&mut [MPI_Status]>) -> c_int {
     let (mut failure, mut unwanted) = (None, raw::empty_status());
+    // From version 5 it goes on if there is no status to say so in.
+    let stops = statuses.is_some() || cfg!(before_mpich_5);
     for (index, request) in requests.iter_mut().enumerate() {
         let status = statuses.as_mut().map_or(&mut unwanted, |statuses| &mut statuses[index]);
         let is_null = *request == raw::request_null();
-        if failure.is_some() && !is_null {
+        if stops && failure.is_some() && !is_null {
             status.MPI_ERROR = ffi::MPI_ERR_PENDING as c_int;
             continue;
         } else if failure.is_some() || !is_null {

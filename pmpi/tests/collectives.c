@@ -72,8 +72,8 @@ CASE(collectives)
     cross_each_step(move_data);
 }
 
-/* Open MPI makes one communicator at a time, and deadlocks if two ranks begin with different ones. So only lane 0
-   makes the call. Rank 1 gets to it once rank 0's other ULT has answered. */
+/* Open MPI can deadlock when threads make communicators side by side, with or without us. So only lane 0 makes the
+   call. Rank 1 gets to it once rank 0's other ULT has answered. */
 static bool is_maker(int lane)
 {
     if (lane == 1)

@@ -188,7 +188,9 @@ CASE(a_peer_is_killed)
 CASE(a_fatal_error)
 {
     int data[2] = {0};
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Comm other;
+    MPI_Comm_dup(WORLD, &other);
+    MPI_Comm_set_errhandler(other, MPI_ERRORS_RETURN);
     fputs("truncating\n", stderr);
     if (me == 0)
         MPI_Recv(data, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
