@@ -24,6 +24,7 @@ pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32
     // SAFETY: the caller vouches for it.
     unsafe impl<F> Send for Unchecked<F> {}
 
+    let _traced = roving::diagnosis::RequestSpan::begin(reason);
     if gate::level() < ThreadLevel::Multiple || !can_suspend() || has_worker_to_itself(reason) {
         return Ok(in_place(reason, || gate::exclusive(call)));
     }

@@ -11,6 +11,7 @@ use mpi::datatype::{Buffer, BufferMut};
 use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
+use roving::diagnosis::RequestSpan;
 
 use crate::comm::Started;
 use crate::point_to_point::Mode;
@@ -88,6 +89,7 @@ struct Operation<B> {
     held: Option<Box<dyn Send>>,
     on_drop: OnDrop,
     outcome: Option<Result<Status>>,
+    _traced: RequestSpan,
 }
 
 // SAFETY: it owns the buffer, a request means the same on every thread, and the gate decides which may call MPI.
@@ -168,6 +170,7 @@ impl<B: Send + 'static> Request<B> {
         start: impl FnOnce(&mut B, *mut MPI_Request) -> S,
     ) -> Result<Self> {
         let _pass = gate::enter(&call)?;
+        let _traced = RequestSpan::begin(&call);
         let (mut buffer, mut handle) = (NonNull::from(Box::leak(Box::new(buffer))), raw::request_null());
         // SAFETY: the buffer is ours alone.
         if let Err(error) = gate::exclusive(|| start(unsafe { buffer.as_mut() }, &mut handle)).check(&call) {
@@ -175,7 +178,7 @@ impl<B: Send + 'static> Request<B> {
             drop(unsafe { Box::from_raw(buffer.as_ptr()) });
             return Err(error);
         }
-        Ok(Self(Some(Operation { call, handle, buffer, held: None, on_drop, outcome: None })))
+        Ok(Self(Some(Operation { call, handle, buffer, held: None, on_drop, outcome: None, _traced })))
     }
 
     /// Keeps `what` until the operation is done.

@@ -23,6 +23,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status};
+use roving::diagnosis::{self, RequestSpan};
 use roving::settings::ProgressDriver;
 use roving::{Settings, ThreadLevel};
 use roving_sync::Idle;
@@ -39,11 +40,27 @@ use crate::{gate, raw, reason};
 /// Starts the engine. Call it right after initialising MPI, on that OS thread, with the level that was granted.
 pub fn start(level: ThreadLevel, settings: &Settings) {
     roving::rearm_overflow_report();
+    announce_rank();
     gate::open(level);
     if settings.progress.value == ProgressDriver::Thread && !background::drive_progress_always() {
         eprintln!(
             "roving: ROVING_PROGRESS=thread is ignored: no thread could be started for it at the level `{level}`"
         );
+    }
+}
+
+/// Tells dumps and traces the rank, if there are others to tell it from. A session has no world to ask.
+fn announce_rank() {
+    let (mut has_world, mut rank, mut size) = (0, 0, 0);
+    // SAFETY: the first call may be made at any time, and the others only if it says so.
+    unsafe {
+        if raw::MPI_Initialized(&mut has_world) == 0 && has_world != 0 {
+            raw::MPI_Comm_rank(raw::comm_world(), &mut rank);
+            raw::MPI_Comm_size(raw::comm_world(), &mut size);
+        }
+    }
+    if size > 1 {
+        diagnosis::set_rank(rank.unsigned_abs());
     }
 }
 
@@ -68,6 +85,7 @@ pub fn stop() {
 /// were `Send`. MPI must stay initialised until this returns, as a [`gate::Pass`] ensures.
 #[inline(always)]
 pub unsafe fn wait_until<T>(reason: &Reason, test: impl FnMut() -> Option<T>) -> T {
+    let _traced = RequestSpan::begin(reason);
     // SAFETY: the caller vouches for it.
     unsafe { Lane::current().wait(reason, test) }
 }
