@@ -1,6 +1,7 @@
 /* Point-to-point calls, waits and tests. In each, a rank's first ULT needs the other rank's last. */
 #include "cases.h"
 
+#include <roving.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -182,6 +183,36 @@ CASE(a_peer_is_killed)
     MPI_Recv(&lane, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     fputs("killing\n", stderr);
     raise(SIGKILL);
+}
+
+/* Rank 1 does its part of the first three lanes only after rank 0's last lane has dumped them. */
+static void wait_to_be_dumped(int lane)
+{
+    MPI_Request request;
+    if (lane == 0)
+        MPI_Recv(NULL, 0, MPI_INT, 1, 5, WORLD, MPI_STATUS_IGNORE);
+    if (lane == 1)
+        MPI_Irecv(NULL, 0, MPI_INT, 1, 6, WORLD, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (lane == 2)
+        MPI_Barrier(WORLD);
+    if (lane == 3) {
+        for (int turn = 0; turn < 10; turn++)
+            ABT_thread_yield();
+        roving_dump(stdout);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    }
+}
+
+CASE(a_dump)
+{
+    if (me == 0) {
+        cross(4, wait_to_be_dumped);
+        return;
+    }
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    for (int tag = 5; tag <= 6; tag++)
+        MPI_Send(NULL, 0, MPI_INT, 0, tag, WORLD);
+    MPI_Barrier(WORLD);
 }
 
 /* The world's errors stay fatal when another communicator's return. */
