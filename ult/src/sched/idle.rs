@@ -26,8 +26,12 @@ pub(crate) struct Idle {
 }
 
 impl Idle {
+    /// Every worker but the first counts as asleep until its thread has started, so the first spawns call it too.
     pub fn new(workers: usize) -> Self {
-        Self { counts: AtomicU64::new(0), seeker: NOBODY.into(), sleepers: Mutex::new(Vec::with_capacity(workers)) }
+        let mut sleepers = Vec::with_capacity(workers);
+        sleepers.extend((1..workers).rev());
+        let counts = AtomicU64::new(sleepers.len() as u64 * SLEEPING);
+        Self { counts, seeker: NOBODY.into(), sleepers: Mutex::new(sleepers) }
     }
 
     fn sleepers(&self) -> MutexGuard<'_, Vec<usize>> {

@@ -184,6 +184,7 @@ impl Worker {
         fairness.has_offers.set(false);
         fairness.streak.set(0);
         fairness.stale.set(0);
+        fairness.courteous_since.set(None);
         None
     }
 

@@ -50,8 +50,13 @@ impl Worker {
         unsafe {
             // Worker 0's scheduler is first entered by a ULT that may have left it a successor.
             self.run_deferred();
-            while let Some(ult) = self.next().or_else(|| self.wait_for_work()) {
+            if self.is_member() && self.port.number != 0 {
+                self.search.searching.set(self.team.idle.wake_up(self.port.number));
+            }
+            let mut next = self.wait_for_work();
+            while let Some(ult) = next {
                 self.run_one(ult, Picker::Worker);
+                next = self.next().or_else(|| self.wait_for_work());
             }
         }
     }
@@ -171,14 +176,17 @@ impl Worker {
         })
     }
 
-    /// Takes injected work, or a single ULT from a member that may be stuck in a long computation.
+    /// Takes injected work, or else from a member: a batch if that has more ULTs than we do, and otherwise a single
+    /// one, in case it is stuck in a long computation.
     pub(super) fn steal_while_busy(&self) -> Option<Runnable> {
         if !self.is_member() {
             return None;
         }
         self.take_injected().or_else(|| {
             let victim = self.victims(1).find(|victim| !self.has_offers() && !victim.stealer.is_empty())?;
-            claim(victim.stealer.steal()?).inspect(|_| self.vitals.steals.count())
+            let is_heavier = victim.tally.residents() > self.port.tally.residents();
+            let stolen = if is_heavier { victim.stealer.steal_batch(&self.deque) } else { victim.stealer.steal() };
+            self.keep_batch(stolen).inspect(|_| self.vitals.steals.count())
         })
     }
 
