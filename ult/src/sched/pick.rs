@@ -227,21 +227,24 @@ impl Worker {
         }
     }
 
-    /// Runs the newest unstarted ULT until it first suspends, if it belongs to `group`. Returns whether it did.
+    /// Runs the newest unstarted ULT until it first suspends, if it belongs to `group`. Returns whether to go on.
+    ///
+    /// One that suspends is a sign that the rest are long-lived too, and those are better left to be spread.
     ///
     /// # Safety
     ///
     /// This must be the calling thread's worker, and the caller a ULT that may suspend.
     pub unsafe fn help_group(&self, group: usize) -> bool {
         let Some(entry) = self.pop_newest_if(|newest| newest.group.get() == group) else { return false };
-        if let Some(ult) = claim(entry) {
-            // SAFETY: the caller's promise.
-            unsafe {
-                self.run_one_slowly(ult);
-                self.count_help();
-            }
+        let Some(ult) = claim(entry) else { return true };
+        let residents = self.port.tally.residents();
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run_one_slowly(ult);
+            let finished = self.port.tally.residents() <= residents;
+            self.count_help();
+            finished
         }
-        true
     }
 
     #[inline(always)]
