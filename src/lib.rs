@@ -59,6 +59,8 @@ mod manual {
     #[cfg(feature = "tokio")]
     #[doc = include_str!("../docs/io.md")]
     struct Io;
+    #[doc = include_str!("../docs/primitives.md")]
+    struct Primitives;
     #[doc = include_str!("../docs/rust.md")]
     struct Rust;
     #[doc = include_str!("../docs/settings.md")]

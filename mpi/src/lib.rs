@@ -46,3 +46,14 @@ pub use roving::ThreadLevel;
 pub use status::{Any, Select, Status};
 pub use team::{Team, TeamConfig};
 pub use window::{Access, Context, Strided, Window};
+
+/// The manual's examples. They need several ranks, so they are only compiled.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/mpi.md")]
+    struct Mpi;
+    #[doc = include_str!("../../docs/teams.md")]
+    struct Teams;
+}

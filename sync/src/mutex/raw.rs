@@ -101,11 +101,6 @@ impl RawMutex {
         self.state.load(Relaxed) & LOCKED != 0
     }
 
-    /// The [`caller_id`](crate::wait::host::caller_id) of the ULT that holds the mutex, if one does. It may be stale.
-    pub fn holder(&self) -> Option<usize> {
-        Identity(self.holder.load(Relaxed)).ult().filter(|_| self.is_locked())
-    }
-
     /// Unlocks. The store that frees the mutex is the last access to it, so the next holder may free its memory.
     ///
     /// # Safety
