@@ -1,7 +1,7 @@
 //! Makes a new ULT and hands it to a runtime, from a worker or from any other thread.
 #![allow(unsafe_code)]
 
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::error::SpawnError;
@@ -175,7 +175,7 @@ fn create<F>(
         ult.assign(request.body, Footing::Pooled, Stack { bottom: 0, size }, placement);
         ult.counted.set(true);
         // Only an entry that starts in a member's deque is sure to be cleared out at shutdown if it goes stale.
-        ult.team.set(if worker.is_some() { ptr::from_ref(team).addr() } else { 0 });
+        ult.team.set(if worker.is_some() { team.id } else { 0 });
         request.fill(ult, closure);
     };
     let created = UltRef::create(worker, assign).ok_or_else(|| {

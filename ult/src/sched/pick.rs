@@ -291,7 +291,7 @@ impl Worker {
     /// Claims a ULT of this runtime whose entry is not on top of our deque.
     #[inline(never)]
     fn claim_buried(&self, target: &Ult) -> Option<Runnable> {
-        if target.team.get() != ptr::from_ref(&*self.team).addr() || !target.state.claim_past_entry() {
+        if target.team.get() != self.team.id || !target.state.claim_past_entry() {
             return None;
         }
         let stale = self.fairness.stale.get() + 1;

@@ -23,7 +23,12 @@ const CLOSED: usize = 1 << (usize::BITS - 1);
 
 static DRAINING: WaitKind = WaitKind::plain("every other ULT, at shutdown", WaitClass::JoinAll);
 
+/// How many teams there have been.
+static TEAMS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+
 pub(crate) struct Team {
+    /// Tells it from other teams. It is never zero.
+    pub id: u32,
     /// The workers that steal from one another, by number.
     pub members: Box<[Arc<Port>]>,
     pub injector: Injector,
@@ -45,6 +50,7 @@ impl Team {
         let (members, deques): (Vec<_>, _) =
             (0..config.workers).map(|number| Port::new(number, config.workers > 1)).unzip();
         let team = Self {
+            id: TEAMS.fetch_add(1, Relaxed) % u32::MAX + 1,
             members: members.into(),
             injector: Injector::default(),
             idle: Idle::new(config.workers),

@@ -15,7 +15,7 @@ use crate::api::current::no_suspend;
 static JOINING: WaitKind = WaitKind::on_object("join", WaitClass::Join);
 
 /// A place among those who wait for one ULT.
-pub(crate) type Joiner<'u> = Waiter<'u, Option<Box<str>>>;
+pub(crate) type Joiner<'u> = Waiter<'u, super::Name>;
 
 impl Runnable {
     /// Marks the ULT done and wakes its joiners. Nothing may be running on its stack.

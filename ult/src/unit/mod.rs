@@ -32,6 +32,15 @@ use crate::sched::port::Port;
 use locals::Locals;
 use state::State;
 
+/// A ULT's name, in one word.
+pub(crate) type Name = Option<Box<Label>>;
+
+pub(crate) struct Label {
+    text: Box<str>,
+    /// Whether its job is to run others.
+    is_scheduler: bool,
+}
+
 /// What a ULT runs. It must not unwind.
 pub type Body = unsafe fn(&Ult);
 
@@ -78,7 +87,7 @@ impl Residence {
 }
 
 /// A ULT's descriptor. What a switch touches comes first, to share cache lines.
-#[repr(C, align(64))]
+#[repr(C, align(32))]
 pub struct Ult {
     pub(crate) context: Context,
     /// The worker that last ran it on a stack, or null before it has started.
@@ -96,19 +105,17 @@ pub struct Ult {
     pub(crate) counted: Cell<bool>,
     /// Whether a joiner may claim it while it is in a deque. Fixed before its handle exists.
     pub(crate) claimable: Cell<bool>,
+    named: std::sync::atomic::AtomicBool,
     pub(crate) stack: Cell<Stack>,
     pub(crate) body: Cell<Body>,
     /// The address of its scope, or zero.
     pub(crate) group: Cell<usize>,
-    /// The address of the team whose deque it was offered to. Fixed before its handle exists.
-    pub(crate) team: Cell<usize>,
+    /// The id of the team whose deque it was offered to, or zero. Fixed before its handle exists.
+    pub(crate) team: Cell<u32>,
     pub(crate) worker_number: AtomicU32,
     pub(crate) locals: Locals,
     /// Whoever waits for its end. The same lock guards its name.
-    joiners: WaitQueue<Option<Box<str>>>,
-    named: std::sync::atomic::AtomicBool,
-    /// Whether its job is to run others. It goes with the name.
-    is_scheduler: std::sync::atomic::AtomicBool,
+    joiners: WaitQueue<Name>,
     /// Its floating-point modes while it is suspended, on a worker that keeps them.
     pub(crate) modes: Modes,
     /// For a scheduler outside the core.
@@ -120,6 +127,9 @@ pub struct Ult {
     pub(crate) previous: shim::Cell<Option<NonNull<Ult>>>,
     payload: Payload,
 }
+
+// With one page of stack and its handle, a parked ULT then keeps under 4,500 bytes.
+const _: () = assert!(shim::MODEL || size_of::<Ult>() <= 352);
 
 // SAFETY: each field has one owner at a time, as the module's comment says, and ownership passes with a release and an
 // acquire, in `State` or in a queue.
@@ -154,7 +164,6 @@ impl Ult {
             named: false.into(),
             modes: Modes::default(),
             marks: Marks::default(),
-            is_scheduler: false.into(),
             guest: Default::default(),
             queue: AtomicUsize::new(0),
             previous: shim::Cell::new(None),
@@ -211,30 +220,32 @@ impl Ult {
 
     /// Its name, if it has one.
     pub fn name(&self) -> Option<String> {
-        self.joiners.lock().as_deref().map(String::from)
+        self.joiners.lock().as_deref().map(|label| label.text.to_string())
     }
 
     /// Names it, for reports.
     pub fn set_name(&self, name: Option<Box<str>>) {
+        self.set_label(name.map(|text| Box::new(Label { text, is_scheduler: self.is_scheduler() })));
+    }
+
+    fn set_label(&self, name: Name) {
         self.named.store(name.is_some(), Relaxed);
-        self.is_scheduler.fetch_and(name.is_some(), Relaxed);
         let _earlier = std::mem::replace(&mut *self.joiners.lock(), name);
     }
 
     /// Reads the name without waiting, as a signal handler must. If that takes too long, it has none.
     pub(crate) fn try_with_name<R>(&self, read: impl FnOnce(Option<&str>) -> R) -> R {
         let locked = (0..1 << 20).find_map(|_| self.joiners.try_lock());
-        read(locked.as_ref().and_then(|name| name.as_deref()))
+        read(locked.as_ref().and_then(|name| name.as_deref()).map(|label| &*label.text))
     }
 
     /// Names it as one that only runs others, and so is not held up when it has none to run.
     pub fn name_as_scheduler(&self, name: &str) {
-        self.set_name(Some(name.into()));
-        self.is_scheduler.store(true, Relaxed);
+        self.set_label(Some(Box::new(Label { text: name.into(), is_scheduler: true })));
     }
 
     /// Whether it was [so named](Self::name_as_scheduler).
     pub fn is_scheduler(&self) -> bool {
-        self.is_scheduler.load(Relaxed)
+        self.named.load(Relaxed) && self.joiners.lock().as_ref().is_some_and(|label| label.is_scheduler)
     }
 }
