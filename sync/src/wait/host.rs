@@ -156,8 +156,10 @@ pub(crate) fn reserve_caller_id() -> Option<Waker> {
 
 #[inline(never)]
 fn thread_id() -> usize {
-    roving_pthread::shim::thread_local!(static MARK: u8 = 0);
-    MARK.with(|mark| ptr::from_ref(mark).addr())
+    // Odd, so that none is a ULT's address.
+    static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(1);
+    roving_pthread::shim::thread_local!(static ID: usize = NEXT.fetch_add(2, std::sync::atomic::Ordering::Relaxed));
+    ID.with(|id| *id)
 }
 
 /// A ULT and its worker in one word, or zero for a thread that has no host.

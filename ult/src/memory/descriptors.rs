@@ -4,6 +4,9 @@
 //! reusable descriptor at all times, so its slabs are also the list of all ULTs, at no cost to spawning.
 #![allow(unsafe_code)]
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 
@@ -103,17 +106,34 @@ fn refill(cache: Option<&DescriptorCache>) -> Option<usize> {
 #[inline]
 pub(crate) unsafe fn free(cache: Option<&DescriptorCache>, ult: NonNull<Ult>) {
     if MODEL {
-        // SAFETY: `allocate` boxed it.
-        let _ult = unsafe { Box::from_raw(ult.as_ptr()) };
-        // The pool would reuse it at once, so every use must have come before.
-        #[cfg(roving_loom)]
-        roving_pthread::shim::atomic::free(_ult);
-        return;
+        // SAFETY: the caller's promise.
+        return unsafe { free_in_model(ult) };
     }
     let slot = ult.addr().get();
     if !cache.is_some_and(|cache| cache.0.push(slot)) {
         spill(cache, slot);
     }
+}
+
+/// An address is a ULT's id. The pool orders each reuse after the last use, but loom cannot see that `malloc` does too,
+/// so the memory is held back until the execution is long over.
+///
+/// # Safety
+///
+/// As for [`free`].
+unsafe fn free_in_model(ult: NonNull<Ult>) {
+    const HELD_BACK: usize = 256;
+    thread_local!(static FREED: RefCell<VecDeque<Box<MaybeUninit<Ult>>>> = RefCell::default());
+
+    // SAFETY: `allocate` boxed it. The value is moved out, and the box keeps only the memory.
+    let (_ult, memory) = unsafe { (ult.read(), Box::from_raw(ult.as_ptr().cast())) };
+    FREED.with_borrow_mut(|freed| {
+        freed.truncate(HELD_BACK);
+        freed.push_front(memory);
+    });
+    // The pool would reuse it at once, so every use must have come before.
+    #[cfg(roving_loom)]
+    roving_pthread::shim::atomic::free(_ult);
 }
 
 #[cold]
