@@ -141,9 +141,7 @@ impl Worker {
         fairness.tend_interval.set(interval);
         fairness.until_tend.set(interval);
         self.fire_timers(|| now);
-        if let Some(ult) = self.steal_while_busy() {
-            self.ready.push(ult);
-        }
+        self.steal_while_busy();
     }
 
     /// How many picks are left before the next round of chores. Any thread may ask.

@@ -176,18 +176,24 @@ impl Worker {
         })
     }
 
-    /// Takes injected work, or else from a member: a batch if that has more ULTs than we do, and otherwise a single
-    /// one, in case it is stuck in a long computation.
-    pub(super) fn steal_while_busy(&self) -> Option<Runnable> {
+    /// Moves work into our deque: injected work, or else a member's. That is a batch if it has more ULTs than we do, and
+    /// otherwise a single one, in case it is stuck in a long computation.
+    ///
+    /// All of it stays stealable, since whichever ULT runs next here may never give the worker back.
+    pub(super) fn steal_while_busy(&self) {
         if !self.is_member() {
-            return None;
+            return;
         }
-        self.take_injected().or_else(|| {
+        let injector = Some(&self.team.injector).filter(|injector| !injector.is_empty());
+        let entry = injector.and_then(|injector| injector.steal_batch(&self.deque)).or_else(|| {
             let victim = self.victims(1).find(|victim| !self.has_offers() && !victim.stealer.is_empty())?;
             let is_heavier = victim.tally.residents() > self.port.tally.residents();
             let stolen = if is_heavier { victim.stealer.steal_batch(&self.deque) } else { victim.stealer.steal() };
-            self.keep_batch(stolen).inspect(|_| self.vitals.steals.count())
-        })
+            stolen.inspect(|_| self.vitals.steals.count())
+        });
+        if let Some(entry) = entry {
+            self.offer(entry);
+        }
     }
 
     fn take_injected(&self) -> Option<Runnable> {

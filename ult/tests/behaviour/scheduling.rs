@@ -67,6 +67,21 @@ fn new_ults_are_stolen_from_a_worker_that_never_yields() {
     });
 }
 
+/// Each ULT blocks its worker until all have started, so none may end up where only a blocked worker can reach it.
+#[test]
+fn stolen_ults_stay_stealable_until_they_start() {
+    on_workers(8, |_| {
+        for _ in 0..300 {
+            let all_started = std::sync::Barrier::new(8);
+            let leaders = scope(|scope| {
+                let burst = [(); 8].map(|()| scope.spawn(|| all_started.wait().is_leader()));
+                burst.into_iter().filter_map(|ult| ult.join().unwrap().then_some(())).count()
+            });
+            assert_eq!(leaders, 1);
+        }
+    });
+}
+
 #[test]
 fn a_migrating_ult_leaves_a_worker_that_is_hogged() {
     on_workers(2, |_| {
