@@ -4,7 +4,6 @@ use roving_sync::wait::host::can_suspend;
 use roving_ult::raw;
 
 use crate::ffi::Error;
-pub use crate::open_mpi::note_unlock;
 use crate::runtime;
 use crate::stream::Stream;
 use crate::thread::{Role, Thread};

@@ -13,15 +13,15 @@ use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU16};
 
+use crate::thread::Thread;
 use crate::{caller, runtime};
 
 static HINTING: AtomicBool = AtomicBool::new(false);
 
 /// One ULT's recent unlocks and yields: a flag, and below it how many yields in a row were skipped.
-#[derive(Default)]
-pub struct Hints(AtomicU16);
+pub struct Hints<'a>(pub &'a AtomicU16);
 
-impl Hints {
+impl Hints<'_> {
     const UNLOCKED: u16 = 0x8000;
     /// The hints at which a program's run ends, and at which Open MPI's does.
     const SHORT_RUN: u16 = Self::UNLOCKED + 127;
@@ -51,14 +51,15 @@ pub fn is_hinting() -> bool {
 /// Ends every unlock.
 #[inline(always)]
 pub fn note_unlock() {
-    #[inline(never)]
-    fn mark() {
-        if let Ok(thread) = caller::thread() {
-            thread.hints.0.store(thread.hints.0.load(Relaxed) | Hints::UNLOCKED, Relaxed);
-        }
-    }
     if is_hinting() {
-        mark();
+        mark_unlock();
+    }
+}
+
+#[inline(never)]
+fn mark_unlock() {
+    if let Ok(Hints(hints)) = caller::thread().map(Thread::hints) {
+        hints.store(hints.load(Relaxed) | Hints::UNLOCKED, Relaxed);
     }
 }
 

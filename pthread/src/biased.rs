@@ -3,8 +3,11 @@
 //! It starts as a plain spin lock. A thread that takes it many times in a row earns the *bias*: from then on it only
 //! raises a flag and checks that the bias still stands. Any other thread takes the spin lock, withdraws the bias, has
 //! the kernel run a memory barrier on every CPU of the process, and waits for the flag to fall. That is Dekker's
-//! protocol with the whole cost on the rare side. Each withdrawal doubles the run that earns the bias back, so a lock
+//! protocol with the whole cost on the rare side. Each barrier doubles the run that earns the bias back, so a lock
 //! that is really shared stays a spin lock.
+//!
+//! A thread that is busy with the lock soon finds its bias gone, and *knocks* as it waits for the spin lock. That shows
+//! that it is outside, so a withdrawer listens for a moment first. This is what keeps a steal from a busy worker cheap.
 //!
 //! The bias only ever goes to one thread. A second would share the flag with the first, which may still be about to
 //! raise and lower it on the strength of a stale look.
@@ -21,6 +24,8 @@ use crate::spin::Backoff;
 const NOBODY: usize = usize::MAX;
 const SHORTEST_RUN: u32 = if MODEL { 1 } else { 128 };
 const LONGEST_RUN: u32 = if MODEL { 1 } else { 1 << 15 };
+/// How many pauses a withdrawer listens for. A few cache misses fit in them, and a barrier takes longer.
+const LISTENS: u32 = if MODEL { 1 } else { 64 };
 
 /// A `T` under a lock that is nearly free for the thread that uses it most.
 #[derive(Debug)]
@@ -30,6 +35,10 @@ pub struct BiasedLock<T> {
     /// Whether the thread with the bias is inside.
     entered: AtomicBool,
     locked: AtomicBool,
+    /// The only thread that may have the bias, once one has had it. Written under `locked`.
+    favourite: AtomicUsize,
+    /// Whether that thread is waiting for `locked`. It clears this once it has it.
+    knocking: AtomicBool,
     /// Reached under `locked`.
     history: History,
     value: UnsafeCell<T>,
@@ -37,8 +46,6 @@ pub struct BiasedLock<T> {
 
 #[derive(Debug)]
 struct History {
-    /// The only thread that may have the bias, once one has had it.
-    favourite: Cell<usize>,
     /// The last thread to lock, and how many times in a row it has asked for the bias.
     last: Cell<usize>,
     run: Cell<u32>,
@@ -53,6 +60,12 @@ unsafe impl<T: Send> Sync for BiasedLock<T> {}
 pub struct Held(std::ptr::NonNull<AtomicBool>);
 
 impl Held {
+    /// Stands for a spin lock whose flag the caller has raised.
+    #[inline(always)]
+    pub fn of(flag: &AtomicBool) -> Self {
+        Self(flag.into())
+    }
+
     /// Leaves the lock, which may be freed during this call.
     ///
     /// # Safety
@@ -74,12 +87,9 @@ impl<T> BiasedLock<T> {
             biased_to: AtomicUsize::new(NOBODY),
             entered: AtomicBool::new(false),
             locked: AtomicBool::new(false),
-            history: History {
-                favourite: Cell::new(favourite),
-                last: Cell::new(NOBODY),
-                run: Cell::new(0),
-                run_needed: Cell::new(SHORTEST_RUN),
-            },
+            favourite: AtomicUsize::new(favourite),
+            knocking: AtomicBool::new(false),
+            history: History { last: Cell::new(NOBODY), run: Cell::new(0), run_needed: Cell::new(SHORTEST_RUN) },
             value: UnsafeCell::new(value),
         }
     }
@@ -156,7 +166,7 @@ impl<T> BiasedLock<T> {
     #[inline(never)]
     fn lock_slow(&self, me: usize, seek_bias: bool) -> &AtomicBool {
         if !self.try_lock() {
-            self.lock_contended();
+            self.lock_contended(me);
         }
         if self.biased_to.load(Relaxed) != NOBODY {
             self.withdraw_bias();
@@ -164,8 +174,8 @@ impl<T> BiasedLock<T> {
         let history = &self.history;
         let run = if history.last.replace(me) == me { history.run.get() } else { 0 }.saturating_add(seek_bias.into());
         history.run.set(run);
-        if run >= history.run_needed.get() && [me, NOBODY].contains(&history.favourite.get()) {
-            history.favourite.set(me);
+        if run >= history.run_needed.get() && [me, NOBODY].contains(&self.favourite.load(Relaxed)) {
+            self.favourite.store(me, Relaxed);
             self.biased_to.store(me, Relaxed);
         }
         &self.locked
@@ -178,23 +188,39 @@ impl<T> BiasedLock<T> {
     }
 
     #[inline(never)]
-    fn lock_contended(&self) {
+    fn lock_contended(&self, me: usize) {
+        let knocks = self.favourite.load(Relaxed) == me;
+        if knocks {
+            // Release: pairs with the acquire in `withdraw_bias`, which then sees our last visit.
+            self.knocking.store(true, Release);
+        }
         let mut backoff = Backoff::default();
         while self.locked.load(Relaxed) || !self.try_lock() {
             backoff.snooze();
+        }
+        if knocks {
+            self.knocking.store(false, Relaxed);
         }
     }
 
     #[inline(never)]
     fn withdraw_bias(&self) {
         self.biased_to.store(NOBODY, Relaxed);
+        let run_needed = &self.history.run_needed;
+        for _ in 0..LISTENS {
+            // Acquire: pairs with the release in `lock_contended`.
+            if self.knocking.load(Acquire) {
+                return run_needed.set(SHORTEST_RUN.max(run_needed.get() / 2));
+            }
+            std::hint::spin_loop();
+        }
         fence_all_threads();
         let mut backoff = Backoff::default();
         // Acquire: pairs with the release in `Held::release`.
         while self.entered.load(Acquire) {
             backoff.snooze();
         }
-        self.history.run_needed.set(LONGEST_RUN.min(self.history.run_needed.get() * 2));
+        run_needed.set(LONGEST_RUN.min(run_needed.get() * 2));
     }
 }
 

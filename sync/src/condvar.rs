@@ -3,15 +3,16 @@
 
 use std::fmt;
 use std::future::poll_fn;
+use std::mem::ManuallyDrop;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use roving_pthread::const_fn;
 use roving_pthread::shim::deadline_after;
+use roving_pthread::{Held, const_fn};
 
-use crate::wait::{Caller, Cancelled, WaitClass, WaitKind, WaitQueue, Waiter, block_on};
+use crate::wait::{Caller, Cancelled, Reason, Seat, WaitClass, WaitKind, WaitQueue, Waiter, block_on, host};
 use crate::{MutexGuard, RawMutex};
 
 static WAITING: WaitKind = WaitKind::on_object("condvar", WaitClass::Other);
@@ -142,6 +143,43 @@ impl Condvar {
     #[doc(hidden)]
     #[inline]
     pub unsafe fn wait_raw(&self, mutex: &RawMutex, deadline: Option<Instant>) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if deadline.is_none() && host::hand_over(self, mutex) {
+                // A ULT that could suspend just now is not inside a poll, so this is not refused.
+                mutex.lock();
+                return true;
+            }
+            self.block(mutex, deadline)
+        }
+    }
+
+    /// For a host's short cut: queues the caller in `seat`, unlocks the mutex, and keeps the queue locked. If that would
+    /// take any waiting or waking, it does nothing.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold the mutex, if anybody does. It must have the lock released within moments, and keep the
+    /// seat where it is until the waker has been woken.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn take_seat(&self, seat: &mut Seat, waker: ManuallyDrop<Waker>, mutex: &RawMutex) -> Option<Held> {
+        // SAFETY: the caller's promise.
+        unsafe { self.queue.seat_if(seat, waker, || mutex.unlock_uncontended()) }
+    }
+
+    /// What its waiters wait for.
+    #[doc(hidden)]
+    #[inline]
+    pub fn reason(&self) -> Reason {
+        WAITING.on(self)
+    }
+
+    /// # Safety
+    ///
+    /// The caller must hold `mutex`.
+    #[inline(never)]
+    unsafe fn block(&self, mutex: &RawMutex, deadline: Option<Instant>) -> bool {
         // Dropped last, on a panic too, since the caller's guard will unlock.
         let mut relock = Relock(None);
         let waiter = pin!(Waiter::new(&self.queue));
@@ -150,7 +188,7 @@ impl Condvar {
             // SAFETY: the caller holds the mutex, and `poll` calls this once.
             unsafe { mutex.unlock() };
         };
-        block_on(&WAITING.on(self), deadline, |caller| self.poll(waiter.as_ref(), caller, &mut unlock)).is_some()
+        block_on(&self.reason(), deadline, |caller| self.poll(waiter.as_ref(), caller, &mut unlock)).is_some()
             || waiter.cancel() == Cancelled::Notified
     }
 

@@ -9,11 +9,12 @@ mod unit;
 mod user;
 
 use std::ffi::{c_int, c_void};
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use roving_ult::raw::{End, Queue};
+use roving_ult::raw::{self, End, Queue};
 
 pub use api::until_next_timer;
 pub use unit::{Unit, forget_units};
@@ -71,7 +72,9 @@ pub enum Storage {
 }
 
 /// An `ABT_pool`.
+#[repr(C)]
 pub struct Pool {
+    /// First, so that the core's pointer to it is also the pointer to the pool.
     pub queue: Queue,
     pub storage: Storage,
     pub access: Access,
@@ -100,6 +103,12 @@ impl Pool {
         let id = runtime::globals().map_or(0, |globals| globals.pool_ids.fetch_add(1, Relaxed));
         let (queue, scheds, data) = Default::default();
         Self::counted(|kept| Self { queue, storage, access, is_automatic, id, scheds, data, kept })
+    }
+
+    /// What the core knows a pool by, or null.
+    #[inline(always)]
+    pub fn queue_of(pool: Option<&Self>) -> *mut Queue {
+        pool.map_or(ptr::null(), ptr::from_ref).cast_mut().cast()
     }
 
     pub fn free(this: &Arc<Self>) {
@@ -172,7 +181,7 @@ impl Pool {
 
     /// Its size, with the units that are blocked and will come back.
     pub fn total_size(&self) -> Result<usize, Error> {
-        Ok(self.queue.blocked() + self.size()?)
+        Ok(self.queue.blocked() + raw::joiners_from(&self.queue) + self.size()?)
     }
 
     /// Whether a scheduler that has it must go on. Blocked units of a shared pool can be left to the other schedulers.

@@ -111,12 +111,7 @@ struct Run<'a> {
 impl raw::Policy for Run<'_> {
     #[inline]
     fn pick(&self, is_yield: bool) -> Pick {
-        let stream = self.stream.get();
-        if tool::is_alert() || stream.has_requests() || self.sched.has_request(request::EXIT) || raw::collect() {
-            return Pick::Return;
-        }
-        // SAFETY: this is a policy's `pick`, and the scheduler keeps its pools.
-        let credit = unsafe { raw::open_lane(&self.rule.order[0].queue, self.rule.frequency - 1) };
+        let Some(credit) = self.lend_turns() else { return Pick::Return };
         let found = match &*self.rule.order {
             [only] => only.pop_queued(End::Front, true),
             _ if is_yield => return self.pick_for_yield(credit),
@@ -125,12 +120,33 @@ impl raw::Policy for Run<'_> {
         match found {
             Some(unit) => self.hand_over(unit),
             None if is_yield => self.pick_for_yield(credit),
+            // A stacked scheduler's parent may have something to run.
+            None if self.sched.usage() == Use::Main => Pick::Nothing,
             None => Pick::Return,
         }
+    }
+
+    fn open_lane(&self) {
+        self.lend_turns();
+    }
+
+    fn has_work(&self) -> bool {
+        self.rule.order.iter().any(|pool| !pool.queue.is_empty())
     }
 }
 
 impl Run<'_> {
+    /// Opens the first pool as the worker's lane and returns its credit, unless the scheduler's own ULT is needed.
+    #[inline(always)]
+    fn lend_turns(&self) -> Option<u32> {
+        let is_needed = tool::is_alert()
+            || self.stream.get().has_requests()
+            || self.sched.has_request(request::EXIT)
+            || raw::collect();
+        // SAFETY: only the worker's calls to this policy come here, and the scheduler keeps its pools.
+        (!is_needed).then(|| unsafe { raw::open_lane(&self.rule.order[0].queue, self.rule.frequency - 1) })
+    }
+
     #[inline(always)]
     fn hand_over(&self, unit: Ready) -> Pick {
         let stream = self.stream.get();

@@ -33,6 +33,9 @@ const CANCEL: u8 = 1;
 /// In `Stream::requests`: another stream has left the primary ULT in `forwarded`.
 const FORWARDED: u8 = 2;
 
+/// Mirrors the primary stream's `FORWARDED`, where every lock can afford to look.
+static PRIMARY_IS_WAITING: AtomicBool = AtomicBool::new(false);
+
 /// An `ABT_xstream`.
 pub struct Stream {
     requests: AtomicU8,
@@ -203,8 +206,15 @@ impl Stream {
     /// The primary ULT is on its OS thread's own stack, so a stream that takes it from a shared pool sends it home.
     pub fn forward_to_primary(unit: Ready) {
         let home = unit.stream.get().expect("the primary ULT has run on the primary stream");
+        PRIMARY_IS_WAITING.store(true, Relaxed);
         *lock(&home.forwarded) = Some(unit);
         home.request(FORWARDED);
+    }
+
+    /// Whether the primary ULT has been sent home, and has yet to run there.
+    #[inline(always)]
+    pub fn is_primary_waiting() -> bool {
+        PRIMARY_IS_WAITING.load(Relaxed)
     }
 
     /// Passes the stream's requests on to `sched`, whose ULT is the caller.
@@ -226,6 +236,7 @@ impl Stream {
         if self.requests.load(Relaxed) & FORWARDED != 0 {
             self.requests.fetch_and(!FORWARDED, Relaxed);
             let primary = lock(&self.forwarded).take();
+            PRIMARY_IS_WAITING.store(false, Relaxed);
             primary.into_iter().for_each(|primary| primary.run(self, None));
         }
         if raw::collect() {

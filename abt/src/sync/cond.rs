@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use roving_sync::Condvar;
+use roving_ult::raw;
 
 use super::memory::{Memory, Zeroable};
 use super::mutex::Mutex;
@@ -41,8 +42,19 @@ extern "C" fn ABT_cond_free(cond: Out<Handle<Cond>>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_cond_wait(cond: Handle<Cond>, mutex: Handle<Mutex>) -> Status {
-    refuse_tasklet(Error::COND)?;
-    wait(cond.get()?, mutex.get()?, None)
+    #[inline(never)]
+    extern "C" fn in_general(cond: Handle<Cond>, mutex: Handle<Mutex>) -> Status {
+        refuse_tasklet(Error::COND)?;
+        wait(cond.get()?, mutex.get()?, None)
+    }
+    if let (Some(cond), Some(mutex)) = (cond.optional(), mutex.optional())
+        && let Some(held) = mutex.plain()
+        // SAFETY: the C caller answers for the critical section.
+        && unsafe { raw::hand_over_in_lane(cond, held) }
+    {
+        return mutex.lock();
+    }
+    in_general(cond, mutex)
 }
 
 #[unsafe(no_mangle)]

@@ -8,8 +8,10 @@ use roving_sync::{RawMutex, RawReentrantMutex};
 
 use super::memory::{Memory, Zeroable};
 use super::waiting_on;
-use crate::caller::{self, SyncKind};
+use crate::caller::SyncKind;
 use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
+use crate::open_mpi;
+use crate::stream::Stream;
 
 static CONTENDED: WaitKind = WaitKind::on_object("mutex", WaitClass::Other);
 
@@ -52,31 +54,43 @@ impl Mutex {
     }
 
     #[inline(always)]
-    fn lock(&self) -> Status {
-        match self.primitive() {
-            Either::Plain(mutex) if mutex.lock_uncontended() => Ok(()),
-            _ => self.lock_slow(),
-        }
+    pub(super) fn plain(&self) -> Option<&RawMutex> {
+        if let Either::Plain(mutex) = self.primitive() { Some(mutex) } else { None }
+    }
+
+    /// Here and in `unlock`, a slow path that cannot unwind is a tail call, so the fast one saves no register.
+    #[inline(always)]
+    pub(super) fn lock(&self) -> Status {
+        let is_done = !Stream::is_primary_waiting() && self.plain().is_some_and(RawMutex::lock_uncontended);
+        if is_done { Ok(()) } else { self.lock_slow() }
     }
 
     #[inline(never)]
-    fn lock_slow(&self) -> Status {
-        waiting_on(SyncKind::Mutex, self, || match self.primitive() {
-            Either::Plain(mutex) => {
-                if is_turn_to_yield() {
-                    yield_waiting(&CONTENDED.on(self));
-                }
-                mutex.lock();
+    extern "C" fn lock_slow(&self) -> Status {
+        waiting_on(SyncKind::Mutex, self, || {
+            let holds_up_primary = Stream::is_primary_waiting() && Stream::current().is_some_and(|own| own.is_primary);
+            if (holds_up_primary || self.plain().is_some_and(RawMutex::is_locked)) && is_turn_to_yield() {
+                yield_waiting(&CONTENDED.on(self));
             }
-            Either::Recursive(mutex) => mutex.lock(),
+            match self.primitive() {
+                Either::Plain(mutex) => mutex.lock(),
+                Either::Recursive(mutex) => mutex.lock(),
+            }
         });
         Ok(())
     }
 
-    /// Anybody may unlock. Even a recursive mutex cannot ask for its owner: Open MPI holds one across `ABT_init`, which
-    /// turns the owner from an OS thread into a ULT.
     #[inline(always)]
     fn unlock(&self) -> Status {
+        // SAFETY: the C caller answers for the critical section.
+        let is_done = !open_mpi::is_hinting() && self.plain().is_some_and(|held| unsafe { held.unlock_uncontended() });
+        if is_done { Ok(()) } else { self.unlock_slow() }
+    }
+
+    /// Anybody may unlock. Even a recursive mutex cannot ask for its owner: Open MPI holds one across `ABT_init`, which
+    /// turns the owner from an OS thread into a ULT.
+    #[inline(never)]
+    extern "C" fn unlock_slow(&self) -> Status {
         // SAFETY: the mutex is locked where that matters, and the C caller answers for the critical section.
         let was_locked = unsafe {
             match self.primitive() {
@@ -84,7 +98,7 @@ impl Mutex {
                 Either::Recursive(mutex) => mutex.is_locked().then(|| mutex.unlock()).is_some(),
             }
         };
-        caller::note_unlock();
+        open_mpi::note_unlock();
         Error::MUTEX.unless(was_locked)
     }
 
@@ -100,15 +114,16 @@ impl Mutex {
     }
 }
 
-/// Whether a caller that found a mutex busy should let other ULTs run before it tries again.
+/// Whether a caller that may be in the way should let other ULTs run before it locks.
 ///
-/// Our mutex spins briefly where Argobots' suspends, so ULTs that poll under one lock on several streams might never
-/// give those streams up. MPICH's `MPI_Iprobe` loops rely on doing so, to run the ULT that drives progress.
+/// MPICH's `MPI_Iprobe` loops poll under one lock and never yield, while the ULT that drives progress waits its turn. On
+/// Argobots that one gets a stream because a poller suspends whenever it finds the lock busy, or because an idle stream
+/// takes it. Our mutex spins briefly instead, and only the primary stream can run the primary ULT.
 #[inline(never)]
 fn is_turn_to_yield() -> bool {
-    thread_local!(static COLLISIONS: Cell<u8> = const { Cell::new(0) });
-    COLLISIONS.set(COLLISIONS.get().wrapping_add(1));
-    COLLISIONS.get().is_multiple_of(16)
+    thread_local!(static TURNS: Cell<u8> = const { Cell::new(0) });
+    TURNS.set(TURNS.get().wrapping_add(1));
+    TURNS.get().is_multiple_of(16)
 }
 
 /// An `ABT_mutex_attr`.

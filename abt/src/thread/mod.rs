@@ -6,14 +6,16 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `life` | Creating, reviving, ending, joining and freeing |
+//! | `birth`, `life`, `join` | Creating and reviving; running and ending; joining and freeing |
 //! | `ready` | The way into a pool, and out of it on to a stream |
 //! | `switch` | Yielding and suspending, perhaps in favour of a chosen ULT |
 //! | `migrate`, `guard`, `attr` | Migration, the guard inside a stack, and attributes |
 //! | `query`, `own`, `task` | The other entry points: on any unit, on the caller, and on tasklets |
 
 pub mod attr;
+mod birth;
 mod guard;
+mod join;
 mod life;
 mod migrate;
 mod own;
@@ -31,7 +33,7 @@ use std::sync::{Arc, Mutex};
 
 use roving_ult::raw::{self, Payload, Stage, Successor, Ult};
 
-pub use life::Birth;
+pub use birth::Birth;
 pub use ready::Ready;
 
 use crate::ffi::{Error, Kind, Link, Object, lock};
@@ -85,7 +87,6 @@ pub mod request {
 /// What a switch touches comes first.
 #[repr(C)]
 pub struct Record {
-    pub hints: Hints,
     pub role: Role,
     pub is_named: bool,
     is_migratable: AtomicBool,
@@ -96,8 +97,6 @@ pub struct Record {
     pub pool: Link<Pool>,
     /// Where it last ran.
     pub stream: Link<Stream>,
-    /// The pool that counts it as blocked.
-    blocked_in: Link<Pool>,
     joiner: Successor,
     function: AtomicPtr<()>,
     argument: AtomicPtr<c_void>,
@@ -138,7 +137,6 @@ impl Record {
     #[inline(always)]
     fn new(role: Role, is_named: bool, function: Option<Function>, argument: *mut c_void, stack_size: usize) -> Self {
         Self {
-            hints: Hints::default(),
             role,
             is_named,
             is_migratable: AtomicBool::new(function.is_some()),
@@ -147,7 +145,6 @@ impl Record {
             ends_specially: false,
             pool: Link::none(),
             stream: Link::none(),
-            blocked_in: Link::none(),
             joiner: Successor::default(),
             function: function.map_or(ptr::null_mut(), |function| function as *mut ()).into(),
             argument: argument.into(),
@@ -214,9 +211,8 @@ impl Thread {
         }
         ADOPTION.with(|Adoption(thread, record)| {
             thread.0.set_guest(ptr::from_ref(record).cast_mut().cast());
-            thread.0.marks.requests.store(0, Relaxed);
             thread.set_pool(None);
-            thread.set_stage(Stage::Running);
+            thread.reset_marks(Stage::Running);
             *thread
         })
     }
@@ -250,7 +246,20 @@ impl Thread {
     #[inline(always)]
     pub fn set_pool(&self, pool: Option<&Pool>) {
         self.pool.set(pool);
-        self.0.marks.queue.store(pool.map_or(ptr::null_mut(), |pool| ptr::from_ref(&pool.queue).cast_mut()), Relaxed);
+        self.0.marks.queue.store(Pool::queue_of(pool), Relaxed);
+    }
+
+    /// Readies the marks of a unit that is new to us.
+    #[inline(always)]
+    fn reset_marks(&self, stage: Stage) {
+        self.set_stage(stage);
+        self.0.marks.requests.store(0, Relaxed);
+        self.hints().clear();
+    }
+
+    #[inline(always)]
+    pub fn hints(&self) -> Hints<'_> {
+        Hints(&self.0.marks.hint)
     }
 
     /// Whether it can simply be run on `stream`.

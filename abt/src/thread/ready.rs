@@ -9,7 +9,7 @@ use roving_ult::raw::{self, Home, Policy, Runnable, Stage, Ult, Why};
 
 use super::{Role, Thread, request};
 use crate::ffi::{Counted, Error, Handle};
-use crate::pool::Context;
+use crate::pool::{Context, Pool};
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
 
@@ -68,8 +68,15 @@ impl Thread {
         if let Some(pool) = pool {
             pool.queue.block();
         }
-        self.blocked_in.set(pool);
-        self.hints.clear();
+        self.0.set_blocked_in(Pool::queue_of(pool));
+        self.hints().clear();
+    }
+
+    /// For a unit that is blocked, the pool that counts it so.
+    #[inline(always)]
+    fn blocked_in<'a>(&self) -> Option<&'a Pool> {
+        // SAFETY: the pointer came from `Pool::queue_of`, and a program keeps a pool that has blocked units.
+        unsafe { self.0.blocked_in().cast::<Pool>().as_ref() }
     }
 
     /// Moves the primary ULT, which is the caller, from its worker's own queue to the pool that it is associated with.
@@ -146,7 +153,7 @@ impl Ready {
     #[inline(always)]
     pub fn resume(self) {
         tool::emit(Event::Resume, &self);
-        match self.blocked_in.get() {
+        match self.blocked_in() {
             Some(pool) if self.pool.is(pool) && !self.has_request(request::MIGRATE) => {
                 self.set_stage(Stage::Ready);
                 pool.push(self, Context::RESUME, true);
@@ -157,7 +164,7 @@ impl Ready {
 
     #[cold]
     fn resume_elsewhere(self) {
-        let counted_by = self.blocked_in.get().map(Counted::share);
+        let counted_by = self.blocked_in().map(Counted::share);
         self.requeue(Context::RESUME);
         counted_by.inspect(|pool| pool.queue.note(false, true));
     }
@@ -172,7 +179,7 @@ impl Ready {
     #[inline(always)]
     pub(super) fn leave_blocked(&self) {
         raw::emit(raw::Event::Woken, &self.0);
-        if let Some(pool) = self.blocked_in.get() {
+        if let Some(pool) = self.blocked_in() {
             pool.queue.note(false, true);
         }
     }

@@ -102,7 +102,7 @@ impl Thread {
     pub fn suspend_for_replacement(&self, keep: &dyn Fn(Ready)) {
         unsafe fn settle(ult: Runnable, keep: *mut ()) {
             let unit = Ready(ult);
-            unit.blocked_in.set(None);
+            unit.0.set_blocked_in(ptr::null_mut());
             unit.set_stage(Stage::Blocked);
             raw::emit(raw::Event::Parked, &unit.0);
             // SAFETY: it points into the stack of the suspended ULT, which only this worker will resume.
@@ -149,7 +149,7 @@ extern "C" fn ABT_thread_yield() -> Status {
 }
 
 extern "C" fn yield_from(site: usize) -> Status {
-    if open_mpi::is_hinting() && caller::known().is_some_and(|caller| caller.hints.skips_yield(site)) {
+    if open_mpi::is_hinting() && caller::known().is_some_and(|caller| caller.hints().skips_yield(site)) {
         return Ok(());
     }
     yield_now();
@@ -187,7 +187,7 @@ fn heed_cancellation() {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_self_yield() -> Status {
-    caller::suspendable()?.hints.clear();
+    caller::suspendable()?.hints().clear();
     yield_now();
     Ok(())
 }

@@ -2,7 +2,9 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::life::{self, ABT_thread_cancel, ABT_thread_free, ABT_thread_join, ABT_thread_revive};
+use super::birth::{self, ABT_thread_revive};
+use super::join::{ABT_thread_free, ABT_thread_join};
+use super::life::ABT_thread_cancel;
 use super::migrate::{ABT_thread_is_migratable, ABT_thread_set_migratable};
 use super::query::*;
 use super::{Birth, Function, Role, State, Thread};
@@ -50,7 +52,7 @@ extern "C" fn ABT_task_create(
     task: Out<Task>,
 ) -> Status {
     task.set_if_given(NULL);
-    life::create(
+    birth::create(
         Birth { role: Role::Tasklet, function, argument, attr: None, is_named: task.is_given() },
         pool.get(),
         &task,

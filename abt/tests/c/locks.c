@@ -1,6 +1,6 @@
 /* Mutexes, condition variables and rwlocks. */
 
-#include "crowd.h"
+#include "rig.h"
 
 #include <unistd.h>
 
@@ -72,6 +72,61 @@ TEST(ults_that_contend_for_a_mutex_let_others_run)
 {
     run_crowd(poll_without_yielding);
     EQUAL(counter, 2);
+}
+
+static ABT_pool shared;
+
+static void poll_beside_an_idle_stream(void *stream)
+{
+    *(ABT_xstream *)stream = new_stream(ABT_SCHED_DEFAULT, 1, &shared);
+    poll_without_yielding(0);
+}
+
+TEST(a_ult_that_polls_under_a_mutex_lets_in_the_primary_ult_that_another_stream_sent_home)
+{
+    ABT_xstream stream;
+    shared = start();
+    ABT_thread poller = spawn_in(shared, poll_beside_an_idle_stream, &stream);
+    OK(ABT_thread_yield());
+    poll_without_yielding(2);
+    OK(ABT_thread_free(&poller));
+    EQUAL(counter, 1);
+    OK(ABT_xstream_free(&stream));
+    OK(ABT_finalize());
+}
+
+static void wait_once_and_report_the_pool(void *pool)
+{
+    OK(ABT_mutex_lock(PLAIN));
+    OK(ABT_cond_wait(COND, PLAIN));
+    OK(ABT_mutex_unlock(PLAIN));
+    OK(ABT_self_get_last_pool(pool));
+}
+
+static size_t total_size(ABT_pool pool)
+{
+    size_t size;
+    OK(ABT_pool_get_total_size(pool, &size));
+    return size;
+}
+
+TEST(a_cond_waiter_is_counted_where_it_blocked_and_resumes_where_it_now_belongs)
+{
+    ABT_pool own = start(), other = new_pool();
+    ABT_xstream stream = new_stream(ABT_SCHED_DEFAULT, 1, &other);
+    for (int round = 0; round < ROUNDS; round++) {
+        ABT_pool wanted = round % 3 ? own : other, reported;
+        ABT_thread waiter = spawn_in(own, wait_once_and_report_the_pool, &reported);
+        await_state(waiter, ABT_THREAD_STATE_BLOCKED);
+        EQUAL(total_size(own), 1);
+        OK(ABT_thread_set_associated_pool(waiter, wanted));
+        OK(ABT_cond_signal(COND));
+        OK(ABT_thread_free(&waiter));
+        CHECK(reported == wanted);
+        EQUAL(total_size(own), 0);
+    }
+    OK(ABT_xstream_free(&stream));
+    OK(ABT_finalize());
 }
 
 TEST(a_static_mutex_stays_in_its_memory_at_either_alignment)

@@ -4,6 +4,7 @@
 
 #include <fenv.h>
 #include <pthread.h>
+#include <roving.h>
 
 static void note_thrice(void *text)
 {
@@ -229,6 +230,43 @@ static void check_own_stack(void *expected_size)
     OK(ABT_thread_get_stack(self, &bottom, &size));
     EQUAL(size, expected_size);
     CHECK((uintptr_t)&size - (uintptr_t)bottom < size);
+}
+
+static void change_rounding(UNUSED void *arg)
+{
+    EQUAL(fegetround(), FE_TONEAREST);
+    OK(fesetround(FE_DOWNWARD));
+}
+
+TEST(a_joiner_and_the_ult_that_it_runs_keep_their_own_rounding_modes)
+{
+    ABT_pool pool = start();
+    OK(fesetround(FE_UPWARD));
+    for (int i = 0; i < 10; i++) {
+        ABT_thread child = spawn_in(pool, change_rounding, NULL);
+        OK(ABT_thread_free(&child));
+        EQUAL(fegetround(), FE_UPWARD);
+    }
+    OK(ABT_finalize());
+}
+
+static void sleep_and_count(void *counter)
+{
+    EQUAL(roving_sleep(0.01), 0);
+    count_up(counter);
+}
+
+TEST(a_loop_of_joins_lets_a_sleeper_wake)
+{
+    ABT_pool pool = start();
+    atomic_int woken = 0;
+    ABT_thread sleeper = spawn_in(pool, sleep_and_count, &woken);
+    while (!woken) {
+        ABT_thread child = spawn_in(pool, do_nothing, NULL);
+        OK(ABT_thread_free(&child));
+    }
+    OK(ABT_thread_free(&sleeper));
+    OK(ABT_finalize());
 }
 
 TEST(a_stack_is_reported_as_it_was_asked_for)

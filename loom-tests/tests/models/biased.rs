@@ -25,6 +25,20 @@ fn a_withdrawal_excludes_the_thread_that_had_the_bias() {
     });
 }
 
+/// The first visitor may hear a knock, and the second must not take it for a new one.
+#[test]
+fn a_knock_serves_one_withdrawal() {
+    model_with(3, || {
+        let lock = Arc::new(BiasedLock::new(0));
+        count(&lock, 1, true);
+        let other = lock.clone();
+        let visitor = Kind::Thread.spawn(move || [count(&other, 2, false), count(&other, 2, false)]);
+        (0..3).for_each(|_| _ = count(&lock, 1, true));
+        visitor.join();
+        assert_eq!(count(&lock, 1, true), 6);
+    });
+}
+
 #[test]
 fn a_visit_that_needs_the_bias_is_refused_or_excludes() {
     model_with(3, || {

@@ -14,4 +14,5 @@ mod parker;
 mod permits;
 mod raw;
 mod scheduler;
+mod short_cuts;
 mod wait_sync;

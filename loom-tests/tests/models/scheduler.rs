@@ -12,7 +12,7 @@ use roving_sync::Event;
 use roving_sync::wait::{self, WaitClass, WaitKind};
 use roving_ult::{Builder, Config, Guard, Scheduler, Switch, scope, spawn, spawn_migrating, spawn_on, yield_now};
 
-fn start(workers: usize) -> Scheduler {
+pub fn start(workers: usize) -> Scheduler {
     let config = Config { workers, stack_size: 256 << 10, guard: Guard::Mprotect, switch: Switch::Corosensei };
     Scheduler::start(config).unwrap()
 }

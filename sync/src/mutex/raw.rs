@@ -87,7 +87,7 @@ impl RawMutex {
     /// Locks if nobody holds the mutex. Returns whether it did.
     #[inline]
     pub fn try_lock(&self) -> bool {
-        // Acquire: pairs with the releases in `unlock` and `unlock_slow`.
+        // Acquire: pairs with the releases in `unlock_uncontended` and `unlock_slow`.
         let locked = self.state.fetch_or(LOCKED, Acquire) & LOCKED == 0;
         if locked {
             self.holder.store(Identity::of_caller().0, Relaxed);
@@ -119,13 +119,24 @@ impl RawMutex {
     /// If the mutex is locked, the caller must be entitled to end that critical section.
     #[inline]
     pub unsafe fn unlock_if_locked(&self) -> bool {
+        // SAFETY: our caller's promise.
+        unsafe { self.unlock_uncontended() || self.unlock_slow() }
+    }
+
+    /// The fast path of every unlock: frees a locked mutex that nobody waits for. Returns whether it did.
+    ///
+    /// # Safety
+    ///
+    /// As for [`unlock_if_locked`](Self::unlock_if_locked).
+    #[inline]
+    pub unsafe fn unlock_uncontended(&self) -> bool {
         // Release: pairs with the acquires in `try_acquire` and `try_lock`.
-        self.state.compare_exchange(LOCKED, 0, Release, Relaxed).map_or_else(|state| self.unlock_slow(state), |_| true)
+        self.state.compare_exchange(LOCKED, 0, Release, Relaxed).is_ok()
     }
 
     #[inline]
     fn try_acquire(&self, from: u32, to: u32) -> bool {
-        // Acquire: pairs with the releases in `unlock` and `unlock_slow`.
+        // Acquire: pairs with the releases in `unlock_uncontended` and `unlock_slow`.
         let locked = self.state.compare_exchange(from, to, Acquire, Relaxed).is_ok();
         if locked {
             self.holder.store(Identity::of_caller().0, Relaxed);
@@ -145,7 +156,8 @@ impl RawMutex {
     }
 
     #[inline(never)]
-    fn unlock_slow(&self, mut state: u32) -> bool {
+    fn unlock_slow(&self) -> bool {
+        let mut state = self.state.load(Relaxed);
         if state & LOCKED == 0 {
             return false;
         }
@@ -162,7 +174,7 @@ impl RawMutex {
             }
             // A grace is spent only on waiters passed over. With none queued it lapses, which restores the fast path.
             let grace = if state & QUEUED == 0 { 0 } else { (state & GRACE).saturating_sub(ONE_GRACE) };
-            // Release: as in `unlock`.
+            // Release: as in `unlock_uncontended`.
             match self.state.compare_exchange(state, state & !(LOCKED | GRACE) | grace, Release, Relaxed) {
                 Ok(_) => return true,
                 Err(changed) => state = changed,

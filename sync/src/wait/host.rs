@@ -12,6 +12,7 @@ use std::time::Instant;
 use roving_pthread::Watched;
 
 use super::Reason;
+use crate::{Condvar, RawMutex};
 
 roving_pthread::thread_pointer!(installed);
 
@@ -22,6 +23,8 @@ pub struct HostOps {
     pub waker: &'static RawWakerVTable,
     /// Suspends until the waker is woken or the deadline passes. It may return early.
     pub park: unsafe fn(&Host, &Reason, Option<&Instant>),
+    /// Unlocks the mutex and waits on the condvar by a short cut. Returns `false`, having done nothing, if there is none.
+    pub hand_over: unsafe fn(&Host, &Condvar, &RawMutex) -> bool,
     /// Lets other ULTs run, while the caller still counts as waiting. Returns whether there were any.
     pub yield_waiting: unsafe fn(&Host, &Reason) -> bool,
     /// Records the start of a [`Span`]. Returns `false`, having done nothing, inside another wait.
@@ -97,6 +100,18 @@ pub fn can_suspend() -> bool {
 pub fn yield_waiting(reason: &Reason) -> bool {
     // SAFETY: the host is this thread's, and its ULT may suspend.
     Host::with(|host| host.is_some_and(|host| host.may_suspend() && unsafe { (host.ops.yield_waiting)(host, reason) }))
+}
+
+/// See [`HostOps::hand_over`]. An OS thread has no short cut.
+///
+/// # Safety
+///
+/// The caller must hold the mutex.
+#[inline(always)]
+pub(crate) unsafe fn hand_over(condvar: &Condvar, mutex: &RawMutex) -> bool {
+    // SAFETY: the host is this thread's, its ULT may suspend, and the rest is the caller's promise.
+    let hand_over = |host: &Host| host.may_suspend() && unsafe { (host.ops.hand_over)(host, condvar, mutex) };
+    Host::with(|host| host.is_some_and(hand_over))
 }
 
 /// Makes all that the calling ULT does until the drop count as one wait, in dumps and for the watchdog.

@@ -1,6 +1,7 @@
 //! A first-in, first-out list of waiters and a primitive's state, under one spin lock.
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
 use std::ptr::{self, NonNull};
@@ -9,10 +10,10 @@ use std::task::Waker;
 use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::{Cell, UnsafeCell};
-use roving_pthread::{Backoff, const_fn};
+use roving_pthread::{Backoff, Held, const_fn};
 
 use super::waiter::{Link, Node};
-use super::{CallerKind, Waiter};
+use super::{CallerKind, Seat, Waiter};
 
 /// The waiters on one primitive, with its state `S`. It is valid when all zero, if `S` is, and needs no destructor.
 pub struct WaitQueue<S = ()> {
@@ -54,8 +55,43 @@ impl<S> WaitQueue<S> {
     }
 
     /// Takes the lock if it is free, as a signal handler must.
+    #[inline]
     pub fn try_lock(&self) -> Option<Locked<'_, S>> {
         self.try_acquire().then(|| Locked { queue: self, claimed: Claimed::default() })
+    }
+
+    /// Queues a blocking waiter in `seat` and keeps the lock, if the lock is free and `commit` then agrees.
+    ///
+    /// # Safety
+    ///
+    /// The lock must be released within moments, and the seat must stay where it is until the waker has been woken.
+    #[inline(always)]
+    pub(crate) unsafe fn seat_if(
+        &self,
+        seat: &mut Seat,
+        waker: ManuallyDrop<Waker>,
+        commit: impl FnOnce() -> bool,
+    ) -> Option<Held> {
+        let mut queue = ManuallyDrop::new(self.try_lock()?);
+        let node = seat.fill(ManuallyDrop::into_inner(waker));
+        queue.link_node(node, self.tail.get(), None);
+        // Whoever learns of the commit must see a waiter, even after the lock has been released.
+        self.occupied.store(true, Relaxed);
+        if commit() {
+            return Some(Held::of(&self.locked));
+        }
+        // SAFETY: we have just queued it.
+        unsafe { self.unseat(node) };
+        None
+    }
+
+    /// # Safety
+    ///
+    /// The node must be in this queue, whose lock the caller holds and gives up.
+    #[cold]
+    unsafe fn unseat(&self, node: &Node) {
+        // SAFETY: the caller's promise.
+        unsafe { Locked { queue: self, claimed: Claimed::default() }.unlink(node.into()) };
     }
 
     #[inline]
@@ -120,10 +156,15 @@ impl<S> Locked<'_, S> {
     #[inline]
     fn link(&mut self, waiter: Pin<&Waiter<'_, S>>, previous: Link, next: Link) {
         assert!(ptr::eq(waiter.queue, self.queue) && waiter.is_idle(), "only an idle waiter of this queue can join it");
-        waiter.node.previous.set(previous);
-        waiter.node.next.set(next);
-        waiter.node.mark_queued();
-        let node = Some(NonNull::from(&waiter.node));
+        self.link_node(&waiter.node, previous, next);
+    }
+
+    #[inline(always)]
+    fn link_node(&mut self, node: &Node, previous: Link, next: Link) {
+        node.previous.set(previous);
+        node.next.set(next);
+        node.mark_queued();
+        let node = Some(NonNull::from(node));
         self.set_neighbours(previous, node, next, node);
     }
 
@@ -158,7 +199,7 @@ impl<S> Locked<'_, S> {
             return None;
         }
         // SAFETY: it is the head of this queue.
-        unsafe { self.claim(first) };
+        unsafe { self.claim(None, first) };
         Some(node.kind.get() != CallerKind::Task)
     }
 
@@ -172,20 +213,20 @@ impl<S> Locked<'_, S> {
             rest = node.next.get();
             if node.kind.get() == CallerKind::Stalling && wanted(node.token) {
                 // SAFETY: it is in this queue.
-                unsafe { self.claim(next) };
+                unsafe { self.claim(node.previous.get(), next) };
             }
         }
     }
 
     /// # Safety
     ///
-    /// The node must be in this queue.
+    /// The node must be in this queue, behind `previous`.
     #[inline]
-    unsafe fn claim(&mut self, node: NonNull<Node>) {
+    unsafe fn claim(&mut self, previous: Link, node: NonNull<Node>) {
         // SAFETY: the node is in this queue, and stays alive while it is claimed.
         unsafe {
-            self.unlink(node);
-            node.as_ref().next.set(None);
+            let next = node.as_ref().next.replace(None);
+            self.set_neighbours(previous, next, next, previous);
             node.as_ref().mark_claimed();
         }
         self.claimed.append(Claimed(Some((node, node))));

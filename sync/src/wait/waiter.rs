@@ -18,6 +18,7 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomPinned;
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Poll, Waker};
@@ -51,6 +52,20 @@ pub(super) struct Node {
 }
 
 impl Node {
+    #[inline(always)]
+    fn new(kind: CallerKind, token: usize, waker: Option<Waker>) -> Self {
+        Self {
+            next: Cell::new(None),
+            previous: Cell::new(None),
+            kind: Cell::new(kind),
+            token,
+            timed: Cell::new(false),
+            waker: Cell::new(waker),
+            state: AtomicU8::new(IDLE),
+            _pinned: PhantomPinned,
+        }
+    }
+
     #[inline]
     pub fn mark_queued(&self) {
         self.state.store(QUEUED, Relaxed);
@@ -93,6 +108,23 @@ impl Node {
     }
 }
 
+/// Room for a waiter that can neither cancel nor be woken by anything else, and so never looks at its node again.
+pub struct Seat(MaybeUninit<Node>);
+
+impl Seat {
+    /// An empty one.
+    #[inline(always)]
+    #[allow(clippy::new_without_default, reason = "it has one user")]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    #[inline(always)]
+    pub(super) fn fill(&mut self, waker: Waker) -> &Node {
+        self.0.write(Node::new(CallerKind::Blocking, 0, Some(waker)))
+    }
+}
+
 /// What a waiter had become when it was cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cancelled {
@@ -124,17 +156,7 @@ impl<'q, S> Waiter<'q, S> {
     /// A waiter that shows notifiers `token`, such as how many permits it wants.
     #[inline]
     pub fn with_token(queue: &'q WaitQueue<S>, token: usize) -> Self {
-        let node = Node {
-            next: Cell::new(None),
-            previous: Cell::new(None),
-            kind: Cell::new(CallerKind::Task),
-            token,
-            timed: Cell::new(false),
-            waker: Cell::new(None),
-            state: AtomicU8::new(IDLE),
-            _pinned: PhantomPinned,
-        };
-        Self { queue, node }
+        Self { queue, node: Node::new(CallerKind::Task, token, None) }
     }
 
     #[inline]

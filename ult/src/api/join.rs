@@ -103,7 +103,9 @@ fn join(ult: &Ult) {
     if let Some(worker) = Worker::suspendable() {
         assert!(!ptr::eq(worker.running(), ult), "a ULT cannot join itself: it would wait for ever");
         // SAFETY: the worker is ours, and joining uses up the only handle.
-        unsafe { worker.help(ult) };
+        if unsafe { worker.help(ult) } {
+            return;
+        }
     }
     if !ult.is_done() {
         ult.wait_until_done(None);

@@ -27,6 +27,51 @@ pub(super) unsafe fn prepare(context: &Context, top: usize, entry: Entry) {
 
 /// # Safety
 ///
+/// As for [`Context::enter`].
+#[inline(always)]
+pub(super) unsafe fn enter(from: &Context, top: usize, entry: Entry) {
+    // SAFETY: as in `prepare` and `switch`.
+    unsafe {
+        asm!(
+            "lea rax, [rip + 2f]",
+            "mov [rdi], rsp",
+            "mov [rdi + 8], rax",
+            "mov [rdi + 16], rbp",
+            "mov [rdi + 24], rbx",
+            "mov rsp, rsi",
+            "xor ebp, ebp",
+            "push rbp",
+            "jmp rdx",
+            "2:",
+            in("rdi") from,
+            in("rsi") top,
+            in("rdx") entry,
+            out("rax") _, out("r12") _, out("r13") _, out("r14") _, out("r15") _,
+            clobber_abi("sysv64"),
+        );
+    }
+}
+
+/// # Safety
+///
+/// As for [`Context::leave`].
+#[inline(always)]
+pub(super) unsafe fn leave(to: &Context) -> ! {
+    // SAFETY: the caller promises that `to` holds a saved state.
+    unsafe {
+        asm!(
+            "mov rsp, [rsi]",
+            "mov rbp, [rsi + 16]",
+            "mov rbx, [rsi + 24]",
+            "jmp qword ptr [rsi + 8]",
+            in("rsi") to,
+            options(noreturn),
+        );
+    }
+}
+
+/// # Safety
+///
 /// As for [`Context::switch`].
 #[inline(always)]
 pub(super) unsafe fn switch(from: &Context, to: &Context) {

@@ -87,4 +87,43 @@ impl Context {
             }
         }
     }
+
+    /// Prepares `to` and switches to it, in one step.
+    ///
+    /// # Safety
+    ///
+    /// As for [`prepare`](Self::prepare) and [`switch`](Self::switch).
+    #[inline(always)]
+    pub unsafe fn enter(&self, how: Switch, to: &Context, stack: Range<usize>, entry: Entry) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match how {
+                #[cfg(target_arch = "x86_64")]
+                Switch::Jump => jump::enter(self, stack.end, entry),
+                _ => {
+                    std::hint::cold_path();
+                    to.prepare(how, stack, entry);
+                    self.switch(how, to);
+                }
+            }
+        }
+    }
+
+    /// Switches away for good, which needs nothing saved.
+    ///
+    /// # Safety
+    ///
+    /// As for [`switch`](Self::switch), and nothing may resume `self`.
+    #[inline(always)]
+    pub unsafe fn leave(&self, how: Switch, to: &Context) -> ! {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match how {
+                #[cfg(target_arch = "x86_64")]
+                Switch::Jump => jump::leave(to),
+                _ => self.switch(how, to),
+            }
+            std::hint::unreachable_unchecked()
+        }
+    }
 }

@@ -61,6 +61,14 @@ pub struct Wait {
     pub is_over: bool,
 }
 
+impl Worker {
+    #[inline(always)]
+    pub(crate) fn end_wait_of(&self, running: &Ult) {
+        running.wait.clear();
+        self.vitals.ended_waits.count();
+    }
+}
+
 impl Ult {
     /// What it waits for, if anything. From another thread the details may belong to an earlier or later wait.
     #[inline]
@@ -89,8 +97,10 @@ impl Ult {
     /// Records that the calling ULT's wait is over, which the watchdog takes for progress.
     #[inline]
     pub fn end_wait(&self) {
-        self.wait.clear();
-        Worker::current().inspect(|worker| worker.vitals.ended_waits.count());
+        match Worker::current() {
+            Some(worker) => worker.end_wait_of(self),
+            None => self.wait.clear(),
+        }
     }
 
     /// Records `reason` for one park or yield. No wait may be recorded.

@@ -84,6 +84,14 @@ impl StackCache {
         }
     }
 
+    /// Like [`put`](Self::put), for one that came from [`redeem_hot`](Self::redeem_hot).
+    #[inline(always)]
+    pub fn put_hot(&self, bottom: usize) {
+        if !self.hot.push(bottom) {
+            self.spill(Stack { bottom, size: self.size });
+        }
+    }
+
     #[cold]
     fn spill(&self, stack: Stack) {
         let more = if stack.size == self.size { BATCH } else { 0 };

@@ -1,7 +1,7 @@
 //! What a scheduler outside the core and the worker's lane both need to know about a unit.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU8};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16};
 
 use super::Queue;
 
@@ -18,7 +18,7 @@ pub enum Stage {
     Suspended,
 }
 
-/// The core writes these only for a unit in a lane. Whoever makes a raw unit must set them.
+/// The core writes these only in its short cuts. Whoever makes a raw unit must set them.
 #[derive(Default)]
 pub struct Marks {
     /// The queue to which it goes when it yields, or null.
@@ -27,6 +27,8 @@ pub struct Marks {
     pub stage: AtomicU8,
     /// Unless this is zero, only its scheduler's policy may run or queue it.
     pub requests: AtomicU8,
+    /// What its scheduler has learnt of it since it last blocked, which sets this to zero.
+    pub hint: AtomicU16,
 }
 
 impl Marks {

@@ -15,13 +15,14 @@ use std::sync::{Mutex, PoisonError};
 pub use marks::{Marks, Stage};
 pub use queue::{End, Queue, wait_for_queues};
 pub use run::{collect, current, exit, keep_modes, next_deadline, pick, run_one, suspend, yield_running};
-pub use run::{join_in_lane, name_successor, open_lane, yield_in_lane};
+pub use run::{hand_over_in_lane, join_in_lane, joiners_from, name_successor, open_lane, yield_in_lane};
 pub use successor::Successor;
 pub use units::{Home, Spec, StackSpec, WorkerRef, add_worker, create, create_at_hand, revive};
 
 pub use crate::memory::descriptors::all_ults;
 pub use crate::memory::stacks::Stack;
 pub use crate::sched::alone::has_worker_to_itself;
+pub use crate::sched::child::Child;
 pub use crate::sched::dispatch::{Action, Pick};
 pub use crate::sched::extra::ExtraWorker;
 pub use crate::unit::observe::{Audience, Event, Observer, emit, set_observer};
@@ -53,16 +54,14 @@ pub trait Pool: Sync {
 pub trait Policy {
     /// Runs on the stack of that ULT, and must neither suspend nor unwind.
     fn pick(&self, is_yield: bool) -> Pick;
-}
 
-/// A body that can be inlined where a ULT starts.
-pub trait Joined {
-    /// Does what the ULT's own body would, but returns its successor in place of [naming](name_successor) it.
-    ///
-    /// # Safety
-    ///
-    /// The caller must be that ULT, which has just started.
-    unsafe fn run(ult: &Ult) -> Option<Runnable>;
+    /// Calls [`open_lane`], unless the scheduler itself is needed. It must neither suspend nor unwind.
+    fn open_lane(&self) {}
+
+    /// Whether a pick might now find a ULT, after one that found [nothing](Pick::Nothing).
+    fn has_work(&self) -> bool {
+        true
+    }
 }
 
 static SHUTDOWN_HOOK: Mutex<Option<fn()>> = Mutex::new(None);

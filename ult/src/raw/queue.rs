@@ -90,9 +90,9 @@ impl Queue {
         );
     }
 
-    /// Like [`push`](Self::push) for a new ULT, if that takes no call. Otherwise the ULT comes back.
+    /// Like [`push`](Self::push) if that takes no call. Otherwise the ULT comes back.
     #[inline(always)]
-    pub fn push_at_hand(&self, ult: Runnable, end: End) -> Option<Runnable> {
+    pub fn push_at_hand(&self, ult: Runnable, end: End, was_blocked: bool) -> Option<Runnable> {
         let mut ult = Some(ult);
         // SAFETY: as in `locked`.
         unsafe {
@@ -101,6 +101,7 @@ impl Queue {
                 #[inline(always)]
                 |list| {
                     if let Some(ult) = ult.take_if(|_| list.listeners.is_empty()) {
+                        list.blocked -= usize::from(was_blocked);
                         self.put(ult, end, list);
                     }
                 },
@@ -111,7 +112,7 @@ impl Queue {
 
     #[inline(always)]
     fn put(&self, ult: Runnable, end: End, list: &mut List) {
-        ult.queue.store(ptr::from_ref(self).addr(), Relaxed);
+        ult.queue.store(ptr::from_ref(self).cast_mut(), Relaxed);
         list.link(ult, end);
         self.len.store(self.len() + 1, Relaxed);
     }
@@ -145,12 +146,12 @@ impl Queue {
         )
     }
 
-    /// For a lane: takes the ULT at the front if it is `wanted`, and then with `blocks` counts another as blocked.
+    /// For a lane: takes the ULT at the front if it is `wanted`, and then counts `blocking` as blocked here.
     #[inline(always)]
     pub(crate) fn pop_front_if(
         &self,
         worker: &Worker,
-        blocks: bool,
+        blocking: Option<&Ult>,
         wanted: impl FnOnce(&Ult) -> bool,
     ) -> Option<Runnable> {
         if self.is_empty() {
@@ -164,7 +165,10 @@ impl Queue {
                 #[inline(always)]
                 |list| {
                     let front = list.front.filter(|front| wanted(front.as_ref()))?;
-                    list.blocked += usize::from(blocks);
+                    if let Some(blocking) = blocking {
+                        list.blocked += 1;
+                        blocking.set_blocked_in(blocking.marks.queue.load(Relaxed));
+                    }
                     Some(self.take_after(None, front, list))
                 },
             )
@@ -198,9 +202,9 @@ impl Queue {
                     list.back.unwrap_unchecked().as_ref().next.set(Some(running.into()));
                     running.previous.set(list.back.replace(running.into()));
                     running.next.set(None);
-                    running.queue.store(ptr::from_ref(self).addr(), Relaxed);
+                    running.queue.store(ptr::from_ref(self).cast_mut(), Relaxed);
                     list.join(None, Some(front.next.get().unwrap_unchecked()));
-                    front.queue.store(0, Relaxed);
+                    front.queue.store(ptr::null_mut(), Relaxed);
                     Some(front)
                 },
             );
@@ -218,7 +222,7 @@ impl Queue {
     }
 
     fn holds(&self, ult: &Ult) -> bool {
-        ult.queue.load(Relaxed) == ptr::from_ref(self).addr()
+        ptr::eq(ult.queue.load(Relaxed), self)
     }
 
     /// # Safety
@@ -238,7 +242,7 @@ impl Queue {
         self.len.store(self.len() - 1, Relaxed);
         // SAFETY: the list gives up its `Runnable`.
         let ult = unsafe { Runnable::from_raw(ult) };
-        ult.queue.store(0, Relaxed);
+        ult.queue.store(ptr::null_mut(), Relaxed);
         list.join(previous, ult.next.get());
         ult
     }
@@ -348,6 +352,23 @@ impl List {
     fn take_all(&mut self) -> Vec<Waker> {
         self.awaits_drain = false;
         std::mem::take(&mut self.listeners)
+    }
+}
+
+/// In a descriptor's queue pointer: that queue only counts the ULT as blocked.
+const BLOCKED: usize = 1;
+
+impl Ult {
+    /// For a ULT that is blocked, the queue that counts it so, or null.
+    #[inline(always)]
+    pub fn blocked_in(&self) -> *mut Queue {
+        self.queue.load(Relaxed).map_addr(|address| address ^ BLOCKED)
+    }
+
+    /// Records that queue, for whoever has the right to run the ULT.
+    #[inline(always)]
+    pub fn set_blocked_in(&self, queue: *mut Queue) {
+        self.queue.store(queue.map_addr(|address| address | BLOCKED), Relaxed);
     }
 }
 

@@ -3,9 +3,9 @@
 use std::ptr::NonNull;
 use std::time::Instant;
 
-use roving_sync::wait::Reason;
+use roving_sync::{Condvar, RawMutex};
 
-use super::{Joined, Policy, Queue, Successor};
+use super::{Child, Policy, Queue};
 use crate::sched::dispatch::{Action, Pick, Picker};
 use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult};
@@ -37,7 +37,8 @@ pub unsafe fn run_one(ult: Runnable, policy: Option<&dyn Policy>) {
     // SAFETY: the caller's promise. The policy's lifetime is erased, and it is used only until this returns.
     unsafe {
         let erase = std::mem::transmute::<NonNull<dyn Policy + '_>, NonNull<dyn Policy>>;
-        worker().run_one(ult, policy.map_or(Picker::Runner, |policy| Picker::Custom(erase(policy.into()))));
+        let picker = if policy.is_some() { Picker::POLICY } else { Picker::RUNNER };
+        worker().run_one(ult, picker, policy.map(|policy| erase(policy.into())));
     }
 }
 
@@ -78,7 +79,7 @@ pub unsafe fn yield_running() {
 ///
 /// # Safety
 ///
-/// Only for a [`Policy`], from its `pick`. The queue must outlive that policy's [`run_one`].
+/// Only for a [`Policy`], when the worker calls it. The queue must outlive that policy's [`run_one`].
 #[inline(always)]
 pub unsafe fn open_lane(queue: &Queue, most: u32) -> u32 {
     // SAFETY: the caller's promise.
@@ -92,22 +93,33 @@ pub fn yield_in_lane() -> bool {
     Worker::suspendable().is_some_and(|worker| unsafe { worker.yield_in_lane() })
 }
 
-/// If `target` has not started and is next in the caller's lane, leaves the caller in `place`, has its queue count it as
-/// blocked, gets its reason from `blocking` and runs the target. Returns whether it did, once the caller has been resumed.
+/// Waits on `condvar`, if the caller is a ULT that can do so without asking its policy. Returns whether it did, and then
+/// the mutex is unlocked.
 ///
 /// # Safety
 ///
-/// With `is_sole`, `place` must be empty and nobody else may offer anything to it. Only `target` may close it.
-/// `B` must suit any unit with a pooled stack in that lane.
+/// The caller must hold the mutex, if anybody does.
 #[inline(always)]
-pub unsafe fn join_in_lane<B: Joined>(
-    target: &Ult,
-    place: &Successor,
-    is_sole: bool,
-    blocking: impl FnOnce(&Ult) -> Reason,
-) -> bool {
+pub unsafe fn hand_over_in_lane(condvar: &Condvar, mutex: &RawMutex) -> bool {
     // SAFETY: the worker is ours, and its ULT may suspend. The rest is the caller's promise.
-    Worker::suspendable().is_some_and(|worker| unsafe { worker.join_in_lane::<B>(target, place, is_sole, blocking) })
+    Worker::suspendable().is_some_and(|worker| unsafe { worker.hand_over_in_lane(condvar, mutex) })
+}
+
+/// Runs `target` until it ends or first suspends, if it has not started and is next in the caller's lane. Returns `true`
+/// only if it is now done, and then `wind_up` has been called in place of [`Child::wind_up`].
+///
+/// # Safety
+///
+/// The caller must have a reference to the target, and `C` must suit it if it has a pooled stack.
+#[inline(always)]
+pub unsafe fn join_in_lane<C: Child>(target: &Ult, wind_up: impl FnOnce()) -> bool {
+    // SAFETY: the worker is ours, and its ULT may suspend. The rest is the caller's promise.
+    Worker::suspendable().is_some_and(|worker| unsafe { worker.join_in_lane::<C>(target, wind_up) })
+}
+
+/// How many ULTs of `queue` are in [`join_in_lane`] on the caller's worker.
+pub fn joiners_from(queue: &Queue) -> usize {
+    Worker::current().map_or(0, |worker| worker.joiners_from(queue))
 }
 
 /// Has `next` follow the caller. Unlike [`exit`], this leaves no call unreturned to upset the return predictor.

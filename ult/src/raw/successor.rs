@@ -30,12 +30,6 @@ impl Successor {
         offered.map(drop).map_err(|_| unsafe { Runnable::from_raw(ult) })
     }
 
-    /// Like [`offer`](Self::offer), for an empty place that no other thread is using.
-    #[inline(always)]
-    pub(crate) fn fill(&self, ult: Runnable) {
-        self.0.store(ult.into_raw().as_ptr(), Relaxed);
-    }
-
     /// Refuses further offers, and returns the ULT that was left. One thread at a time may close or reopen.
     #[inline(always)]
     pub fn close(&self) -> Option<Runnable> {

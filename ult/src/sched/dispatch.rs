@@ -8,20 +8,16 @@
 
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::Relaxed;
 
-use roving_pthread::Watched;
+use roving_pthread::{Held, Watched};
 
-use super::port::Port;
 use super::schedule;
 use super::worker::Worker;
-use crate::api::current::no_suspend;
+use crate::context::Switch;
 use crate::context::modes::Modes;
-use crate::context::{Entry, Switch};
-use crate::memory::stacks::Stack;
 use crate::raw::{Policy, Why};
 use crate::unit::observe::{self, Event};
-use crate::unit::{Footing, Placement, Runnable, Ult};
+use crate::unit::{Placement, Runnable, Ult};
 
 type Callback = unsafe fn(Runnable, *mut ());
 
@@ -56,14 +52,23 @@ impl Pick {
     }
 }
 
-/// Who chooses the successor of a ULT that suspends.
-#[derive(Clone, Copy)]
-pub(crate) enum Picker {
+/// Who chooses the successor of a ULT that suspends, in one word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Picker(usize);
+
+impl Picker {
     /// The worker, from its own queues.
-    Worker,
+    pub const WORKER: Self = Self(0);
+    /// The policy that the runner brought.
+    pub const POLICY: Self = Self(1);
     /// Nobody: the runner is resumed.
-    Runner,
-    Custom(NonNull<dyn Policy>),
+    pub const RUNNER: Self = Self(2);
+
+    /// Like `RUNNER`, for a runner that is joining `child` and has started it.
+    #[inline(always)]
+    pub fn joiner_of(child: &Ult) -> Self {
+        Self(child.id())
+    }
 }
 
 /// An [`Action`] without its data, which keeps a switch to a one-byte store.
@@ -73,24 +78,30 @@ pub(super) enum Step {
     Park,
     Exit,
     Call,
-    /// It has put itself in the lane, whose lock is still held.
-    ReleaseLane,
+    /// It has put itself in a queue, whose lock is still held.
+    Release,
+    /// It has ended without ever leaving the joiner that started it, which sees to the rest.
+    Return,
     /// The unit that left is a runner, or has queued itself, and needs nothing.
     Run,
 }
 
 pub(super) struct Dispatch {
-    switch: Switch,
-    step: Cell<Step>,
+    pub switch: Switch,
+    pub step: Cell<Step>,
     /// Whether each ULT here keeps its own floating-point modes, and those that a new one starts with.
-    keeps_modes: Cell<bool>,
-    first_modes: Modes,
+    pub keeps_modes: Cell<bool>,
+    pub first_modes: Modes,
     /// The unit that a switch in progress is leaving.
-    leaving: Cell<*const Ult>,
+    pub leaving: Cell<*const Ult>,
     pub runner: Watched<NonNull<Ult>>,
-    picker: Cell<Picker>,
+    pub picker: Cell<Picker>,
+    /// That of the innermost `run_one`, if it has one.
+    pub policy: Cell<Option<NonNull<dyn Policy>>>,
+    /// For `Step::Release`.
+    held: Cell<Option<Held>>,
     /// A successor that only the runner can start, since that takes a lock, a system call or the runner's stack.
-    deferred: Cell<Option<Runnable>>,
+    pub deferred: Cell<Option<Runnable>>,
     call: Cell<(Callback, *mut ())>,
     /// The bottom runner, once it has run.
     pub scheduler: Watched<*const Ult>,
@@ -105,7 +116,9 @@ impl Dispatch {
             first_modes: Modes::default(),
             leaving: Cell::new(ptr::null()),
             runner: Watched::new(NonNull::from(runner)),
-            picker: Cell::new(Picker::Worker),
+            picker: Cell::new(Picker::WORKER),
+            policy: Cell::new(None),
+            held: Cell::new(None),
             deferred: Cell::new(None),
             call: Cell::new((|_, _| (), ptr::null_mut())),
             scheduler: Watched::new(ptr::null()),
@@ -123,14 +136,19 @@ impl Worker {
     #[inline(always)]
     fn pick_for(&self, is_yield: bool) -> Pick {
         match self.dispatch.picker.get() {
-            Picker::Worker => self.next().map_or(Pick::Nothing, Pick::Run),
-            Picker::Runner => Pick::Return,
-            Picker::Custom(picker) => match if is_yield { None } else { self.take_from_lane() } {
+            Picker::WORKER => self.next().map_or(Pick::Nothing, Pick::Run),
+            Picker::POLICY => match if is_yield { None } else { self.take_from_lane() } {
                 Some(next) => Pick::Run(next),
-                // SAFETY: the picker is borrowed by a `run_one` that has not returned.
-                None => unsafe { picker.as_ref().pick(is_yield) },
+                None => self.policy().map_or(Pick::Return, |policy| policy.pick(is_yield)),
             },
+            _ => Pick::Return,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn policy(&self) -> Option<&dyn Policy> {
+        // SAFETY: it is borrowed by a `run_one` that has not returned.
+        self.dispatch.policy.get().map(|policy| unsafe { policy.as_ref() })
     }
 
     /// Lets other ULTs run, and returns whether there were any.
@@ -159,10 +177,7 @@ impl Worker {
     #[inline(always)]
     pub unsafe fn yield_to_neighbour(&self) -> bool {
         let running = self.running();
-        let is_plain = matches!(self.dispatch.picker.get(), Picker::Worker)
-            && matches!(running.placement.get(), Placement::On(_))
-            && !observe::is_observed();
-        if !is_plain || !self.ready.front().is_some_and(|next| self.is_resident(next)) || !self.take_quiet_turn() {
+        if !self.turns_to_neighbour() {
             return false;
         }
         // SAFETY: a running ULT has the right to run itself. It is pinned, so it resumes on this worker.
@@ -172,6 +187,16 @@ impl Worker {
         }
         self.arrive_expecting(Step::Run);
         true
+    }
+
+    /// Counts a pick, if the running ULT is pinned and would simply be followed by the front of the ready list.
+    #[inline(always)]
+    pub(super) fn turns_to_neighbour(&self) -> bool {
+        self.dispatch.picker.get() == Picker::WORKER
+            && matches!(self.running().placement.get(), Placement::On(_))
+            && !observe::is_observed()
+            && self.ready.front().is_some_and(|next| self.is_resident(next))
+            && self.take_quiet_turn()
     }
 
     /// Suspends the running ULT in favour of `next`, or else of its runner. `self` is not to be used afterwards.
@@ -213,17 +238,19 @@ impl Worker {
     ///
     /// # Safety
     ///
-    /// This must be the calling thread's worker, and the running unit one that may suspend. The picker must outlive
-    /// the call.
+    /// This must be the calling thread's worker, and the running unit one that may suspend. `Picker::POLICY` needs a
+    /// policy, which must outlive the call.
     #[inline(always)]
-    pub unsafe fn run_one(&self, ult: Runnable, picker: Picker) {
+    pub unsafe fn run_one(&self, ult: Runnable, picker: Picker, policy: Option<NonNull<dyn Policy>>) {
         let dispatch = &self.dispatch;
         let outer = (dispatch.runner.replace(NonNull::from(self.running())), dispatch.picker.replace(picker));
+        let outer_policy = dispatch.policy.replace(policy);
         dispatch.deferred.set(Some(ult));
         self.close_lane();
         // SAFETY: the caller's promise.
         unsafe { self.run_deferred() };
         self.close_lane();
+        dispatch.policy.set(outer_policy);
         dispatch.runner.set(outer.0);
         dispatch.picker.set(outer.1);
     }
@@ -242,38 +269,10 @@ impl Worker {
         }
     }
 
-    /// Like [`run_one`](Self::run_one) with no picker, for a joiner whose target will probably run to its end.
-    ///
-    /// # Safety
-    ///
-    /// As for `run_one`. The ULT must be an unstarted one from the safe interface, which any worker may start.
-    #[inline(always)]
-    pub(super) unsafe fn run_child(&self, ult: Runnable) {
-        let Some(stack) = self.stacks.redeem_hot(ult.stack().size) else {
-            // SAFETY: the caller's promise.
-            return unsafe { self.run_one_slowly(ult) };
-        };
-        let dispatch = &self.dispatch;
-        let outer = (dispatch.runner.replace(NonNull::from(self.running())), dispatch.picker.replace(Picker::Runner));
-        self.close_lane();
-        ult.placement.set(Placement::On(NonNull::from(self.port())));
-        self.bind(&ult, stack, stack.staggered(), enter);
-        // SAFETY: we hold the right to run it, and it is ready. A runner is resumed only on its own worker.
-        unsafe { self.switch(Step::Run, ult.into_raw()) };
-        self.arrive_expecting(Step::Exit);
-        // A ULT can name its successor through the C library, whatever the picker says.
-        if let Some(successor) = dispatch.deferred.take() {
-            // SAFETY: the caller's promise.
-            unsafe { self.run_one_slowly(successor) };
-        }
-        dispatch.runner.set(outer.0);
-        dispatch.picker.set(outer.1);
-    }
-
     #[inline(never)]
     pub(super) unsafe fn run_one_slowly(&self, ult: Runnable) {
         // SAFETY: our callers promise what `run_one` asks.
-        unsafe { self.run_one(ult, Picker::Runner) };
+        unsafe { self.run_one(ult, Picker::RUNNER, None) };
     }
 
     /// # Safety
@@ -293,6 +292,24 @@ impl Worker {
         unsafe { from.context.switch(self.dispatch.switch, &to.as_ref().context) };
     }
 
+    /// Switches away from a ULT that has queued itself. The queue stays locked until the ULT is off its stack. Returns
+    /// the worker on which it resumes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend), and `next` must be resident here.
+    #[inline(always)]
+    pub(super) unsafe fn switch_holding<'a>(&self, held: Held, next: Runnable) -> &'a Worker {
+        self.dispatch.held.set(Some(held));
+        // SAFETY: we hold the right to run it. Whoever resumes us does so from a worker.
+        unsafe {
+            self.switch(Step::Release, next.into_raw());
+            let worker = Worker::current().unwrap_unchecked();
+            worker.arrive_expecting(Step::Release);
+            worker
+        }
+    }
+
     /// [`arrive`](Self::arrive), with only the likely step inlined. ULTs mostly resume from others that do as they did.
     #[inline(always)]
     pub(super) fn arrive_expecting(&self, likely: Step) {
@@ -301,7 +318,7 @@ impl Worker {
 
     /// The first thing on the far side of every switch.
     #[inline(never)]
-    fn arrive(&self) {
+    pub(super) fn arrive(&self) {
         self.arrive_after(self.dispatch.step.get());
     }
 
@@ -312,8 +329,9 @@ impl Worker {
             // SAFETY: the unit that left stays as it is until it has been settled.
             self.running().modes.restore_after(unsafe { &(*left).modes });
         }
-        if step == Step::ReleaseLane {
-            self.release_lane();
+        if step == Step::Release {
+            // SAFETY: `switch_holding` left it, and the lock keeps its queue.
+            unsafe { self.dispatch.held.get().unwrap_unchecked().release() };
         } else if step != Step::Run {
             // SAFETY: the ULT is off its stack, and left its `Runnable` to us.
             let left = unsafe { Runnable::from_raw(NonNull::new_unchecked(left.cast_mut())) };
@@ -365,7 +383,7 @@ impl Worker {
             }
             Step::Exit => self.retire(left),
             Step::Call => self.call(left),
-            Step::Run | Step::ReleaseLane => unreachable!("these leave no `Runnable` behind"),
+            Step::Run | Step::Release | Step::Return => unreachable!("these leave no `Runnable` behind"),
         }
     }
 
@@ -386,125 +404,6 @@ impl Worker {
         // Once it is parked, the right to run it is its waker's.
         if !left.state.park() {
             woken_early(left);
-        }
-    }
-
-    /// Takes back the stack of a unit that has ended, and finishes it.
-    #[inline(always)]
-    pub(crate) fn retire(&self, ult: Runnable) {
-        if ult.has_pooled_stack() {
-            self.stacks.put(ult.stack());
-        }
-        if !ult.resident_on.get().is_null() {
-            self.port.tally.add_residents(-1);
-        }
-        let counted = ult.counted.get();
-        ult.finish();
-        if counted {
-            self.port.tally.count_finish();
-        }
-    }
-
-    /// Whether `ult` can be switched to, after making it so if that is cheap.
-    #[inline(always)]
-    fn can_enter(&self, ult: &Runnable) -> bool {
-        self.is_resident(ult) || self.move_in(ult)
-    }
-
-    #[inline(always)]
-    pub(super) fn is_resident(&self, ult: &Ult) -> bool {
-        ptr::eq(ult.resident_on.get(), self.port())
-    }
-
-    #[inline(never)]
-    fn move_in(&self, ult: &Runnable) -> bool {
-        let started = !ult.resident_on.get().is_null();
-        match (ult.placement.get(), ult.footing.get()) {
-            (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => return false,
-            (_, Footing::Stackless | Footing::OsStack) => return false,
-            _ if started => self.adopt(ult),
-            (_, Footing::Borrowed) => self.start(ult, ult.stack()),
-            (_, Footing::Pooled) => match self.stacks.redeem_hot(ult.stack().size) {
-                Some(stack) => self.start(ult, stack),
-                None => return false,
-            },
-        }
-        true
-    }
-
-    /// On the runner's stack, deals with a unit that `can_enter` refused. Returns it if it can now be switched to.
-    #[inline(never)]
-    fn make_enterable(&self, ult: Runnable) -> Option<Runnable> {
-        let home = match (ult.placement.get(), ult.footing.get()) {
-            (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => port.as_ptr().cast_const(),
-            (_, Footing::OsStack) => ult.resident_on.get(),
-            (_, Footing::Stackless) => {
-                self.run_stackless(ult);
-                return None;
-            }
-            (_, Footing::Pooled | Footing::Borrowed) => {
-                self.start(&ult, self.stacks.redeem(ult.stack().size));
-                return Some(ult);
-            }
-        };
-        // SAFETY: a worker outlives the units that are bound to it.
-        unsafe { Port::send(home, ult) };
-        None
-    }
-
-    #[inline]
-    fn adopt(&self, ult: &Ult) {
-        ult.resident_on.set(self.port());
-        ult.worker_number.store(self.port.number as u32, Relaxed);
-    }
-
-    /// Readies an unstarted ULT to run on `stack`.
-    #[inline(always)]
-    pub(super) fn start(&self, ult: &Runnable, stack: Stack) {
-        if matches!(ult.placement.get(), Placement::FirstWorker) {
-            ult.placement.set(Placement::On(NonNull::from(self.port())));
-        }
-        self.bind(ult, stack, if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() }, enter);
-    }
-
-    #[inline(always)]
-    pub(super) fn bind(&self, ult: &Runnable, stack: Stack, usable: std::ops::Range<usize>, entry: Entry) {
-        self.adopt(ult);
-        self.port.tally.add_residents(1);
-        ult.stack.set(stack);
-        ult.modes.copy(&self.dispatch.first_modes);
-        // SAFETY: the stack is this ULT's until it retires.
-        unsafe { ult.context.prepare(self.dispatch.switch, usable, entry) };
-    }
-
-    fn run_stackless(&self, unit: Runnable) {
-        let ban = no_suspend();
-        self.vitals.tends.count();
-        let runner = self.host.current.replace(ptr::from_ref::<Ult>(&unit).cast());
-        observe::emit(Event::Running, &unit);
-        // SAFETY: whoever made the unit vouched for its body.
-        unsafe { unit.body.get()(&unit) };
-        unit.locals.clear();
-        self.host.current.set(runner);
-        drop(ban);
-        self.retire(unit);
-    }
-
-    /// Ends the running ULT where it stands.
-    ///
-    /// # Safety
-    ///
-    /// The caller must be a ULT on a stack of its own, and nothing on that stack may need dropping.
-    #[inline(always)]
-    pub unsafe fn exit(next: impl FnOnce(&Worker) -> Option<Runnable>) -> ! {
-        // SAFETY: the caller's promise. Nothing resumes a ULT that has exited.
-        unsafe {
-            Worker::current().unwrap_unchecked().running().locals.clear();
-            let worker = Worker::current().unwrap_unchecked();
-            // A guard that was forgotten must not pass to the next ULT.
-            worker.host.suspension_bans.set(0);
-            worker.suspend(Action::Exit, next(worker));
-            std::hint::unreachable_unchecked()
         }
     }
 
@@ -540,17 +439,5 @@ impl Worker {
     pub fn on_cpu(&self) -> [Option<&Ult>; 2] {
         // SAFETY: a unit that is leaving is not done.
         [Some(self.running()), unsafe { self.dispatch.leaving.get().as_ref() }]
-    }
-}
-
-/// The first function on every ULT's stack. Being `extern "C"`, it aborts if a body unwinds.
-unsafe extern "C" fn enter() -> ! {
-    // SAFETY: only a worker switches to a ULT, and whoever made this one vouched for its body.
-    unsafe {
-        let worker = Worker::current().unwrap_unchecked();
-        worker.arrive_expecting(Step::Run);
-        let ult = worker.running();
-        ult.body.get()(ult);
-        Worker::exit(|worker| worker.dispatch.deferred.take().or_else(|| worker.pick().into_next()))
     }
 }

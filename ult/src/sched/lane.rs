@@ -2,20 +2,19 @@
 //!
 //! A policy that would next take from the front of one [`Queue`] may *open* it as the worker's lane, with credit for so
 //! many picks. Until that runs out, suspending ULTs take from the queue themselves. Anything unusual, such as a unit
-//! with a request or one that last ran elsewhere, is still left to the policy. A change of runner closes the lane.
+//! with a request or one that last ran elsewhere, is still left to the policy. A change of runner closes the lane,
+//! unless the new one is only a joiner. Its child may then use the lane to join, and for nothing else.
 
 use std::cell::Cell;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
-
-use roving_pthread::Held;
-use roving_sync::wait::Reason;
 
 use roving_pthread::Watched;
 
-use super::dispatch::Step;
+use super::child::Child;
+use super::dispatch::Picker;
 use super::worker::Worker;
-use crate::raw::{End, Joined, Queue, Stage, Successor};
+use crate::raw::{End, Queue, Stage};
 use crate::unit::{Runnable, Ult, observe};
 
 #[derive(Default)]
@@ -23,8 +22,6 @@ pub(super) struct Lane {
     credit: Watched<u32>,
     /// Meaningful only while there is credit.
     queue: Cell<*const Queue>,
-    /// The lock of a queue in which the ULT that is leaving has put itself.
-    held: Cell<Option<Held>>,
 }
 
 impl Worker {
@@ -37,7 +34,7 @@ impl Worker {
     ///
     /// # Safety
     ///
-    /// Only for a policy, from its `pick`. The queue must outlive that policy's `run_one`.
+    /// Only for a policy, when the worker calls it. The queue must outlive that policy's `run_one`.
     #[inline]
     pub unsafe fn open_lane(&self, queue: &Queue, most: u32) -> u32 {
         self.close_lane();
@@ -66,11 +63,20 @@ impl Worker {
         Some(unsafe { self.lane.queue.get().as_ref().unwrap_unchecked() })
     }
 
-    /// The lane, if the running ULT belongs in it and has no request.
+    /// The lane, if the running ULT belongs in it, has no request, and would ask the policy for its successor.
     #[inline(always)]
-    fn own_lane(&self) -> Option<&Queue> {
+    pub(super) fn own_lane(&self) -> Option<&Queue> {
+        if self.dispatch.picker.get() != Picker::POLICY {
+            return None;
+        }
         let marks = &self.running().marks;
         self.lane().filter(|&queue| ptr::eq(marks.queue.load(Relaxed), queue) && marks.requests.load(Relaxed) == 0)
+    }
+
+    /// Whether `ult` can be switched to as it is.
+    #[inline(always)]
+    pub(super) fn can_follow(&self, ult: &Ult) -> bool {
+        self.is_resident(ult) && ult.marks.requests.load(Relaxed) == 0
     }
 
     #[inline(always)]
@@ -81,14 +87,12 @@ impl Worker {
     /// The successor of a ULT that cannot go on, if the lane has a plain one.
     #[inline(always)]
     pub(super) fn take_from_lane(&self) -> Option<Runnable> {
-        let next = self.lane()?.pop_front_if(self, false, |next| self.is_plain(next))?;
+        let next = self.lane()?.pop_front_if(self, None, |next| self.is_plain(next))?;
         next.marks.set_stage(Stage::Running);
         Some(next)
     }
 
     /// Yields to the ULT at the front of the lane, if any. Returns `false`, having done nothing, if it is not as simple.
-    ///
-    /// The caller queues itself before the switch, and so the queue stays locked until it is off its stack.
     ///
     /// # Safety
     ///
@@ -96,97 +100,65 @@ impl Worker {
     #[inline(always)]
     pub unsafe fn yield_in_lane(&self) -> bool {
         let (Some(queue), running) = (self.own_lane(), self.running()) else { return false };
-        let is_plain = |next: &Ult| self.is_resident(next) && next.marks.requests.load(Relaxed) == 0;
-        // SAFETY: a running ULT has the right to run itself, and nobody can take it before `release_lane`.
-        let Some((next, held)) = (unsafe { queue.rotate(self, running, is_plain) }) else { return queue.is_empty() };
+        // SAFETY: a running ULT has the right to run itself, and nobody can take it while the lock is held.
+        let rotated = unsafe { queue.rotate(self, running, |next| self.can_follow(next)) };
+        let Some((next, held)) = rotated else { return queue.is_empty() };
         running.marks.set_stage(Stage::Ready);
         next.marks.set_stage(Stage::Running);
-        self.lane.held.set(Some(held));
-        // SAFETY: we hold the right to run it, and it is resident. Whoever resumes us does so from a worker.
-        unsafe {
-            self.switch(Step::ReleaseLane, next.into_raw());
-            Worker::current().unwrap_unchecked().arrive_expecting(Step::ReleaseLane);
-        }
+        // SAFETY: the caller's promise, and it can follow.
+        unsafe { self.switch_holding(held, next) };
         true
     }
 
-    #[inline(always)]
-    pub(super) fn release_lane(&self) {
-        // SAFETY: `yield_in_lane` left it, and the queue is still the lane.
-        unsafe { self.lane.held.get().unwrap_unchecked().release() };
-    }
-
-    /// If `target` has not started and is at the front of the lane, blocks the caller in `place` and switches to it.
-    /// The queue then counts the caller as blocked, and `blocking` gives the reason. Returns whether all that happened.
+    /// Runs `target` as the caller's [child](super::child), if it has not started and is at the front of the lane.
+    /// Returns `true` only if it is now done, and then `wind_up` has been called in place of [`Child::wind_up`].
     ///
     /// # Safety
     ///
-    /// As for [`suspend`](Self::suspend). With `is_sole`, nobody else may ever offer anything to `place`. Only `target`
-    /// may close it. `B` must suit the target.
+    /// As for [`run_one`](Self::run_one). The caller must have a reference to the target, and `C` must suit it.
     #[inline(always)]
-    pub unsafe fn join_in_lane<B: Joined>(
-        &self,
-        target: &Ult,
-        place: &Successor,
-        is_sole: bool,
-        blocking: impl FnOnce(&Ult) -> Reason,
-    ) -> bool {
-        let (Some(queue), running) = (self.own_lane(), self.running()) else { return false };
+    pub unsafe fn join_in_lane<C: Child>(&self, target: &Ult, wind_up: impl FnOnce()) -> bool {
+        let Some(queue) = self.lane().or_else(|| self.renew_lane()) else { return false };
         let is_fresh = |next: &Ult| {
             ptr::eq(next, target)
                 && next.resident_on.get().is_null()
                 && next.has_pooled_stack()
                 && next.marks.requests.load(Relaxed) == 0
         };
-        let Some(next) = queue.pop_front_if(self, true, is_fresh) else { return false };
-        // SAFETY: a running ULT has the right to run itself. The target will find it only once we have switched.
-        let own = unsafe { Runnable::from_raw(NonNull::from(running)) };
-        if is_sole {
-            place.fill(own);
-        } else if place.offer(own).is_err() {
-            put_back(queue, next);
+        let Some(child) = queue.pop_front_if(self, None, is_fresh) else { return false };
+        let Some(stack) = self.stacks.redeem_hot(child.stack().size) else {
+            put_back(queue, child);
             return false;
-        }
-        running.begin_wait(&blocking(running));
-        running.marks.set_stage(Stage::Blocked);
-        next.marks.set_stage(Stage::Running);
-        let to = match self.stacks.redeem_hot(next.stack().size) {
-            Some(stack) => {
-                self.bind(&next, stack, stack.staggered(), enter_joined::<B>);
-                next.into_raw()
-            }
-            None => self.defer(Some(next)),
         };
-        // SAFETY: we hold the right to run `to`, or it is our runner. Whoever resumes us does so from a worker.
-        unsafe {
-            self.switch(Step::Run, to);
-            Worker::current().unwrap_unchecked().arrive_expecting(Step::Exit);
-        }
-        running.end_wait();
-        true
+        let joiner = self.running();
+        joiner.marks.set_stage(Stage::Blocked);
+        joiner.previous.set(Some(self.dispatch.runner.get()));
+        child.marks.set_stage(Stage::Running);
+        // SAFETY: the caller's promise. A unit in our lane may start here, and the lane is shut while anybody observes.
+        let has_returned = unsafe { self.run_child::<C>(child, stack, wind_up) };
+        joiner.marks.set_stage(Stage::Running);
+        has_returned
     }
-}
 
-/// The first function on the stack of a ULT that its joiner has switched to, and that will probably switch back.
-unsafe extern "C" fn enter_joined<B: Joined>() -> ! {
-    // SAFETY: only `join_in_lane` starts a ULT here, and its caller vouched for the body.
-    unsafe {
-        let worker = Worker::current().unwrap_unchecked();
-        worker.arrive_after(Step::Run);
-        let next = B::run(worker.running());
-        Worker::exit(
-            #[inline(always)]
-            |worker| next.or_else(|| pick_slowly(worker)),
-        )
+    /// How many ULTs of `queue` are running children here, one inside the other. The queue does not count those.
+    pub fn joiners_from(&self, queue: &Queue) -> usize {
+        // SAFETY: a joiner links to the runner outside it, which is suspended here too.
+        let outer = |joiner: &&Ult| joiner.previous.get().map(|outer| unsafe { outer.as_ref() });
+        let is_joining = |runner: &&Ult| runner.marks.stage() == Stage::Blocked;
+        std::iter::successors(Some(self.runner()).filter(is_joining), |joiner| outer(joiner).filter(is_joining))
+            .filter(|joiner| ptr::eq(joiner.marks.queue.load(Relaxed), queue))
+            .count()
     }
-}
 
-#[inline(never)]
-fn pick_slowly(worker: &Worker) -> Option<Runnable> {
-    worker.pick().into_next()
+    /// A chain of joiners would all have to wait in earnest before the policy was next asked to pick.
+    #[cold]
+    fn renew_lane(&self) -> Option<&Queue> {
+        self.policy()?.open_lane();
+        self.lane()
+    }
 }
 
 #[cold]
 fn put_back(queue: &Queue, ult: Runnable) {
-    queue.push(ult, End::Front, true);
+    queue.push(ult, End::Front, false);
 }

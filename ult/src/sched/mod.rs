@@ -2,20 +2,24 @@
 //!
 //! A [`Worker`](worker::Worker) is private to its OS thread. Its [`Port`](port::Port) is what other threads see of it,
 //! and the [`Team`](team::Team) is what a runtime's workers share. `dispatch` is the mechanism, which suspends and
-//! resumes, and `pick` and `search` are the policy.
+//! resumes, and `pick` and `search` are the policy. `child`, `hand_over` and `lane` are short cuts for the commonest
+//! cases. Each either does all that the general path would, or declines having done nothing.
 #![allow(unsafe_code)]
 
 pub(crate) mod alone;
+pub(crate) mod child;
 #[cfg_attr(roving_loom, path = "deque_model.rs")]
 mod deque;
 pub(crate) mod dispatch;
 pub(crate) mod extra;
 mod fifo;
+mod hand_over;
 mod idle;
 mod inbox;
 mod lane;
 mod pick;
 pub(crate) mod port;
+mod residence;
 pub(crate) mod scheduler;
 mod search;
 pub(crate) mod team;

@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use roving_pthread::Watched;
 use roving_pthread::shim::{self, MODEL};
 
+use super::child::OwnBody;
 use super::worker::Worker;
 use crate::inspect::advance_clock;
-use crate::unit::{Runnable, Ult, UltRef};
+use crate::unit::{Placement, Runnable, Ult, UltRef, observe};
 
 /// How many ULTs start in a row while started ones are ready.
 const MAX_STREAK: u32 = 64;
@@ -204,24 +205,35 @@ impl Worker {
         false
     }
 
-    /// Runs `target` until it first suspends, if it has not started. `self` is not to be used afterwards.
+    /// Runs `target` until it first suspends, if it has not started. Returns `true` only if it is now done. `self` is
+    /// not to be used afterwards.
     ///
     /// # Safety
     ///
     /// This must be the calling thread's worker, and the caller a ULT that may suspend. It must hold the only handle to
     /// `target`, and call this at most once for it.
     #[inline(always)]
-    pub unsafe fn help(&self, target: &Ult) {
+    pub unsafe fn help(&self, target: &Ult) -> bool {
         if !target.claimable.get() || !self.has_offers() || target.state.is_claimed() {
-            return;
+            return false;
         }
         let claimed = self.pop_newest_if(|newest| ptr::eq(newest, target)).or_else(|| self.claim_buried(target));
-        if let Some(target) = claimed {
-            // SAFETY: the caller's promise, and a claimable ULT is one that any worker may start.
-            unsafe {
-                self.run_child(target);
+        let Some(target) = claimed else { return false };
+        let stack = if observe::is_observed() { None } else { self.stacks.redeem_hot(target.stack().size) };
+        // SAFETY: the caller's promise, and a claimable ULT is one that any worker may start.
+        unsafe {
+            let Some(stack) = stack else {
+                self.run_one_slowly(target);
                 self.count_help();
+                return false;
+            };
+            target.placement.set(Placement::On(NonNull::from(self.port())));
+            let has_returned = self.run_child::<OwnBody>(target, stack, || ());
+            if has_returned {
+                self.port.tally.count_finish();
             }
+            self.count_help();
+            has_returned
         }
     }
 

@@ -1,5 +1,8 @@
 //! What other threads can see of a worker.
 
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use roving_pthread::Parker;
@@ -65,6 +68,38 @@ impl Port {
 
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Relaxed)
+    }
+}
+
+/// A worker's `Arc` of its port, kept as the port's own address, which every switch compares.
+pub(crate) struct OwnPort(NonNull<Port>);
+
+impl OwnPort {
+    pub fn new(port: Arc<Port>) -> Self {
+        // SAFETY: an `Arc` does not point to null.
+        Self(unsafe { NonNull::new_unchecked(Arc::into_raw(port).cast_mut()) })
+    }
+
+    pub fn share(&self) -> Arc<Port> {
+        // SAFETY: the pointer came from an `Arc`, whose count we go on holding.
+        Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(self.0.as_ptr()) }))
+    }
+}
+
+impl Deref for OwnPort {
+    type Target = Port;
+
+    #[inline(always)]
+    fn deref(&self) -> &Port {
+        // SAFETY: we hold a count.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Drop for OwnPort {
+    fn drop(&mut self) {
+        // SAFETY: this gives up the count that `new` took.
+        drop(unsafe { Arc::from_raw(self.0.as_ptr()) });
     }
 }
 

@@ -55,7 +55,7 @@ impl Worker {
             }
             let mut next = self.wait_for_work();
             while let Some(ult) = next {
-                self.run_one(ult, Picker::Worker);
+                self.run_one(ult, Picker::WORKER, None);
                 next = self.next().or_else(|| self.wait_for_work());
             }
         }
@@ -95,7 +95,8 @@ impl Worker {
     pub(super) fn linger(&self) -> bool {
         self.running().correct_stamp();
         let state = &self.running().state;
-        let watch = || if state.take_wake() { Some(true) } else { self.port.inbox.has_mail().then_some(false) };
+        let has_work = || self.port.inbox.has_mail() || self.policy().is_some_and(|policy| policy.has_work());
+        let watch = || if state.take_wake() { Some(true) } else { has_work().then_some(false) };
         self.search.spinner.glance(watch).unwrap_or(false)
     }
 
@@ -169,9 +170,9 @@ impl Worker {
         if !self.is_member() {
             return None;
         }
-        self.take_injected().or_else(|| {
+        self.take_injected().and_then(|first| self.keep_batch(first)).or_else(|| {
             let mut stocked = self.victims(count).filter(|victim| !victim.stealer.is_empty());
-            let stolen = stocked.find_map(|victim| self.keep_batch(victim.stealer.steal_batch(&self.deque)));
+            let stolen = stocked.find_map(|victim| self.keep_batch(victim.stealer.steal_batch(&self.deque)?));
             stolen.inspect(|_| self.vitals.steals.count())
         })
     }
@@ -184,8 +185,7 @@ impl Worker {
         if !self.is_member() {
             return;
         }
-        let injector = Some(&self.team.injector).filter(|injector| !injector.is_empty());
-        let entry = injector.and_then(|injector| injector.steal_batch(&self.deque)).or_else(|| {
+        let entry = self.take_injected().or_else(|| {
             let victim = self.victims(1).find(|victim| !self.has_offers() && !victim.stealer.is_empty())?;
             let is_heavier = victim.tally.residents() > self.port.tally.residents();
             let stolen = if is_heavier { victim.stealer.steal_batch(&self.deque) } else { victim.stealer.steal() };
@@ -197,13 +197,13 @@ impl Worker {
     }
 
     fn take_injected(&self) -> Option<Runnable> {
-        if self.team.injector.is_empty() { None } else { self.keep_batch(self.team.injector.steal_batch(&self.deque)) }
+        if self.team.injector.is_empty() { None } else { self.team.injector.steal_batch(&self.deque) }
     }
 
-    fn keep_batch(&self, first: Option<Runnable>) -> Option<Runnable> {
+    fn keep_batch(&self, first: Runnable) -> Option<Runnable> {
         if !self.deque.is_empty() {
             self.announce_offers();
         }
-        claim(first?)
+        claim(first)
     }
 }

@@ -10,13 +10,14 @@ use std::time::Instant;
 use roving_pthread::shim::thread;
 use roving_sync::wait::Reason;
 use roving_sync::wait::host::{Host, HostOps};
+use roving_sync::{Condvar, RawMutex};
 
 use super::deque::Deque;
 use super::dispatch::{Action, Dispatch, Pick};
 use super::fifo::Fifo;
 use super::lane::Lane;
 use super::pick::Fairness;
-use super::port::Port;
+use super::port::{OwnPort, Port};
 use super::search::Search;
 use super::team::Team;
 use crate::api::current::no_suspend;
@@ -27,7 +28,7 @@ use crate::memory::stack_cache::StackCache;
 use crate::memory::stacks::Stack;
 use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef, waker};
 
-static HOST_OPS: HostOps = HostOps { waker: &waker::VTABLE, park, yield_waiting, begin_span, end_span };
+static HOST_OPS: HostOps = HostOps { waker: &waker::VTABLE, park, hand_over, yield_waiting, begin_span, end_span };
 
 /// An OS thread that runs ULTs. Only that thread touches this.
 ///
@@ -42,7 +43,9 @@ pub(crate) struct Worker {
     pub(super) fairness: Fairness,
     pub(super) lane: Lane,
     pub vitals: Vitals,
-    pub(super) port: Arc<Port>,
+    pub(super) port: OwnPort,
+    /// The port's.
+    pub(super) number: u32,
     pub team: Arc<Team>,
     member: bool,
     /// ULTs that any member may run.
@@ -91,7 +94,8 @@ impl Parts {
             stacks: StackCache::new(self.team.stacks.clone(), self.team.stack_size),
             descriptors: DescriptorCache::new(),
             _signal_stack: self.signal_stack,
-            port: self.port,
+            number: self.port.number as u32,
+            port: OwnPort::new(self.port),
             team: self.team,
         });
         worker.host.current.set(ptr::from_ref::<Ult>(&self.os_stack.0).cast());
@@ -171,7 +175,7 @@ impl Worker {
     }
 
     pub fn shared_port(&self) -> Arc<Port> {
-        self.port.clone()
+        self.port.share()
     }
 
     /// Whether it steals and is stolen from, as every worker does that the runtime started with.
@@ -210,7 +214,7 @@ impl Worker {
     #[inline(never)]
     fn park_until(&self, deadline: Instant) {
         self.running().correct_stamp();
-        let (port, key) = (self.port.clone(), (deadline, self.running().id()));
+        let (port, key) = (self.port.share(), (deadline, self.running().id()));
         // SAFETY: a waker's data is a descriptor with a reference of its own.
         let waker = unsafe { Waker::new(UltRef::to(self.running()).into_raw().as_ptr().cast(), &waker::VTABLE) };
         port.timers.add(key, waker);
@@ -240,6 +244,11 @@ unsafe fn park(host: &Host, reason: &Reason, deadline: Option<&Instant>) {
 #[inline(never)]
 fn park_in_span(worker: &Worker, reason: &Reason, deadline: Option<&Instant>) {
     worker.running().inside_span(reason, || worker.park_by(deadline));
+}
+
+unsafe fn hand_over(host: &Host, condvar: &Condvar, mutex: &RawMutex) -> bool {
+    // SAFETY: this is one of `HOST_OPS`, which only a ULT that may suspend and holds the mutex calls.
+    unsafe { worker_of(host).hand_over(condvar, mutex) }
 }
 
 unsafe fn begin_span(host: &Host, reason: &Reason) -> bool {

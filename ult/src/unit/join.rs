@@ -43,6 +43,15 @@ fn wake_joiners(ult: UltRef) {
 }
 
 impl Ult {
+    /// Like [`Runnable::finish`], for a joiner that has run it to its end, unobserved.
+    #[inline(always)]
+    pub(crate) fn finish_for_joiner(&self) {
+        if self.state.finish_referenced(self.lent.get()) {
+            std::hint::cold_path();
+            wake_joiners(UltRef::to(self));
+        }
+    }
+
     /// Whether it has finished and left its stack. Everything that it did is then visible to the caller.
     #[inline]
     pub fn is_done(&self) -> bool {

@@ -25,11 +25,16 @@ impl Locals {
         self.0.set(Some(entries));
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        // SAFETY: no reference into the cell exists, and this one ends at once.
+        unsafe { (*self.0.as_ptr()).is_none() }
+    }
+
     /// Drops the values, newest first. A destructor may block, read the older values, and make new ones.
     #[inline]
     pub fn clear(&self) {
-        // SAFETY: no reference into the cell exists, and this one ends at once.
-        while unsafe { (*self.0.as_ptr()).is_some() } {
+        while !self.is_empty() {
             self.drop_newest();
         }
     }

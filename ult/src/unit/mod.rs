@@ -15,7 +15,7 @@ pub(crate) mod waker;
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use roving_pthread::shim;
 use roving_sync::wait::WaitQueue;
@@ -27,7 +27,7 @@ use crate::context::Context;
 use crate::context::modes::Modes;
 use crate::inspect::waits;
 use crate::memory::stacks::Stack;
-use crate::raw::{Marks, Pool};
+use crate::raw::{Marks, Pool, Queue, Stage};
 use crate::sched::port::Port;
 use locals::Locals;
 use state::State;
@@ -122,8 +122,9 @@ pub struct Ult {
     pub marks: Marks,
     /// What the C library keeps about it, or null.
     pub(crate) guest: shim::atomic::AtomicPtr<()>,
-    /// The address of the `raw::Queue` that holds it, or zero, and its other link there.
-    pub(crate) queue: AtomicUsize,
+    /// The queue that holds it or counts it as blocked.
+    pub(crate) queue: AtomicPtr<Queue>,
+    /// Its other link in the one that holds it. While it joins in a lane, its own runner.
     pub(crate) previous: shim::Cell<Option<NonNull<Ult>>>,
     payload: Payload,
 }
@@ -165,7 +166,7 @@ impl Ult {
             modes: Modes::default(),
             marks: Marks::default(),
             guest: Default::default(),
-            queue: AtomicUsize::new(0),
+            queue: AtomicPtr::default(),
             previous: shim::Cell::new(None),
             payload: Payload::new(),
         }
@@ -215,7 +216,7 @@ impl Ult {
 
     /// Whether it is suspended until woken.
     pub fn is_parked(&self) -> bool {
-        self.state.is_parked()
+        self.state.is_parked() || self.marks.stage() == Stage::Blocked
     }
 
     /// Its name, if it has one.

@@ -128,6 +128,13 @@ impl State {
         }
     }
 
+    /// Like [`finish`](Self::finish), for a caller that has a reference. Returns whether a joiner may be queued.
+    #[inline(always)]
+    pub fn finish_referenced(&self, lent: u64) -> bool {
+        // Release: as in `finish`. The caller's reference is dropped later, which orders every use before the reuse.
+        self.0.fetch_add((DONE + lent * REF).wrapping_sub(LIFE), Release) & AWAITED != 0
+    }
+
     #[inline]
     pub fn is_done(&self) -> bool {
         // Acquire: pairs with `finish`.

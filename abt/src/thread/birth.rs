@@ -1,0 +1,289 @@
+//! Creating and reviving units.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use roving_ult::raw::{self, Home, Runnable, Spec, StackSpec, Stage, UltRef, WorkerRef};
+
+use super::attr::Attr;
+use super::life::{run_tasklet, run_ult};
+use super::{Function, Ready, Record, Role, Thread};
+use crate::env::StackGuard;
+use crate::ffi::{Error, Handle, Out, Status, lock};
+use crate::pool::{Context, Pool};
+use crate::runtime;
+use crate::stream::Stream;
+use crate::tool::{self, Event};
+
+/// Everything about a new unit but where it runs.
+#[derive(Clone, Copy)]
+pub struct Birth<'a> {
+    pub role: Role,
+    pub function: Option<Function>,
+    pub argument: *mut c_void,
+    pub attr: Option<&'a Attr>,
+    pub is_named: bool,
+}
+
+impl Birth<'_> {
+    /// Makes the unit in `pool`. It is not yet queued.
+    #[inline(always)]
+    pub fn in_pool(self, pool: &Pool) -> Result<Ready, Error> {
+        let (owner, unit) = self.make(Thread::pooled_home(), Some(pool))?;
+        if let Some(Err(error)) = pool.user().map(|_| unit.make_unit(pool)) {
+            // SAFETY: it has not started.
+            unsafe { unit.0.abandon() };
+            return Err(error);
+        }
+        Ok(self.announce(owner, unit))
+    }
+
+    /// Makes the unit pinned to `worker`. It is not yet queued.
+    pub fn on_worker(self, worker: &WorkerRef) -> Result<Ready, Error> {
+        self.make(Home::Worker(worker), None).map(|(owner, unit)| self.announce(owner, unit))
+    }
+
+    #[inline(always)]
+    fn make(self, home: Home<'_>, pool: Option<&Pool>) -> Result<(UltRef, Ready), Error> {
+        let globals = runtime::globals()?;
+        let settings = &globals.settings;
+        let function = self.function.ok_or(Error::INV_ARG)?;
+        let has_stack = self.role != Role::Tasklet;
+        let stack = self.attr.map_or(raw::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
+        let mut record = Record::new(
+            self.role,
+            self.is_named,
+            Some(function),
+            self.argument,
+            if has_stack { stack.size } else { 0 },
+        );
+        record.is_migratable = AtomicBool::new(self.attr.is_none_or(Attr::is_migratable));
+        record.is_guarded_inside = has_stack && settings.stack_guard != StackGuard::None;
+        record.has_own_stack = stack.bottom != 0;
+        record.ends_specially = record.is_guarded_inside || (record.has_own_stack && !self.is_named);
+        let mut spec = spec(self.role, stack, home);
+        if has_stack && self.attr.is_none() {
+            spec.stack = StackSpec::Pooled(globals.stack_request);
+        }
+        // SAFETY: the bodies expect a record, and the program keeps its stack for as long as the unit runs.
+        let (owner, ult) = unsafe { raw::create(spec, record) }.map_err(shortage)?;
+        // SAFETY: its payload is a record.
+        Ok((owner, unsafe { attach_record(ult, pool) }))
+    }
+
+    /// The commonest case of [`in_pool`](Self::in_pool), which makes no call: a named ULT with no attributes.
+    #[inline(always)]
+    fn at_hand(self, pool: &Pool) -> Option<Ready> {
+        let (function, size) = (self.function?, runtime::plain_stack_size()?);
+        if !self.is_named || self.attr.is_some() || pool.user().is_some() {
+            return None;
+        }
+        // SAFETY: the body expects a record, and that is the payload.
+        unsafe {
+            let record = || Record::new(Role::Ult, true, Some(function), self.argument, size);
+            let (owner, ult) = raw::create_at_hand(run_ult, Thread::pooled_home(), record)?;
+            owner.into_raw();
+            Some(attach_record(ult, Some(pool)))
+        }
+    }
+
+    /// A named unit's handle keeps the reference to its descriptor.
+    #[inline(always)]
+    fn announce(self, owner: UltRef, unit: Ready) -> Ready {
+        if self.is_named {
+            owner.into_raw();
+        }
+        if let Some(callback) = self.attr.and_then(Attr::callback) {
+            lock(unit.extras()).migration.callback = Some(callback);
+        }
+        tool::emit(Event::Create, &unit);
+        unit
+    }
+}
+
+/// # Safety
+///
+/// The payload of the new unit must be a record.
+#[inline(always)]
+unsafe fn attach_record(ult: Runnable, pool: Option<&Pool>) -> Ready {
+    // SAFETY: the caller's promise.
+    ult.set_guest(ptr::from_ref(unsafe { ult.payload().get::<Record>() }).cast_mut().cast());
+    let unit = Ready(ult);
+    unit.set_pool(pool);
+    unit.reset_marks(Stage::Ready);
+    unit
+}
+
+#[inline(always)]
+fn spec(role: Role, stack: raw::Stack, home: Home<'_>) -> Spec<'_> {
+    match (role, stack.bottom) {
+        (Role::Tasklet, _) => Spec { body: run_tasklet, stack: StackSpec::None, home },
+        (_, 0) => Spec { body: run_ult, stack: StackSpec::Pooled(Some(stack.size)), home },
+        _ => Spec { body: run_ult, stack: StackSpec::Borrowed(stack), home },
+    }
+}
+
+#[cold]
+fn shortage(error: roving_ult::SpawnError) -> Error {
+    runtime::report(Error::MEM, error)
+}
+
+impl Thread {
+    /// Brings a named unit that has ended back to life, in its pool or else on `worker`. It is not yet queued.
+    pub fn revive(&self, worker: Option<&WorkerRef>) -> Result<Ready, Error> {
+        let stack = if self.has_own_stack { self.stack() } else { raw::Stack { bottom: 0, size: self.stack_size } };
+        let home = worker.map_or(Self::pooled_home(), Home::Worker);
+        self.set_stage(Stage::Ready);
+        // SAFETY: as when it was made. It is done, and a program revives it once.
+        let unit = Ready(unsafe { raw::revive(&self.0, spec(self.role, stack, home)) }.map_err(shortage)?);
+        self.0.marks.requests.store(0, Relaxed);
+        self.stream.set(None);
+        self.joiner.reopen();
+        tool::emit(Event::Revive, self);
+        Ok(unit)
+    }
+
+    fn revive_in(&self, pool: Handle<Pool>, function: Option<Function>, argument: *mut c_void) -> Result<Ready, Error> {
+        Error::INV_THREAD.unless(self.0.is_done() && self.role != Role::MainSched)?;
+        let (pool, function) = (pool.get()?, function.ok_or(Error::INV_ARG)?);
+        self.associate(pool)?;
+        self.function.store(function as *mut (), Relaxed);
+        self.argument.store(argument, Relaxed);
+        self.revive(None)
+    }
+}
+
+impl Ready {
+    /// Frees a named unit that has never run.
+    pub fn discard(self) {
+        let thread = Handle::of(&*self);
+        // SAFETY: it has not started.
+        unsafe { self.0.abandon() };
+        thread.optional().inspect(|thread| thread.free());
+    }
+}
+
+/// Makes a unit, gives out its handle if one is wanted, and queues it.
+#[inline(always)]
+pub(super) fn create(birth: Birth<'_>, pool: Result<&Pool, Error>, handle: &Out<Handle<Thread>>) -> Status {
+    let pool = pool?;
+    let unit = birth.in_pool(pool)?;
+    handle.set_if_given(Handle::of(&unit));
+    pool.push(unit, Context::CREATE, false);
+    Ok(())
+}
+
+#[inline(always)]
+fn ult_birth<'a>(
+    function: Option<Function>,
+    argument: *mut c_void,
+    attr: Handle<Attr>,
+    handle: &Out<Handle<Thread>>,
+) -> Birth<'a> {
+    handle.set_if_given(Handle::NULL);
+    Birth { role: Role::Ult, function, argument, attr: attr.optional(), is_named: handle.is_given() }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_create(
+    pool: Handle<Pool>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    attr: Handle<Attr>,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    #[inline(never)]
+    extern "C" fn in_general(
+        pool: Handle<Pool>,
+        function: Option<Function>,
+        argument: *mut c_void,
+        attr: Handle<Attr>,
+        thread: Out<Handle<Thread>>,
+    ) -> Status {
+        create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
+    }
+    #[inline(never)]
+    fn push(pool: &Pool, unit: Ready) -> Status {
+        pool.push(unit, Context::CREATE, false);
+        Ok(())
+    }
+    // Every call here is a tail call, so the commonest case saves no register.
+    let birth = Birth { role: Role::Ult, function, argument, attr: attr.optional(), is_named: thread.is_given() };
+    let Some((pool, unit)) = pool.optional().and_then(
+        #[inline(always)]
+        |pool| Some((pool, birth.at_hand(pool)?)),
+    ) else {
+        return in_general(pool, function, argument, attr, thread);
+    };
+    thread.set_if_given(Handle::of(&unit));
+    pool.queue.push_at_hand(unit.0, pool.end_for(Context::CREATE), false).map_or(Ok(()), |ult| push(pool, Ready(ult)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_create_on_xstream(
+    stream: Handle<Stream>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    attr: Handle<Attr>,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    thread.set_if_given(Handle::NULL);
+    ABT_thread_create(stream.get()?.first_pool(), function, argument, attr, thread)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_create_many(
+    count: c_int,
+    pools: Out<Handle<Pool>>,
+    functions: Out<Option<Function>>,
+    arguments: Out<*mut c_void>,
+    attr: Handle<Attr>,
+    threads: Out<Handle<Thread>>,
+) -> Status {
+    Error::INV_THREAD_ATTR.unless(attr.optional().is_none_or(|attr| attr.stack().bottom == 0))?;
+    (0..count.max(0) as usize).try_for_each(|index| {
+        let argument = arguments.at(index).get().unwrap_or(ptr::null_mut());
+        ABT_thread_create(pools.at(index).get()?, functions.at(index).get()?, argument, attr, threads.at(index))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_create_to(
+    pool: Handle<Pool>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    attr: Handle<Attr>,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    let (caller, stream) = Thread::handing_over()?;
+    let unit = ult_birth(function, argument, attr, &thread).in_pool(pool.get()?)?;
+    thread.set_if_given(Handle::of(&unit));
+    caller.yield_to(unit, stream, Context::CREATE_TO);
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn ABT_thread_revive(
+    pool: Handle<Pool>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    thread.get()?.get()?.revive_in(pool, function, argument)?.requeue(Context::REVIVE);
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ABT_thread_revive_to(
+    pool: Handle<Pool>,
+    function: Option<Function>,
+    argument: *mut c_void,
+    thread: Out<Handle<Thread>>,
+) -> Status {
+    let ((caller, stream), thread) = (Thread::handing_over()?, thread.get()?.get()?);
+    Error::INV_THREAD.unless(thread.role == Role::Ult)?;
+    caller.yield_to(thread.revive_in(pool, function, argument)?, stream, Context::REVIVE_TO);
+    Ok(())
+}

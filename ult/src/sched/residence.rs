@@ -1,0 +1,141 @@
+//! How a unit comes to a worker and leaves it: its first stack, a move from another worker, and its end.
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::dispatch::{Action, Step};
+use super::port::Port;
+use super::worker::Worker;
+use crate::api::current::no_suspend;
+use crate::memory::stacks::Stack;
+use crate::unit::observe::{self, Event};
+use crate::unit::{Footing, Placement, Runnable, Ult};
+
+impl Worker {
+    /// Takes back the stack of a unit that has ended, and finishes it.
+    #[inline(always)]
+    pub(crate) fn retire(&self, ult: Runnable) {
+        if ult.has_pooled_stack() {
+            self.stacks.put(ult.stack());
+        }
+        if !ult.resident_on.get().is_null() {
+            self.port.tally.add_residents(-1);
+        }
+        let counted = ult.counted.get();
+        ult.finish();
+        if counted {
+            self.port.tally.count_finish();
+        }
+    }
+
+    /// Whether `ult` can be switched to, after making it so if that is cheap.
+    #[inline(always)]
+    pub(super) fn can_enter(&self, ult: &Runnable) -> bool {
+        self.is_resident(ult) || self.move_in(ult)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_resident(&self, ult: &Ult) -> bool {
+        ptr::eq(ult.resident_on.get(), self.port())
+    }
+
+    #[inline(never)]
+    fn move_in(&self, ult: &Runnable) -> bool {
+        let started = !ult.resident_on.get().is_null();
+        match (ult.placement.get(), ult.footing.get()) {
+            (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => return false,
+            (_, Footing::Stackless | Footing::OsStack) => return false,
+            _ if started => self.adopt(ult),
+            (_, Footing::Borrowed) => self.start(ult, ult.stack()),
+            (_, Footing::Pooled) => match self.stacks.redeem_hot(ult.stack().size) {
+                Some(stack) => self.start(ult, stack),
+                None => return false,
+            },
+        }
+        true
+    }
+
+    /// On the runner's stack, deals with a unit that `can_enter` refused. Returns it if it can now be switched to.
+    #[inline(never)]
+    pub(super) fn make_enterable(&self, ult: Runnable) -> Option<Runnable> {
+        let home = match (ult.placement.get(), ult.footing.get()) {
+            (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => port.as_ptr().cast_const(),
+            (_, Footing::OsStack) => ult.resident_on.get(),
+            (_, Footing::Stackless) => {
+                self.run_stackless(ult);
+                return None;
+            }
+            (_, Footing::Pooled | Footing::Borrowed) => {
+                self.start(&ult, self.stacks.redeem(ult.stack().size));
+                return Some(ult);
+            }
+        };
+        // SAFETY: a worker outlives the units that are bound to it.
+        unsafe { Port::send(home, ult) };
+        None
+    }
+
+    #[inline(always)]
+    pub(super) fn adopt(&self, ult: &Ult) {
+        ult.resident_on.set(self.port());
+        ult.worker_number.store(self.number, Relaxed);
+    }
+
+    /// Readies an unstarted ULT to run on `stack`.
+    #[inline(always)]
+    pub(super) fn start(&self, ult: &Runnable, stack: Stack) {
+        if matches!(ult.placement.get(), Placement::FirstWorker) {
+            ult.placement.set(Placement::On(NonNull::from(self.port())));
+        }
+        let usable = if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() };
+        self.adopt(ult);
+        self.port.tally.add_residents(1);
+        ult.stack.set(stack);
+        ult.modes.copy(&self.dispatch.first_modes);
+        // SAFETY: the stack is this ULT's until it retires.
+        unsafe { ult.context.prepare(self.dispatch.switch, usable, enter) };
+    }
+
+    fn run_stackless(&self, unit: Runnable) {
+        let ban = no_suspend();
+        self.vitals.tends.count();
+        let runner = self.host.current.replace(ptr::from_ref::<Ult>(&unit).cast());
+        observe::emit(Event::Running, &unit);
+        // SAFETY: whoever made the unit vouched for its body.
+        unsafe { unit.body.get()(&unit) };
+        unit.locals.clear();
+        self.host.current.set(runner);
+        drop(ban);
+        self.retire(unit);
+    }
+
+    /// Ends the running ULT where it stands.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be a ULT on a stack of its own, and nothing on that stack may need dropping.
+    #[inline(always)]
+    pub unsafe fn exit(next: impl FnOnce(&Worker) -> Option<Runnable>) -> ! {
+        // SAFETY: the caller's promise. Nothing resumes a ULT that has exited.
+        unsafe {
+            Worker::current().unwrap_unchecked().running().locals.clear();
+            let worker = Worker::current().unwrap_unchecked();
+            // A guard that was forgotten must not pass to the next ULT.
+            worker.host.suspension_bans.set(0);
+            worker.suspend(Action::Exit, next(worker));
+            std::hint::unreachable_unchecked()
+        }
+    }
+}
+
+/// The first function on every ULT's stack. Being `extern "C"`, it aborts if a body unwinds.
+unsafe extern "C" fn enter() -> ! {
+    // SAFETY: only a worker switches to a ULT, and whoever made this one vouched for its body.
+    unsafe {
+        let worker = Worker::current().unwrap_unchecked();
+        worker.arrive_expecting(Step::Run);
+        let ult = worker.running();
+        ult.body.get()(ult);
+        Worker::exit(|worker| worker.dispatch.deferred.take().or_else(|| worker.pick().into_next()))
+    }
+}
