@@ -1,6 +1,6 @@
-# Sourced by the scripts beside it: runs named checks, and counts them. `pattern` picks some by name.
+# Sourced by the test scripts: runs named checks, and counts them. `pattern` picks some by name.
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export DEADLINE=${DEADLINE:-120}
 TEST_FOLDER=$(mktemp -d)
 export TEST_FOLDER
