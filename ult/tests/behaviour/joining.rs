@@ -20,8 +20,11 @@ fn large_closures_and_results_pass_whole() {
 #[test]
 fn a_backtrace_ends_at_the_top_of_the_ult() {
     on_workers(1, |_| {
-        let trace = spawn(|| std::backtrace::Backtrace::force_capture().to_string()).join().unwrap();
-        assert!(trace.contains("dispatch.rs"), "{trace}");
+        // The first leaves a stack at hand, so the second starts as its joiner's child.
+        for top in ["residence.rs", "child.rs"] {
+            let trace = spawn(|| std::backtrace::Backtrace::force_capture().to_string()).join().unwrap();
+            assert!(trace.contains(top) && !trace.contains("pick.rs"), "{trace}");
+        }
     });
 }
 
