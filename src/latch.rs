@@ -1,16 +1,12 @@
 //! Tells one waiter that a service thread has finished something.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 
+use roving_pthread::fork;
+use roving_pthread::shim::atomic::AtomicBool;
+use roving_pthread::shim::atomic::Ordering::{Acquire, Release};
+use roving_pthread::shim::{Mutex, lock};
 use roving_sync::wait::{self, Reason};
-
-/// Locks an internal mutex. None is held across a switch or left inconsistent by a panic, so poison means nothing.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Opened once, and awaited by one waiter at a time. It needs no pinning, so the handles that hold one are `Unpin`.
 #[derive(Debug, Default)]
@@ -34,6 +30,7 @@ impl Latch {
 
     pub fn poll(&self, waker: &Waker) -> Poll<()> {
         if !self.is_open() {
+            assert!(!fork::is_stranded(), "cannot wait for a service thread: {}", fork::REFUSAL);
             // If `open` has the lock first, the load below sees its store. Otherwise it finds this waker.
             let _stale = lock(&self.waker).replace(waker.clone());
         }

@@ -9,6 +9,7 @@ use std::{fmt, io};
 
 use roving_sync::wait::{WaitClass, WaitKind};
 
+use crate::fork;
 use crate::latch::Latch;
 
 static JOINING: WaitKind = WaitKind::plain("service thread", WaitClass::Other);
@@ -31,6 +32,7 @@ where
 {
     thread_local!(static ON_EXIT: Cell<Option<OpenOnDrop>> = const { Cell::new(None) });
 
+    fork::check()?;
     let ended = Arc::new(Latch::default());
     let on_exit = OpenOnDrop(ended.clone());
     let handle = roving_pthread::spawn_service(name, move || {

@@ -1,7 +1,7 @@
 //! Explains a hang: dumps of every ULT, a watchdog, traces and counters.
 //!
 //! The settings `ROVING_DUMP_SIGNAL`, `ROVING_STALL_TIMEOUT` and `ROVING_TRACE` turn these on with no change to the
-//! program. `docs/debugging.md` shows what they print.
+//! program. What they print is for people, and its wording may change.
 
 mod census;
 mod report;
@@ -15,6 +15,7 @@ use std::fmt::Write;
 use std::sync::{Mutex, OnceLock};
 use std::thread;
 
+use roving_pthread::shim::lock;
 use roving_ult::inspect::{self, Registers};
 use roving_ult::raw::{self, Ult};
 
@@ -24,7 +25,6 @@ pub use signal::Signal;
 pub use trace::RequestSpan;
 
 use crate::fork;
-use crate::latch::lock;
 use census::Census;
 use stacks::{Caller, Stacks};
 
@@ -45,6 +45,7 @@ use stacks::{Caller, Stacks};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[inline(never)]
+#[must_use = "this returns the dump, and does not print it"]
 pub fn dump() -> String {
     if let Err(error) = fork::check() {
         return with_prefix(&error.to_string());

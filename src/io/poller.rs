@@ -17,10 +17,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use roving_pthread::Spinner;
+use roving_pthread::shim::lock;
 use roving_sync::wait::{WaitClass, WaitKind, host};
 
 use super::reactor;
-use crate::latch::lock;
 
 /// In milliseconds.
 const TICK: libc::c_int = 2;

@@ -15,11 +15,11 @@ use std::sync::{Arc, Mutex};
 use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Token};
+use roving_pthread::shim::lock;
 
 use super::poller::Poller;
 use super::readiness::Readiness;
 use crate::fork::{self, Uninheritable};
-use crate::latch::lock;
 use crate::{ServiceHandle, spawn_service};
 
 const EVERYTHING: Interest = Interest::READABLE.add(Interest::WRITABLE).add(Interest::PRIORITY);

@@ -6,10 +6,10 @@
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Poll, ready};
 
+use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use roving_pthread::shim::atomic::{AtomicBool, AtomicU64};
 use roving_sync::wait::{Caller, WaitQueue, Waiter};
 
 use super::reactor;

@@ -10,9 +10,11 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, io, mem, thread};
 
 use pool::Job;
+use roving_pthread::shim::lock;
 use roving_sync::wait::{self, Reason, WaitClass, WaitKind, host};
+use roving_ult::Loan;
 
-use crate::latch::{Latch, lock};
+use crate::latch::Latch;
 
 static OFFLOADED: WaitKind = WaitKind::plain("offloaded call", WaitClass::Idle);
 
@@ -31,6 +33,7 @@ static OFFLOADED: WaitKind = WaitKind::plain("offloaded call", WaitClass::Idle);
 /// # Panics
 ///
 /// If `call` does, or if [`try_blocking`] would fail.
+#[doc(alias = "offload", alias = "block_in_place")]
 pub fn blocking<T: Send>(call: impl FnOnce() -> T + Send) -> T {
     try_blocking(call).unwrap_or_else(|error| panic!("{error}"))
 }
@@ -47,6 +50,7 @@ pub fn blocking_for<T: Send>(reason: &Reason, call: impl FnOnce() -> T + Send) -
         wait::refuse_inside_poll(reason);
         return Ok(call());
     }
+    let _loan = Loan::open();
     let mut result = None;
     let body: Box<dyn FnOnce() + Send + '_> = Box::new(|| result = Some(panic::catch_unwind(AssertUnwindSafe(call))));
     // SAFETY: only the lifetime changes, and the body is gone before this function is left: either `submit` fails and
@@ -68,6 +72,7 @@ pub fn blocking_for<T: Send>(reason: &Reason, call: impl FnOnce() -> T + Send) -
 /// assert_eq!(roving::block_on(answer)?, 42);
 /// # Ok::<(), std::io::Error>(())
 /// ```
+#[doc(alias = "spawn_blocking")]
 pub fn blocking_async<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Offloaded<T> {
     let (result, done) = (Arc::new(Mutex::new(None)), Arc::new(Latch::default()));
     let slot = result.clone();

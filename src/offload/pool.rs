@@ -5,21 +5,23 @@
 
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
 
-use roving_pthread::shim::deadline_after;
+use roving_pthread::shim::{Mutex, deadline_after, lock, thread};
 use roving_pthread::{Parker, Spinner};
 
 use crate::fork::{self, Uninheritable};
-use crate::latch::{Latch, lock};
+use crate::latch::Latch;
 use crate::{ServiceHandle, spawn_service};
 
 pub(crate) const DEFAULT_IDLE: Duration = Duration::from_secs(10);
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { members: BTreeMap::new(), idle: Vec::new(), retired: None, hired: 0, idle_limit: DEFAULT_IDLE });
+roving_pthread::global! {
+    static POOL: Mutex<Pool> =
+        Mutex::new(Pool { members: BTreeMap::new(), idle: Vec::new(), retired: None, hired: 0, idle_limit: DEFAULT_IDLE });
+}
 
 struct Pool {
     /// By number. A thread that finds itself missing has been dismissed, and somebody is joining it.
@@ -70,10 +72,15 @@ pub(crate) fn set_idle_limit(limit: Duration) {
 }
 
 /// Waits for every job, those that they start included, and for the threads to end. The pool can be used again.
+///
+/// A job that calls this does not wait for itself.
 pub(crate) fn drain() {
+    let caller = thread::current().id();
     loop {
         let mut pool = lock(&POOL);
-        let threads: Vec<_> = mem::take(&mut pool.members).into_values().chain(pool.retired.take()).collect();
+        let retired = pool.retired.take();
+        let others = pool.members.extract_if(.., |_, member| member.thread().id() != caller);
+        let threads: Vec<_> = others.map(|(_, member)| member).chain(retired).collect();
         let idle = mem::take(&mut pool.idle);
         drop(pool);
         if threads.is_empty() {
@@ -93,7 +100,7 @@ impl Member {
             let _ = panic::catch_unwind(AssertUnwindSafe(body));
             // Go idle first, so that a caller's next job finds this thread and does not start another.
             let idle_limit = self.go_idle();
-            let _ = panic::catch_unwind(|| done.open());
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| done.open()));
             next = idle_limit.and_then(|limit| self.await_job(&spinner, limit));
         }
     }

@@ -10,8 +10,9 @@ use std::io::{BufRead, BufReader};
 use std::sync::{Arc, Mutex};
 use std::{ffi, ptr};
 
+use roving_pthread::shim::lock;
+
 use crate::fork::{self, Uninheritable};
-use crate::latch::lock;
 use crate::{Error, ErrorKind, Settings};
 
 /// Other versions look for this name too, so it never changes.

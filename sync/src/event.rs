@@ -31,6 +31,7 @@ static WAITING: WaitKind = WaitKind::on_object("event", WaitClass::Other);
 /// READY.wait();
 /// assert!(READY.is_set());
 /// ```
+#[doc(alias = "latch", alias = "oneshot")]
 pub struct Event {
     state: AtomicU8,
     queue: WaitQueue,

@@ -3,13 +3,16 @@
 //! A ULT that waits yields, an OS thread sleeps, and a task returns `Pending`. No runtime needs to be running, and no
 //! lock poisons. This crate depends on `roving-pthread` alone and knows nothing of coroutines: a scheduler takes part
 //! by installing a host on its threads.
+//!
+//! The `roving` crate re-exports it, so where an example says `roving_sync`, a program can say `roving::sync`.
 
 mod barrier;
 pub mod channel;
 mod condvar;
 mod event;
 mod mutex;
-mod operation;
+#[doc(hidden)]
+pub mod operation;
 mod permits;
 mod reentrant_mutex;
 mod rwlock;

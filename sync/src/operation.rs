@@ -11,14 +11,18 @@ use std::time::Instant;
 use crate::wait::{Caller, CallerKind, Cancelled, Locked, Reason, WaitQueue, Waiter, block_on};
 
 /// What an attempt came to.
-pub(crate) enum Step<T> {
+pub enum Step<T> {
+    /// The operation is over.
     Done(T),
+    /// It queues behind the other waiters.
     WaitLast,
+    /// It queues ahead of them.
     WaitFirst,
 }
 
 /// One wait on a primitive whose state is `S`.
-pub(crate) trait Operation<S>: Sized {
+pub trait Operation<S>: Sized {
+    /// What the wait returns.
     type Output;
 
     /// What notifiers see of this wait.

@@ -177,23 +177,63 @@ fn a_panic_of_the_primary_ends_the_program_although_others_wait_for_it() {
 }
 
 #[test]
+fn a_neighbour_that_is_unwinding_does_not_cut_the_shutdown_short() {
+    isolated(ONE_WORKER, || {
+        static FINISHED: AtomicBool = AtomicBool::new(false);
+        static SHUTTING_DOWN: Event = Event::new();
+        let runtime = Runtime::new().unwrap();
+        roving::spawn(|| {
+            let _cleanup = OnDrop(|| SHUTTING_DOWN.wait());
+            panic!("unjoined");
+        });
+        roving::spawn(|| {
+            roving::sleep(1500 * MILLISECOND);
+            FINISHED.store(true, Relaxed);
+        });
+        eventually(thread::panicking);
+        SHUTTING_DOWN.set();
+        drop(runtime);
+        assert!(FINISHED.load(Relaxed));
+    });
+}
+
+#[test]
+fn an_offloaded_call_can_have_a_runtime_of_its_own() {
+    isolated(BACKENDS, || {
+        let whole_life = || Runtime::new().map(|_runtime| roving::spawn(use_every_service).join().unwrap());
+        roving::block_on(roving::blocking_async(whole_life)).unwrap().unwrap();
+    });
+}
+
+#[test]
 fn a_forked_child_is_refused_everything_and_disturbs_nothing() {
     isolated(BACKENDS, || {
         static GO: Event = Event::new();
         let mut runtime = Some(Runtime::new().unwrap());
         let (reader, mut writer) = io::pipe().unwrap();
         let mut reader = Some(Polled::new(reader).unwrap());
-        let mut waiting = Some(roving::spawn(|| GO.wait()));
+        let mut waiting = vec![roving::spawn(|| GO.wait()), roving::spawn(|| GO.wait())];
+        let service = || roving::spawn_service("parent's", || GO.wait());
+        let mut services = vec![service().unwrap(), service().unwrap()];
+        let mut offloaded = roving::blocking_async(|| GO.wait());
         use_every_service();
 
         let status = in_forked_child(|| {
             let refusals = [
                 Runtime::new().unwrap_err().to_string(),
                 Builder::new().spawn(|| ()).unwrap_err().to_string(),
-                panic_of(|| waiting.take().unwrap().join()),
+                panic_of(|| waiting.pop().unwrap().join()),
+                panic_of(|| roving::block_on(waiting.pop().unwrap())),
+                service().unwrap_err().to_string(),
+                panic_of(|| services.pop().unwrap().join()),
+                panic_of(|| roving::block_on(services.pop().unwrap())),
+                panic_of(|| roving::block_on(&mut offloaded)),
                 roving::block_on(roving::blocking_async(|| ())).unwrap_err().to_string(),
                 reader.take().unwrap().read(&mut [0]).unwrap_err().to_string(),
             ];
+            if roving::is_ult() {
+                assert_mentions(panic_of(|| GO.wait()), &["cannot wait for event", "forked child"]);
+            }
             refusals.iter().for_each(|refusal| assert_mentions(refusal, &["forked child", "exec"]));
             runtime = None;
         });
@@ -227,6 +267,24 @@ fn a_forked_child_never_runs_its_parents_ults() {
     observed(ONE_WORKER, scenario, |ended| {
         ended.assert_completed();
         assert_mentions(&ended.output, &["ran in the child: false", "ended in the child"]);
+    });
+}
+
+#[test]
+fn a_forked_child_aborts_at_the_end_of_its_parents_scope() {
+    let scenario = || {
+        let (_runtime, go) = (Runtime::new().unwrap(), Event::new());
+        roving::scope(|scope| {
+            scope.spawn(|| go.wait());
+            if let child @ 1.. = fork() {
+                assert_eq!(libc::WTERMSIG(wait_for(child)), libc::SIGABRT);
+                go.set();
+            }
+        });
+    };
+    observed(BACKENDS, scenario, |ended| {
+        ended.assert_completed();
+        assert_mentions(&ended.output, &["the ULTs of scope", "forked child"]);
     });
 }
 

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, thread};
 
-use roving::Builder;
 use roving::sync::{Event, Mutex};
+use roving::{Builder, Runtime};
 
 use crate::support::*;
 
@@ -101,4 +101,60 @@ fn a_ult_that_blocks_while_unwinding_keeps_its_panic_apart_from_its_neighbours()
         assert_eq!(message_of(first.join().unwrap_err()), "first");
         assert!(CLEANED_UP.load(Relaxed) && !thread::panicking());
     });
+}
+
+#[test]
+fn a_ult_local_whose_destructor_panics_aborts_and_leaves_no_joiner_hanging() {
+    let scenario = || {
+        roving::ult_local!(static FAULTY: OnDrop<fn()> = OnDrop(|| panic!("a faulty destructor")));
+        let _runtime = Runtime::new().unwrap();
+        let _ = roving::spawn(|| FAULTY.with(|_| ())).join();
+    };
+    observed(BACKENDS, scenario, |ended| ended.assert_aborted(&["a faulty destructor"]));
+}
+
+const WAYS_TO_LEND: &[&str] = &["LEND_BY=scope", "LEND_BY=blocking"];
+static GIVE_BACK: Event = Event::new();
+
+/// Starts a runtime in which a ULT of worker 0 has lent a thread-local to another thread, until `GIVE_BACK`.
+fn start_lending() -> Runtime {
+    static LENT: Event = Event::new();
+    thread_local!(static TEXT: String = "lent".to_owned());
+    let borrow = |text: &String| (LENT.set(), GIVE_BACK.wait(), text.len());
+    let runtime = Runtime::builder().workers(2).start().unwrap();
+    roving::spawn_local(move || {
+        TEXT.with(|text| match &*std::env::var("LEND_BY").unwrap() {
+            "scope" => roving::scope(|scope| drop(scope.spawn_on(1, || borrow(text)))),
+            _ => _ = roving::blocking(|| borrow(text)),
+        })
+    });
+    LENT.wait();
+    runtime
+}
+
+#[test]
+fn a_thread_that_forgets_its_runtime_and_ends_under_a_loan_aborts() {
+    let scenario = || thread::spawn(|| mem::forget(start_lending())).join().unwrap();
+    observed(WAYS_TO_LEND, scenario, |ended| ended.assert_aborted(&["lending", "without dropping the runtime"]));
+}
+
+#[test]
+fn a_panic_that_would_abandon_a_loan_aborts() {
+    let scenario = || {
+        panic_of(|| {
+            let _runtime = start_lending();
+            panic!("bad input");
+        });
+    };
+    observed(WAYS_TO_LEND, scenario, |ended| ended.assert_aborted(&["bad input", "lending", "is panicking"]));
+}
+
+#[test]
+fn a_thread_may_end_after_a_loan() {
+    isolated(WAYS_TO_LEND, || thread::spawn(|| drop((start_lending(), GIVE_BACK.set()))).join().unwrap());
+}
+
+#[test]
+fn an_exit_under_a_loan_keeps_its_status() {
+    isolated(WAYS_TO_LEND, || mem::forget(start_lending()));
 }

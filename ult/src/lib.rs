@@ -1,7 +1,8 @@
 //! User-level threads: coroutines on guarded stacks, run by work-stealing workers.
 //!
-//! Programs use this through the `roving` crate, which adds settings and one runtime per process. It may depend on
-//! `roving-pthread` and `roving-sync`, and reads no environment variable.
+//! Programs use this through the `roving` crate, which adds settings and one runtime per process, and only what that
+//! re-exports is a stable interface. It may depend on `roving-pthread` and `roving-sync`, and reads no environment
+//! variable.
 //!
 //! | Module | Its job |
 //! |---|---|
@@ -39,10 +40,13 @@ pub use api::current::{sleep, sleep_until, yield_now};
 pub use api::error::SpawnError;
 pub use api::join::JoinHandle;
 pub use api::local::LocalKey;
-pub use api::os_threads::OsThreads;
 pub use api::scope::{Scope, ScopedJoinHandle, scope};
-pub use api::spawner::Spawner;
-pub use context::Switch;
-pub use memory::guard::Guard;
 pub use memory::overflow::rearm_overflow_report;
-pub use sched::scheduler::{Config, Scheduler};
+#[doc(hidden)]
+pub use {
+    api::{os_threads::OsThreads, spawner::Spawner},
+    context::Switch,
+    memory::guard::Guard,
+    sched::loan::Loan,
+    sched::scheduler::{Config, Scheduler},
+};

@@ -8,12 +8,12 @@ use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use roving_pthread::shim::lock;
 use roving_ult::inspect::{self, Registers, WorkerView};
 use roving_ult::raw;
 
 use super::unwind::{Memory, Unwinder};
 use crate::diagnosis::signal::{Handler, keeping_errno};
-use crate::latch::lock;
 
 /// How much of a running stack is copied.
 const DEPTH: usize = 256 << 10;

@@ -12,12 +12,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{LazyLock, Mutex, Once};
 use std::time::Instant;
 
+use roving_pthread::shim::lock;
 use roving_sync::wait::Reason;
 use roving_ult::raw::{self, Audience, Event, Ult};
 use roving_ult::{current_worker, inspect};
 
 use super::{print, rank};
-use crate::latch::lock;
 use crate::{Error, ErrorKind, fork};
 
 /// The most events that are kept in all, and the most bytes of a name in each.

@@ -79,7 +79,9 @@ pub fn refuse_inside_poll(reason: &Reason) {
 /// The time until which an OS thread may sleep, in a wait that ends at `deadline`. Panics if it may not sleep at all.
 #[inline(never)]
 pub(super) fn limit_sleep(reason: &Reason, deadline: Option<Instant>, grace: &mut Option<Instant>) -> Option<Instant> {
-    assert!(reason.kind.class != WaitClass::Join || !fork::is_stranded(), "cannot join: {}", fork::REFUSAL);
+    if fork::is_stranded() {
+        refuse_in_forked_child(reason, deadline);
+    }
     if reason.kind.class == WaitClass::Mutex && is_inside_poll() {
         let end = *grace.get_or_insert_with(|| shim::now() + MUTEX_GRACE);
         if shim::now() < end {
@@ -88,4 +90,15 @@ pub(super) fn limit_sleep(reason: &Reason, deadline: Option<Instant>, grace: &mu
     }
     refuse_inside_poll(reason);
     deadline
+}
+
+/// No other ULT runs in such a child, so a join would never end, and nor would a ULT's wait for one of them.
+#[cold]
+fn refuse_in_forked_child(reason: &Reason, deadline: Option<Instant>) {
+    let is_hopeless = match reason.kind.class {
+        WaitClass::Join | WaitClass::JoinAll => true,
+        WaitClass::Idle => false,
+        _ => deadline.is_none() && !Host::installed().is_null() && !std::thread::panicking(),
+    };
+    assert!(!is_hopeless, "cannot wait for {reason}: {}", fork::REFUSAL);
 }

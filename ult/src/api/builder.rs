@@ -42,7 +42,7 @@ impl Builder {
         self
     }
 
-    /// Sets the size of its stack in bytes. It is rounded up to whole pages, and to 16 KiB.
+    /// Sets the size of its stack in bytes. It is rounded up to whole pages, and to at least 16 KiB.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.stack_size = Some(bytes);
         self
@@ -192,7 +192,7 @@ where
 
 /// Runs `f` as a new ULT on the caller's worker, so it need not be `Send`.
 ///
-/// It panics if the caller is not a ULT or the new one cannot be made, where [`Builder::spawn_local`] returns the error.
+/// It panics if the caller is not a ULT or the new one cannot be made, where [`Builder::spawn_local`] returns an error.
 ///
 /// ```
 /// # let _scheduler = roving_ult::Scheduler::start(Default::default()).unwrap();
@@ -204,7 +204,8 @@ where
 /// A handle whose result is not `Send` cannot leave the thread:
 ///
 /// ```compile_fail,E0277
-/// let handle = roving_ult::spawn_local(|| std::rc::Rc::new(5));
+/// # use roving_ult::spawn_local;
+/// let handle = spawn_local(|| std::rc::Rc::new(5));
 /// std::thread::spawn(move || drop(handle));
 /// ```
 #[track_caller]

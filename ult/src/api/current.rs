@@ -106,7 +106,7 @@ pub fn current_name() -> Option<String> {
     }
 }
 
-/// Keeps the calling ULT on its worker until the guard is dropped, so that no other ULT runs there meanwhile.
+/// Keeps the calling ULT running until the guard is dropped, so that no other ULT runs on its worker meanwhile.
 ///
 /// Hold it beside something that belongs to the OS thread, such as a `std` mutex guard or a borrow of a thread-local.
 /// Yields then do nothing, and a wait blocks the whole worker, so it must not be for another ULT of that worker.

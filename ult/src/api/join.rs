@@ -8,6 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 use std::{fmt, ptr, thread};
 
+use roving_pthread::fork;
 use roving_pthread::shim::deadline_after;
 use roving_sync::wait::Caller;
 
@@ -119,6 +120,7 @@ impl<T> Future for JoinHandle<T> {
         // SAFETY: the only borrow that lasts is the joiner's, which is dropped before the reference.
         let ult: &'static Ult = unsafe { &*ptr::from_ref(self.ult()) };
         if !ult.is_done() {
+            assert!(!fork::is_stranded(), "cannot join: {}", fork::REFUSAL);
             let joiner = self.joiner.get_or_insert_with(|| Box::pin(ult.joiner()));
             ready!(ult.poll_done(joiner.as_ref(), Caller::task(context)));
         }

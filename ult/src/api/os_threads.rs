@@ -78,11 +78,7 @@ impl Threads {
             let runnable = unsafe { Runnable::from_raw(unit) };
             let builder =
                 name.iter().cloned().fold(thread::Builder::new().stack_size(stack_size), thread::Builder::name);
-            self.start(builder, move || {
-                // SAFETY: whoever made the request vouched for its body.
-                unsafe { runnable.body.get()(&runnable) };
-                runnable.finish();
-            })
+            self.start(builder, move || live(runnable))
         };
         start().or_else(|error| if self.reclaim_stacks() { start() } else { Err(error) }).map(|()| ult).inspect_err(
             |_| {
@@ -115,6 +111,14 @@ impl Threads {
         threads.push(builder.spawn(run).map_err(|error| threads_exhausted(&error))?);
         Ok(())
     }
+}
+
+/// Being `extern "C"`, it aborts if the body unwinds, as a worker does. The joiners would wait for ever otherwise.
+#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+extern "C" fn live(unit: Runnable) {
+    // SAFETY: whoever made the request vouched for its body.
+    unsafe { unit.body.get()(&unit) };
+    unit.finish();
 }
 
 fn threads_exhausted(error: &io::Error) -> SpawnError {

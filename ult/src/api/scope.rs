@@ -3,17 +3,17 @@
 
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::pin::pin;
 use std::ptr::{self, NonNull};
-use std::task::Poll;
 use std::{fmt, thread};
 
-use roving_sync::wait::{Reason, WaitClass, WaitKind, WaitQueue, Waiter, block_on};
+use roving_sync::operation::{Operation, Step};
+use roving_sync::wait::{CallerKind, Locked, Reason, WaitClass, WaitKind, WaitQueue};
 
 use super::builder::{Builder, Witness, or_panic};
 use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::spawner::Place;
+use crate::sched::loan::Loan;
 use crate::sched::worker::Worker;
 
 static ENDING: WaitKind = WaitKind::on_object("the ULTs of scope", WaitClass::JoinAll);
@@ -50,7 +50,8 @@ struct Counts {
 /// A ULT cannot borrow what ends before the scope does:
 ///
 /// ```compile_fail,E0373
-/// roving_ult::scope(|scope| {
+/// # use roving_ult::scope;
+/// scope(|scope| {
 ///     let brief = 1;
 ///     scope.spawn(|| println!("{brief}"));
 /// });
@@ -60,6 +61,7 @@ pub fn scope<'env, F, T>(f: F) -> T
 where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
+    let _loan = Loan::open();
     let scope = Scope { counts: WaitQueue::new(Counts::default()), _scope: PhantomData, _env: PhantomData };
     let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
     let unseen_panics = wait_for_all(&scope.counts);
@@ -73,20 +75,22 @@ where
 extern "C" fn wait_for_all(counts: &WaitQueue<Counts>) -> usize {
     // SAFETY: the worker is ours, and is looked up anew after each ULT.
     while Worker::suspendable().is_some_and(|worker| unsafe { worker.help_group(ptr::from_ref(counts).addr()) }) {}
-    let waiter = pin!(Waiter::new(counts));
-    let unseen_panics = block_on(&ENDING.on(counts), None, |caller| {
-        if !waiter.is_idle() && waiter.as_ref().poll_notified(caller).is_pending() {
-            return Poll::Pending;
-        }
-        waiter.arm(caller);
-        let mut counts = counts.lock();
-        if counts.running == 0 {
-            return Poll::Ready(counts.unseen_panics);
-        }
-        counts.push_back(waiter.as_ref());
-        Poll::Pending
-    });
-    unseen_panics.expect("there is no deadline")
+    AllEnded.block(counts, ENDING.on(counts), None).expect("there is no deadline")
+}
+
+/// The wait for a scope's ULTs, which gives the number of unseen panics.
+struct AllEnded;
+
+impl Operation<Counts> for AllEnded {
+    type Output = usize;
+
+    fn attempt(&mut self, counts: &mut Locked<'_, Counts>, _: CallerKind) -> Step<usize> {
+        if counts.running == 0 { Step::Done(counts.unseen_panics) } else { Step::WaitLast }
+    }
+
+    fn notified(&mut self) -> Option<usize> {
+        None
+    }
 }
 
 /// Spawns ULTs that may borrow for `'env`. See [`scope`].

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::fork;
 use roving_pthread::shim::thread;
 use roving_sync::{Condvar, Mutex};
 
@@ -20,6 +21,9 @@ pub struct ExtraWorker {
 
 impl ExtraWorker {
     pub(crate) fn start(team: &Arc<Team>) -> io::Result<Self> {
+        if fork::is_stranded() {
+            return Err(io::Error::other(fork::REFUSAL));
+        }
         let (port, deque) = Port::new(team.numbered.fetch_add(1, Relaxed), false);
         let ended = Arc::new((Mutex::new(false), Condvar::new()));
         let signal = ended.clone();

@@ -17,6 +17,7 @@ mod hand_over;
 mod idle;
 mod inbox;
 mod lane;
+pub(crate) mod loan;
 mod pick;
 pub(crate) mod port;
 mod residence;

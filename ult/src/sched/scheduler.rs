@@ -8,6 +8,7 @@ use std::{fmt, io};
 use roving_pthread::shim::{self, thread};
 use roving_sync::wait::host::Host;
 
+use super::loan;
 use super::team::Team;
 use super::worker::{Parts, Worker, pinned_unit};
 use crate::api::spawner::Spawner;
@@ -111,8 +112,11 @@ impl Scheduler {
         }
         // A destructor may spawn, so these go first.
         self.primary.locals.clear();
-        let drained = self.team.drain(std::thread::panicking().then(|| shim::now() + PANIC_GRACE));
+        // Panics are counted per OS thread, so one that is over after the grace was a neighbour's.
+        let drained = self.team.drain(std::thread::panicking().then(|| shim::now() + PANIC_GRACE))
+            || !std::thread::panicking() && self.team.drain(None);
         if !drained {
+            loan::abort_if_any_is_open();
             eprintln!("roving: the primary ULT is panicking, so the ULTs that have not finished are abandoned");
             self.spawner().withdraw();
             // SAFETY: the worker is leaked, with everything that its ULTs use, and they are never resumed.
