@@ -10,9 +10,14 @@ mod dirty;
 mod event;
 mod harness;
 mod mutex;
+mod offload;
 mod parker;
 mod permits;
 mod raw;
+mod readiness;
 mod scheduler;
 mod short_cuts;
 mod wait_sync;
+
+// What the offload pool's shipped file expects at the root of its crate.
+use offload::surroundings::{ServiceHandle, fork, latch, spawn_service};

@@ -1,7 +1,8 @@
 //! The semaphore and the reader-writer lock, which share a protocol.
+#![allow(unsafe_code)]
 
 use roving_loom_tests::{Freeable, Handle, Kind, Plain, Polled, deadline, model, model_each, race_deadlines, share};
-use roving_sync::{RwLock, Semaphore, SemaphorePermit};
+use roving_sync::{RawRwLock, RwLock, Semaphore, SemaphorePermit};
 
 fn acquire(kind: Kind, semaphore: &Semaphore, count: usize) -> SemaphorePermit<'_> {
     kind.wait(|| semaphore.acquire_many(count), semaphore.acquire_many_async(count))
@@ -38,6 +39,21 @@ fn a_permit_carries_data_and_its_taker_may_free_the_semaphore() {
             assert_eq!(data.get(), 1);
         });
         giver.join();
+    });
+}
+
+#[test]
+fn the_next_holder_may_free_the_rwlock() {
+    model_each([Kind::ALL, Kind::BLOCKING], |[waiter, holder]| {
+        let lock = Freeable::new(RawRwLock::new());
+        lock.write_until(None);
+        // SAFETY: it was locked for this thread.
+        let holder = holder.spawn(move || unsafe { lock.unlock_write() });
+        waiter.run(move || {
+            waiter.wait(|| _ = lock.read_until(None), lock.read_async());
+            lock.free();
+        });
+        holder.join();
     });
 }
 
