@@ -8,6 +8,7 @@ TESTS += test-core
 lint-core:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --all-targets --all-features -- -D warnings
+	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --no-deps --all-features
 
 test-core:
 	$(CARGO) test --all-features

@@ -18,6 +18,9 @@
 //! | Do I/O | [`net`], [`io`], [`fs`] |
 //! | Block an OS thread | [`blocking`], [`spawn_service`] |
 //! | Wait for futures | [`block_on`], [`first`] |
+//! | Explain a hang | [`diagnosis`] |
+//!
+//! What these pages show is stable. Items that they hide are for Roving's own crates, and any release may change them.
 
 pub mod component;
 pub mod diagnosis;

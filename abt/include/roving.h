@@ -9,8 +9,11 @@
 #define ROVING_H_INCLUDED
 
 #include <stddef.h>
-#include <stdio.h>
 #include <stdint.h>
+#include <stdio.h>
+
+/* Rises by one with each release that adds to this header. Nothing is ever taken away or changed. */
+#define ROVING_API_VERSION 1
 
 #ifdef __cplusplus
 extern "C" {
@@ -94,10 +97,11 @@ int roving_ult_get_name(char *name, size_t size);
 int roving_dump(FILE *out);
 
 typedef struct {
-    uint64_t switches;    /* from one stack to another */
-    uint64_t steals;      /* between the workers of a Rust program; not from ABT pools */
-    uint64_t parks;       /* waits that left the stream until they were woken */
-    uint64_t stack_bytes; /* the address space that is mapped for stacks now */
+    uint64_t switches;     /* from one stack to another */
+    uint64_t steals;       /* between the workers of a Rust program; not from ABT pools */
+    uint64_t parks;        /* waits that left the stream until they were woken */
+    uint64_t stack_bytes;  /* the address space that is mapped for stacks now */
+    uint64_t reserved[12]; /* zero, until a later release counts more */
 } roving_counters;
 
 int roving_get_counters(roving_counters *counters);

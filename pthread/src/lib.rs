@@ -1,10 +1,12 @@
 //! Roving's OS-thread layer: sleeping and waking, service threads, and which thread is the main one.
 //!
 //! This is the bottom crate. It depends on `libc` alone, and holds the one switch between `std` and loom.
+//! Programs use it through the `roving` crate, and only what that re-exports is a stable interface.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("Roving runs on Linux only");
 
+#[doc(hidden)]
 pub mod affinity;
 mod biased;
 #[doc(hidden)]
@@ -18,12 +20,13 @@ mod spin;
 mod tls;
 mod watched;
 
-#[doc(hidden)]
-pub use biased::{BiasedLock, Held};
-pub use main_thread::{become_thread_main, is_thread_main};
+pub use main_thread::is_thread_main;
 pub use parker::Parker;
 pub use service::spawn_service;
 #[doc(hidden)]
-pub use spin::{Backoff, Spinner};
-#[doc(hidden)]
-pub use watched::{Watched, Word};
+pub use {
+    biased::{BiasedLock, Held},
+    main_thread::become_thread_main,
+    spin::{Backoff, Spinner},
+    watched::{Watched, Word},
+};

@@ -22,7 +22,8 @@ pub fn become_thread_main() {
 /// Before any start, the main thread is the process's first.
 ///
 /// ```
-/// assert!(!std::thread::spawn(roving_pthread::is_thread_main).join().unwrap());
+/// # use roving_pthread::is_thread_main;
+/// assert!(!std::thread::spawn(is_thread_main).join().unwrap());
 /// ```
 // Not inlined, so that a migrating ULT cannot keep the address of another thread's `LAST_INIT`.
 #[inline(never)]

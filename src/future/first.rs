@@ -29,6 +29,7 @@ use super::{block_on, block_on_until};
 /// assert_eq!(winner, Some("locked"));
 /// # Ok::<(), std::io::Error>(())
 /// ```
+#[doc(alias = "select", alias = "race", alias = "timeout")]
 pub fn first<T>() -> First<future::Pending<T>> {
     First(future::pending())
 }

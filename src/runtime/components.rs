@@ -47,7 +47,11 @@ impl Components {
         let threads = Family::new("ROVING_THREADS")
             .register("ult", 50, |_| Ok(Threads::Ult))
             .register("pthread", 10, |_| Ok(Threads::Pthread))
-            .select(&settings.threads.value)?;
+            .select(&settings.threads.value)
+            .map_err(|error| match settings.threads.value.to_string().parse::<usize>() {
+                Ok(_) => Error::new(error.kind(), format!("{error}; the number of OS threads is ROVING_WORKERS")),
+                Err(_) => error,
+            })?;
         let guard = Family::new("ROVING_GUARD")
             .register("madvise", 50, |_| Guard::Madvise.probe().map(|()| Guard::Madvise))
             .register("mprotect", 10, |_| Guard::Mprotect.probe().map(|()| Guard::Mprotect))

@@ -60,6 +60,13 @@ pub(super) fn warn_of_unknown_variables() {
 fn not_a_setting(name: &str) -> String {
     let typed = name.to_ascii_uppercase();
     let typed = typed.strip_prefix(PREFIX).unwrap_or(&typed);
+    // By its letters, OpenMP's name for the count is nearest to the choice between ULTs and pthreads.
+    let typed =
+        if typed.contains("THREAD") && ["NUM", "COUNT", "NTHREAD", "MAX"].iter().any(|word| typed.contains(word)) {
+            "WORKERS"
+        } else {
+            typed
+        };
     let likeness =
         |known: &str| strsim::sorensen_dice(typed, known) + strsim::normalized_damerau_levenshtein(typed, known);
     let nearest = NAMES.iter().max_by(|a, b| likeness(&a[PREFIX.len()..]).total_cmp(&likeness(&b[PREFIX.len()..])));

@@ -54,10 +54,11 @@ fn the_table_shows_sources_priorities_and_reasons() {
 
 #[test]
 fn a_bad_setting_goes_to_standard_error_with_a_failure() {
-    let cases: [(&str, &[u8], &str); 4] = [
+    let cases: [(&str, &[u8], &str); 5] = [
         ("ROVING_WORKERS", b"lots", "whole number"),
         ("ROVING_STACK_SIZE", b"64\xff", "64KiB"),
         ("ROVING_THREADS", b"fibers", "pthread, ult"),
+        ("ROVING_THREADS", b"4", "ROVING_WORKERS"),
         ("ROVING_GUARD", b"^madvise,mprotect", "excluded"),
     ];
     for (name, value, hint) in cases {
@@ -73,6 +74,8 @@ fn a_misspelt_variable_draws_the_nearest_name() {
         ("ROVING_STACKSIZE", "ROVING_STACK_SIZE"),
         ("ROVING_STACK", "ROVING_STACK_SIZE"),
         ("ROVING_NUM_WORKERS", "ROVING_WORKERS"),
+        ("ROVING_NUM_THREADS", "ROVING_WORKERS"),
+        ("ROVING_NTHREADS", "ROVING_WORKERS"),
         ("ROVING_THREAD", "ROVING_THREADS"),
         ("ROVING_LEVEL", "ROVING_THREAD_LEVEL"),
         ("ROVING_GAURD", "ROVING_GUARD"),

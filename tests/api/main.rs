@@ -8,6 +8,8 @@ mod descriptors;
 mod diagnosis;
 mod faults;
 mod futures;
+#[cfg(feature = "command")]
+mod manual;
 mod many_connections;
 mod offload;
 mod runtime;

@@ -123,11 +123,3 @@ fn an_unknown_variable_draws_one_warning() {
         assert_eq!(ended.output.matches("ROVING_WORKER is not a setting; the nearest is ROVING_WORKERS").count(), 1);
     });
 }
-
-#[test]
-fn the_manual_has_a_row_for_every_setting() {
-    let manual = include_str!("../../docs/settings.md");
-    for row in Settings::from_env().unwrap().rows() {
-        assert!(manual.contains(&format!("\n| `{}` |", row.name)), "docs/settings.md lacks {}", row.name);
-    }
-}

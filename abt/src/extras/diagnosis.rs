@@ -20,8 +20,9 @@ unsafe extern "C" fn roving_dump(out: *mut libc::FILE) -> Outcome {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn roving_get_counters(out: Out<[u64; 4]>) -> Outcome {
+extern "C" fn roving_get_counters(out: Out<[u64; 16]>) -> Outcome {
     let counters = out.is_given().then(diagnosis::counters).ok_or(Errno::INVALID)?;
-    out.set_if_given([counters.switches, counters.steals, counters.parks, counters.stack_bytes]);
+    let known = [counters.switches, counters.steals, counters.parks, counters.stack_bytes];
+    out.set_if_given(std::array::from_fn(|index| known.get(index).copied().unwrap_or(0)));
     Ok(())
 }
