@@ -49,13 +49,18 @@ fn a_start_with_no_address_space_fails_and_a_later_one_works() {
 }
 
 #[test]
-fn a_start_that_gets_only_some_of_its_workers_fails_and_ends_them() {
+fn a_start_that_gets_only_some_of_its_threads_fails_and_ends_them() {
     isolated(&["ROVING_WORKERS=5"], || {
         let before = threads().len();
         allow_threads(2);
         let error = Runtime::new().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Resources);
         assert_mentions(error, &["ROVING_WORKERS=5", "temporarily unavailable"]);
+        eventually(|| threads().len() == before);
+
+        allow_threads(1);
+        let error = Runtime::builder().workers(2).set("ROVING_STALL_TIMEOUT", 30).start().unwrap_err();
+        assert_mentions(error, &["cannot start", "watchdog"]);
         eventually(|| threads().len() == before);
         let _runtime = Runtime::builder().workers(1).start().unwrap();
         roving::spawn(|| ()).join().unwrap();
@@ -73,6 +78,7 @@ fn with_no_thread_to_be_had_each_service_says_so_and_recovers() {
         assert_mentions(panic_of(|| roving::blocking(|| ())), &["cannot start", "offload"]);
         assert_mentions(roving::block_on(roving::blocking_async(|| ())).unwrap_err(), &["cannot start", "offload"]);
         assert_mentions(reader.read(&mut [0]).unwrap_err(), &["cannot start", "reactor"]);
+        assert_mentions(roving::diagnosis::dump(), &["no thread could be started"]);
 
         allow_threads(2);
         roving::spawn(move || roving::blocking(|| writer.write_all(b"x").unwrap()));

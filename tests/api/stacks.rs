@@ -72,10 +72,13 @@ fn the_last_of_100_000_ults_is_guarded_or_else_the_mapping_limit_is_named() {
     let scenario = || {
         static PARKED: AtomicUsize = AtomicUsize::new(0);
         static GO: Event = Event::new();
-        let _runtime = Runtime::builder().stack_size(64 << 10).start().unwrap();
+        let runtime = Runtime::builder().stack_size(64 << 10).start().unwrap();
         let park = || (PARKED.fetch_add(1, Relaxed), GO.wait());
         let refused = (0..100_000).find_map(|index| Builder::new().spawn(park).err().map(|error| (index, error)));
         eventually(|| PARKED.load(Relaxed) == refused.as_ref().map_or(100_000, |(index, _)| *index));
+        let limit: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
+        let takes_mappings = runtime.components().iter().any(|family| family.winner() == "mprotect");
+        assert_eq!(refused.is_some(), takes_mappings && limit < 200_000);
         if let Some((_, error)) = refused {
             assert_mentions(error, &["vm.max_map_count"]);
             GO.set();
