@@ -7,31 +7,49 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use roving::sync::{Condvar, Mutex};
+use roving::{JoinHandle, Runtime};
 
 use crate::support::process::cpu_time_of;
 use crate::support::*;
 
+/// Starts a crowd that sleeps, or waits on a condvar, for `time`. It returns once all have begun.
+fn start_sleepers(time: Duration) -> Vec<JoinHandle<()>> {
+    static STARTED: AtomicUsize = AtomicUsize::new(0);
+    static MUTEX: Mutex<()> = Mutex::new(());
+    static SILENT: Condvar = Condvar::new();
+    let wait = move |on_condvar: bool| {
+        let deadline = Instant::now() + time;
+        STARTED.fetch_add(1, Relaxed);
+        match on_condvar {
+            true => assert!(SILENT.wait_until(&mut MUTEX.lock(), deadline).timed_out()),
+            false => roving::sleep_until(deadline),
+        }
+        assert!(Instant::now() >= deadline);
+    };
+    let count = if roving::is_ult() { 10_000 } else { 200 };
+    let sleepers = (0..count).map(|index| roving::spawn(move || wait(index % 2 == 0))).collect();
+    eventually(|| STARTED.load(Relaxed) == count);
+    sleepers
+}
+
+const BOTH_BACKENDS: &[&str] = &["ROVING_WORKERS=2", "ROVING_THREADS=pthread"];
+
 #[test]
-fn many_sleepers_are_never_early_and_use_no_cpu_meanwhile() {
-    in_runtime(&["ROVING_WORKERS=2", "ROVING_THREADS=pthread"], || {
-        let count = if roving::is_ult() { 10_000 } else { 200 };
-        let (started, mutex, never) = (AtomicUsize::new(0), Mutex::new(()), Condvar::new());
-        let wait = |on_condvar: bool| {
-            let deadline = Instant::now() + Duration::from_secs(1);
-            started.fetch_add(1, Relaxed);
-            match on_condvar {
-                true => assert!(never.wait_until(&mut mutex.lock(), deadline).timed_out()),
-                false => roving::sleep_until(deadline),
-            }
-            assert!(Instant::now() >= deadline);
-        };
-        roving::scope(|scope| {
-            (0..count).for_each(|index| drop(scope.spawn(move || wait(index % 2 == 0))));
-            eventually(|| started.load(Relaxed) == count);
-            // A loaded machine may push the wake-ups into some of these slices, but spinning would fill them all.
-            let quietest = (0..4).map(|_| cpu_time_of(|| roving::sleep(100 * MILLISECOND))).min().unwrap();
-            assert!(quietest < 5 * MILLISECOND, "{quietest:?}");
-        });
+fn many_sleepers_are_never_early() {
+    in_runtime(BOTH_BACKENDS, || {
+        start_sleepers(Duration::from_secs(1)).into_iter().for_each(|sleeper| sleeper.join().unwrap());
+    });
+}
+
+#[test]
+fn many_sleepers_use_no_cpu() {
+    isolated(BOTH_BACKENDS, || {
+        // A shutdown would wait for them.
+        std::mem::forget(Runtime::new().unwrap());
+        start_sleepers(NEVER);
+        // The last of them may still be on their way to sleep, but spinning would fill every slice.
+        let is_quiet = |_| cpu_time_of(|| roving::sleep(100 * MILLISECOND)) < MILLISECOND;
+        assert!((0..100).any(is_quiet));
     });
 }
 
