@@ -110,7 +110,8 @@ impl<W: Write> Timeline<W> {
         self.spans += 1;
         let (id, name, details) = (self.spans, Text(reason.kind.name), reason.to_string());
         let (details, ult) = (Text(&details), Text(start.name.as_deref().unwrap_or("")));
-        let common = format_args!(r#""cat":"{category}","id":{id},"name":{name}"#);
+        // A plain `id` would put the slice on a track that belongs to no rank.
+        let common = format_args!(r#""cat":"{category}","id2":{{"local":"{id:#x}"}},"name":{name}"#);
         let arguments = format_args!(r#""args":{{"for":{details},"ult":{ult},"ended":{has_ended}}}"#);
         self.event('b', start.worker, start.nanoseconds, format_args!("{common},{arguments}"))?;
         self.event('e', start.worker, end.max(start.nanoseconds), common)

@@ -45,7 +45,8 @@ fn a_trace_shows_runs_on_workers_and_waits() {
         assert_eq!(find("X", AWKWARD).len(), 2);
         assert!(!find("X", "main").is_empty());
         let (begin, end) = (find("b", "event")[0], find("e", "event")[0]);
-        assert_eq!((&begin["args"]["ult"], &begin["id"]), (&AWKWARD.into(), &end["id"]));
+        assert_eq!((&begin["args"]["ult"], &begin["id2"]), (&AWKWARD.into(), &end["id2"]));
+        assert!(begin["id2"]["local"].is_string());
         assert!(begin["args"]["ended"] == true && end["ts"].as_f64() > begin["ts"].as_f64());
     });
 }
