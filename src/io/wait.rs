@@ -14,6 +14,7 @@ use roving_sync::wait::{self, Caller, Reason, WaitClass, WaitKind};
 use super::reactor::{Registration, Source};
 use super::readiness::{Operation, Readiness};
 use crate::fairness::take_turns;
+use crate::future::idle;
 
 static DESCRIPTOR: WaitKind = WaitKind {
     name: "descriptor",
@@ -159,6 +160,13 @@ impl Registration {
     pub(super) async fn run_async<T>(&self, interest: Interest, mut operation: impl Operation<T>) -> io::Result<T> {
         let readiness = interest.of(&self.source);
         let waiter = pin!(readiness.waiter());
-        poll_fn(move |context| readiness.poll(waiter.as_ref(), Caller::task(context), &mut operation)).await
+        poll_fn(move |context| {
+            let progress = readiness.poll(waiter.as_ref(), Caller::task(context), &mut operation);
+            if progress.is_pending() {
+                idle::note(interest.reason(self.fd));
+            }
+            progress
+        })
+        .await
     }
 }

@@ -6,7 +6,7 @@ pub(crate) mod pool;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::{fmt, io, mem, thread};
 
 use pool::Job;
@@ -14,6 +14,7 @@ use roving_pthread::shim::lock;
 use roving_sync::wait::{self, Reason, WaitClass, WaitKind, host};
 use roving_ult::Loan;
 
+use crate::future::idle;
 use crate::latch::Latch;
 
 static OFFLOADED: WaitKind = WaitKind::plain("offloaded call", WaitClass::Idle);
@@ -99,7 +100,10 @@ impl<T> Future for Offloaded<T> {
             self.done.open();
             return Poll::Ready(Err(error));
         }
-        ready!(self.done.poll(context.waker()));
+        if self.done.poll(context.waker()).is_pending() {
+            idle::note(OFFLOADED.with([0; 3]));
+            return Poll::Pending;
+        }
         let result = lock(&self.result).take();
         Poll::Ready(Ok(unpack(result)))
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
+use roving::io::{Interest, ready};
 use roving::sync::{Barrier, Event, Mutex, Progress, RwLock, WaitSync};
 use roving::{Builder, Runtime};
 
@@ -129,6 +130,18 @@ fn polling_inside_a_wait_counts_as_waiting() {
 }
 
 #[test]
+fn a_future_that_has_had_its_input_and_is_then_stuck_is_a_stall() {
+    let program = || {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        named("writer", move || (roving::sleep(TIMEOUT / 4), writer.write_all(b"x").unwrap()).1);
+        roving::block_on(async { (ready(&reader, Interest::READ).await.unwrap(), Event::new().wait_async().await) });
+    };
+    watched(1, program, &["no wait has ended", "dump of"], |text| {
+        assert_mentions(section(text, "\"main\""), &["for future"]);
+    });
+}
+
+#[test]
 fn a_second_stall_is_reported_too() {
     isolated(&["ROVING_WORKERS=1 ROVING_STALL_TIMEOUT=0.1"], || {
         let (stderr, _runtime) = (Stderr::capture(), Runtime::new().unwrap());
@@ -153,7 +166,15 @@ fn idling_sleeps_and_io_are_no_stall() {
         let (reader, mut writer) = std::io::pipe().unwrap();
         let mut reader = roving::io::Polled::new(reader).unwrap();
         let reading = roving::spawn(move || reader.read(&mut [0]).unwrap());
-        roving::scope(|scope| drop(scope.spawn(|| roving::spawn(move || roving::sleep(long)).join())));
+        let (quiet, _open) = std::io::pipe().unwrap();
+        let input = || {
+            roving::first().or(Event::new().wait_async(), drop).or(ready(&quiet, Interest::READ), drop).wait_for(long)
+        };
+        roving::scope(|scope| {
+            scope.spawn(|| roving::spawn(move || roving::sleep(long)).join());
+            scope.spawn(input);
+            scope.spawn(|| roving::block_on(roving::blocking_async(move || thread::sleep(long))));
+        });
         writer.write_all(b"x").unwrap();
         reading.join().unwrap();
 
