@@ -1,5 +1,6 @@
 //! Backtraces of ULTs, whatever they are doing.
 
+mod prune;
 mod running;
 mod symbols;
 mod unwind;

@@ -2,57 +2,44 @@
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
-use std::ptr;
+use std::{fmt, ptr};
 
-/// Frames whose name or file has one of these only pass a call along, or switch stacks.
-const PLUMBING: &[&str] = &[
-    "roving_ult::sched::",
-    "roving_ult::context::",
-    "roving_sync::wait::",
-    "/src/sched/child.rs",
-    "/src/sched/dispatch.rs",
-    "/src/sched/hand_over.rs",
-    "/src/sched/lane.rs",
-    "/src/sched/residence.rs",
-    "/src/sched/worker.rs",
-    "/src/wait/block.rs",
-    "/src/wait/host.rs",
-    "/src/context/jump.rs",
-    "/src/context/portable.rs",
-    "/src/context/registers.rs",
-    "ult/src/context/mod.rs",
-    "pthread/src/tls.rs",
-    "/corosensei-",
-    "/library/core/src/ops/function.rs",
-    "/library/core/src/panic/",
-    "/library/std/src/panic",
-    "/library/std/src/rt.rs",
-    "/library/std/src/sys/backtrace.rs",
-    "__rust_try",
-];
+use super::prune::prune;
 
-/// One line for each frame, inlined ones included.
+/// One call, inlined or not.
+#[derive(PartialEq)]
+pub(super) struct Frame {
+    pub name: String,
+    /// Its file and line.
+    pub place: Option<(String, u32)>,
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.name)?;
+        self.place.iter().try_for_each(|(file, line)| write!(out, " at {file}:{line}"))
+    }
+}
+
+/// One line for each frame that is worth showing.
 pub(super) fn render(addresses: &[usize]) -> String {
     let mut frames = Vec::new();
     for &address in addresses {
         let known = frames.len();
         // It expects a return address, and looks up the byte before.
         backtrace::resolve(ptr::without_provenance_mut(address.wrapping_add(1)), |symbol| {
-            frames.extend(symbol.name().map(|name| match (symbol.filename(), symbol.lineno()) {
-                (Some(file), Some(line)) => format!("{name:#} at {}:{line}", file.display()),
-                _ => format!("{name:#}"),
-            }));
+            let place = symbol.filename().map(|file| file.display().to_string()).zip(symbol.lineno());
+            frames.extend(symbol.name().map(|name| Frame { name: format!("{name:#}"), place }));
         });
         if frames.len() == known {
-            frames.push(in_object(address));
+            frames.push(Frame { name: in_object(address), place: None });
         }
     }
-    frames.retain(|frame| !PLUMBING.iter().any(|part| frame.contains(part)));
-    let line = |run: &[String]| match run.len() {
+    let line = |run: &[Frame]| match run.len() {
         1 => format!("{}\n", run[0]),
         times => format!("{} ({times} times)\n", run[0]),
     };
-    frames.chunk_by(String::eq).map(line).collect()
+    prune(frames).chunk_by(Frame::eq).map(line).collect()
 }
 
 /// For stripped code: the file and the offset, as `addr2line` wants them.

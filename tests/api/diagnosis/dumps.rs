@@ -55,6 +55,11 @@ fn every_ult_is_listed_with_its_name_reason_and_backtrace() {
         let mutex = format!("for mutex {:p}, held by ULT \"main\"", &raw const LOCK);
         assert_mentions(&text, &["roving: dump of 7 ULTs"]);
         assert_mentions(section(&text, "\"locker\""), &["on worker 0: waiting", &mutex, "wants_the_lock", "dumps.rs:"]);
+        let frames: Vec<_> = section(&text, "\"locker\"").lines().skip(1).map(str::to_owned).collect();
+        assert!(
+            matches!(&frames[..], [call, caller] if call.contains("lock") && caller.contains("wants_the_lock")),
+            "{text}"
+        );
         assert_mentions(section(&text, "\"joiner\""), &["the end of ULT \"locker\", which waits", &mutex]);
         assert_mentions(section(&text, &format!("{AWKWARD:?}")), &["for condvar 0x", "awaits_the_flag"]);
         assert_mentions(section(&text, "\"sleeper\""), &["for sleep", "naps"]);
