@@ -118,7 +118,7 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        or_panic(self.launch(Builder::new(), Place::Worker(worker), f))
+        or_panic(Builder::new().spawn_scoped_on(self, worker, f))
     }
 
     #[inline]
@@ -157,6 +157,20 @@ impl Builder {
         T: Send + 'scope,
     {
         scope.launch(self, Place::FirstWorker, f)
+    }
+
+    /// See [`Scope::spawn_on`].
+    pub fn spawn_scoped_on<'scope, F, T>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        worker: usize,
+        f: F,
+    ) -> Result<ScopedJoinHandle<'scope, T>, SpawnError>
+    where
+        F: FnOnce() -> T + Send + 'scope,
+        T: Send + 'scope,
+    {
+        scope.launch(self, Place::Worker(worker), f)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::panic::catch_unwind;
 use std::time::Duration;
 
-use roving_ult::{scope, sleep};
+use roving_ult::{Builder, SpawnError, current_name, current_worker, scope, sleep};
 
 use crate::on_workers;
 
@@ -28,6 +28,19 @@ fn a_scope_panics_only_for_a_panic_that_nobody_joined() {
     on_workers(2, |_| {
         assert!(scope(|scope| scope.spawn(|| panic!("seen")).join()).is_err());
         assert!(catch_unwind(|| scope(|scope| drop(scope.spawn(|| panic!("unseen"))))).is_err());
+    });
+}
+
+#[test]
+fn a_builder_places_a_scoped_ult_and_a_refusal_leaves_nothing_to_wait_for() {
+    on_workers(2, |_| {
+        scope(|scope| {
+            let spawn = |worker| {
+                Builder::new().name("placed").spawn_scoped_on(scope, worker, || (current_name(), current_worker()))
+            };
+            assert_eq!(spawn(1).unwrap().join().unwrap(), (Some("placed".to_owned()), Some(1)));
+            assert!(matches!(spawn(2), Err(SpawnError::NoSuchWorker { .. })));
+        });
     });
 }
 
