@@ -30,3 +30,8 @@ pub use {
     spin::{Backoff, Spinner},
     watched::{Watched, Word},
 };
+
+/// Marks the branch that calls it as unlikely, as `std::hint::cold_path` does from Rust 1.95.
+#[cold]
+#[inline]
+pub fn cold_path() {}

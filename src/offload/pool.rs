@@ -79,8 +79,10 @@ pub(crate) fn drain() {
     loop {
         let mut pool = lock(&POOL);
         let retired = pool.retired.take();
-        let others = pool.members.extract_if(.., |_, member| member.thread().id() != caller);
-        let threads: Vec<_> = others.map(|(_, member)| member).chain(retired).collect();
+        let (own, others) =
+            mem::take(&mut pool.members).into_iter().partition(|(_, member)| member.thread().id() == caller);
+        pool.members = own;
+        let threads: Vec<_> = BTreeMap::into_values(others).chain(retired).collect();
         let idle = mem::take(&mut pool.idle);
         drop(pool);
         if threads.is_empty() {

@@ -149,7 +149,8 @@ fn observe(event: Event, ult: &Ult) {
 }
 
 fn record(mark: Mark, subject: usize, named: Option<&Ult>) {
-    let name = named.and_then(Ult::name).map(|name| name[..name.floor_char_boundary(MAX_NAME)].into());
+    let shorten = |name: String| (0..=MAX_NAME).rev().find_map(|end| name.get(..end)).map(Into::into);
+    let name = named.and_then(Ult::name).and_then(shorten);
     let worker = current_worker();
     let mut lane = lock(&RECORDER[worker.map_or(0, |worker| 1 + worker % (LANES - 1))].0);
     if lane.records.capacity() == 0 {

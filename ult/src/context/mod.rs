@@ -101,7 +101,7 @@ impl Context {
                 #[cfg(target_arch = "x86_64")]
                 Switch::Jump => jump::enter(self, stack.end, entry),
                 _ => {
-                    std::hint::cold_path();
+                    roving_pthread::cold_path();
                     to.prepare(how, stack, entry);
                     self.switch(how, to);
                 }

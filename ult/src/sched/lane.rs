@@ -55,7 +55,7 @@ impl Worker {
     fn lane(&self) -> Option<&Queue> {
         let credit = self.lane.credit.get();
         if credit == 0 || observe::is_observed() {
-            std::hint::cold_path();
+            roving_pthread::cold_path();
             return None;
         }
         self.lane.credit.set(credit - 1);

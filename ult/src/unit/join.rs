@@ -47,7 +47,7 @@ impl Ult {
     #[inline(always)]
     pub(crate) fn finish_for_joiner(&self) {
         if self.state.finish_referenced(self.lent.get()) {
-            std::hint::cold_path();
+            roving_pthread::cold_path();
             wake_joiners(UltRef::to(self));
         }
     }
