@@ -1,6 +1,7 @@
 //! A symmetric switch between stacks. Nothing outside this module depends on who resumes whom.
 #![allow(unsafe_code)]
 
+mod asan;
 #[cfg(target_arch = "x86_64")]
 mod jump;
 pub(crate) mod modes;
@@ -18,7 +19,7 @@ pub use registers::Registers;
 pub enum Switch {
     /// One indirect jump, which keeps the processor's return predictor in step. For x86-64.
     Jump,
-    /// corosensei's coroutines, on any processor.
+    /// corosensei's coroutines, on any processor, and under AddressSanitizer.
     Corosensei,
 }
 
@@ -27,6 +28,7 @@ impl Switch {
     pub fn probe(self) -> Result<(), String> {
         match self {
             Self::Jump if !cfg!(target_arch = "x86_64") => Err("it is written for x86-64 only".to_owned()),
+            Self::Jump if asan::is_present() => Err("it does not tell AddressSanitizer of its switches".to_owned()),
             _ => Ok(()),
         }
     }
@@ -113,7 +115,7 @@ impl Context {
     ///
     /// # Safety
     ///
-    /// As for [`switch`](Self::switch), and nothing may resume `self`.
+    /// As for [`switch`](Self::switch). `self` must not be an OS thread's own stack, and nothing may resume it.
     #[inline(always)]
     pub unsafe fn leave(&self, how: Switch, to: &Context) -> ! {
         // SAFETY: the caller's promise.
@@ -121,7 +123,7 @@ impl Context {
             match how {
                 #[cfg(target_arch = "x86_64")]
                 Switch::Jump => jump::leave(to),
-                _ => self.switch(how, to),
+                _ => portable::leave(self, to),
             }
             std::hint::unreachable_unchecked()
         }

@@ -288,8 +288,11 @@ impl Worker {
         if self.dispatch.keeps_modes.get() {
             from.modes.save();
         }
-        // SAFETY: the caller's promise.
-        unsafe { from.context.switch(self.dispatch.switch, &to.as_ref().context) };
+        // SAFETY: the caller's promise. Nothing resumes a ULT that has exited.
+        unsafe {
+            let (how, to) = (self.dispatch.switch, &to.as_ref().context);
+            if step == Step::Exit { from.context.leave(how, to) } else { from.context.switch(how, to) }
+        }
     }
 
     /// Switches away from a ULT that has queued itself. The queue stays locked until the ULT is off its stack. Returns
