@@ -68,6 +68,19 @@ fn an_overflow_on_another_worker_or_on_pthread_is_reported_too() {
 }
 
 #[test]
+fn a_guard_that_the_system_accepts_but_ignores_is_not_relied_on() {
+    let scenario = || {
+        inject::pretend_to_guard();
+        let refused = Runtime::builder().set("ROVING_GUARD", "madvise").start().unwrap_err();
+        assert_mentions(refused, &["does not enforce"]);
+        let config = roving_ult::Config { guard: roving_ult::Guard::Madvise, ..Default::default() };
+        let _scheduler = roving_ult::Scheduler::start(config).unwrap();
+        Builder::new().name("solver 7").spawn_local(|| recurse(0)).unwrap().join().unwrap();
+    };
+    observed(DEFAULTS, scenario, |ended| ended.assert_aborted(&["stack overflow", "solver 7"]));
+}
+
+#[test]
 fn the_last_of_100_000_ults_is_guarded_or_else_the_mapping_limit_is_named() {
     let scenario = || {
         static PARKED: AtomicUsize = AtomicUsize::new(0);

@@ -4,12 +4,13 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicUsize};
 
 const MADV_GUARD_INSTALL: c_int = 102;
 
 static THREADS_LEFT: AtomicUsize = AtomicUsize::new(usize::MAX);
-static OLD_KERNEL: AtomicBool = AtomicBool::new(false);
+/// The advice that is given in place of a guard's.
+static GUARD_ADVICE: AtomicI32 = AtomicI32::new(MADV_GUARD_INSTALL);
 
 /// Lets only this many more threads start.
 pub fn allow_threads(count: usize) {
@@ -18,7 +19,13 @@ pub fn allow_threads(count: usize) {
 
 /// Answers as a kernel without guard regions does.
 pub fn pretend_old_kernel() {
-    OLD_KERNEL.store(true, Relaxed);
+    let unknown_to_any_kernel = -1;
+    GUARD_ADVICE.store(unknown_to_any_kernel, Relaxed);
+}
+
+/// Accepts a guard region and installs none, as qemu-user does.
+pub fn pretend_to_guard() {
+    GUARD_ADVICE.store(libc::MADV_NORMAL, Relaxed);
 }
 
 #[unsafe(no_mangle)]
@@ -38,8 +45,7 @@ unsafe extern "C" fn pthread_create(id: *mut c_void, how: *mut c_void, body: *mu
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn madvise(address: *mut c_void, length: usize, advice: c_int) -> c_int {
-    let unknown_to_any_kernel = -1;
-    let advice = if advice == MADV_GUARD_INSTALL && OLD_KERNEL.load(Relaxed) { unknown_to_any_kernel } else { advice };
+    let advice = if advice == MADV_GUARD_INSTALL { GUARD_ADVICE.load(Relaxed) } else { advice };
     // SAFETY: the caller's own call.
     unsafe { libc::syscall(libc::SYS_madvise, address, length, advice) as c_int }
 }

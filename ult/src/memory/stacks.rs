@@ -145,7 +145,9 @@ pub(crate) struct StackDepot {
 }
 
 impl StackDepot {
+    /// Guard regions that do not hold, as under an emulator that accepts any advice, give way to `mprotect`.
     pub fn new(guard: Guard) -> Self {
+        let guard = if guard == Guard::Madvise { Guard::default() } else { guard };
         Self { guard, classes: Mutex::default() }
     }
 
