@@ -24,7 +24,7 @@ extern "C" {
 typedef struct roving_progress roving_progress;
 
 /* `poll` returns how many events it saw. One thread at a time runs it, so it must not itself wait on this object.
- * Returns NULL if `poll` is NULL. */
+ * A ULT cannot exit inside it, and a cancellation waits until it is out. Returns NULL if `poll` is NULL. */
 roving_progress *roving_progress_create(int (*poll)(void *), void *arg);
 /* Polls once, unless another thread is doing so. Returns the number of events. */
 int roving_progress_poll(roving_progress *progress);

@@ -3,7 +3,9 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::mem::MaybeUninit;
 
+use roving_sync::wait::{WaitClass, WaitKind};
 use roving_sync::{Failures, Progress, WaitSync};
+use roving_ult::raw;
 
 use super::{Argument, Errno, Outcome, timeout};
 use crate::ffi::Out;
@@ -11,6 +13,7 @@ use crate::ffi::Out;
 const _: () = assert!(size_of::<WaitSync>() <= size_of::<[u64; 8]>() && align_of::<WaitSync>() <= align_of::<u64>());
 
 static FAILURES: Failures = Failures::new();
+static POLLING: WaitKind = WaitKind::plain("its poll function", WaitClass::Other);
 
 const NONE_ATTACHED: &str = "a roving_wait_sync was completed or detached more often than its count";
 
@@ -20,7 +23,9 @@ extern "C" fn roving_progress_create(
     argument: *mut c_void,
 ) -> Option<Box<Progress>> {
     let (poll, argument) = (poll?, Argument(argument));
-    Some(Box::new(Progress::new(move || poll(argument).max(0) as usize)))
+    // A ULT that waits cannot be cancelled or exit. One that ended in here would keep every other from polling.
+    let poll = move || raw::as_waiting(&POLLING.with([0; 3]), || poll(argument));
+    Some(Box::new(Progress::new(move || poll().max(0) as usize)))
 }
 
 #[unsafe(no_mangle)]

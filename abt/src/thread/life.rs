@@ -80,7 +80,7 @@ impl Record {
 }
 
 impl Thread {
-    /// Ends the caller, which is this ULT, if it has been cancelled.
+    /// Ends the caller, which is this ULT, if it has been cancelled and is not inside a wait.
     #[inline(always)]
     pub(super) fn heed_cancellation(&self) {
         #[cold]
@@ -90,9 +90,14 @@ impl Thread {
             }
             thread.end(Event::Cancel, None)
         }
-        if self.has_request(request::CANCEL) {
+        if self.must_cancel() {
             cancel(self);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn must_cancel(&self) -> bool {
+        self.has_request(request::CANCEL) && !self.is_inside_wait()
     }
 
     /// Ends the caller, which is this ULT and one of ours, in favour of `next`, its joiner or its scheduler's pick.
@@ -144,7 +149,13 @@ impl Thread {
     /// Whether it can be left where it stands. Rust's frames cannot, and a stream that is not ours cannot end.
     pub fn check_can_exit(&self) -> Status {
         let ends_own_stream = self.role == Role::MainSched && !caller::stream()?.is_resident();
-        Error::INV_THREAD.unless(self.role == Role::Ult || ends_own_stream)
+        Error::INV_THREAD.unless((self.role == Role::Ult || ends_own_stream) && !self.is_inside_wait())
+    }
+
+    /// Whether the caller, which is this ULT, is in code that a wait has called, and so has a waiter on its stack.
+    #[inline(always)]
+    fn is_inside_wait(&self) -> bool {
+        self.0.reason().is_some()
     }
 }
 

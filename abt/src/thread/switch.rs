@@ -8,7 +8,7 @@ use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::raw::{self, Action, Runnable, Stage};
 
-use super::{Ready, Role, Thread, request};
+use super::{Ready, Role, Thread};
 use crate::ffi::{Error, Handle, Status};
 use crate::pool::{Context, Pool};
 use crate::stream::Stream;
@@ -61,7 +61,7 @@ impl Thread {
             raw::emit(raw::Event::Yielded, &ult);
             Ready(ult).requeue(Context(context.addr() as u64));
         }
-        if self.has_request(request::CANCEL) {
+        if self.must_cancel() {
             tool::emit_for(Event::Yield, self, Cause::USER);
             self.end(Event::Cancel, Some(next));
         }

@@ -48,6 +48,50 @@ TEST(waiters_take_turns_to_poll)
     roving_progress_free(engine);
 }
 
+static int yield_and_try_to_exit(void *unused)
+{
+    OK(ABT_thread_yield());
+    EQUAL(ABT_self_exit(), ABT_ERR_INV_THREAD);
+    return complete_posted(unused);
+}
+
+static void wait_and_yield(void *sync)
+{
+    EQUAL(roving_wait_sync_wait(sync, engine), 0);
+    counter += 10;
+    OK(ABT_thread_yield());
+    abort();
+}
+
+static void poll_for_ever(void *unused)
+{
+    (void)unused;
+    for (;;) {
+        roving_progress_poll(engine);
+        OK(ABT_thread_yield());
+    }
+}
+
+TEST(a_ult_does_not_end_inside_a_poll_that_others_need)
+{
+    roving_wait_sync sync;
+    OK(ABT_init(0, NULL));
+    engine = roving_progress_create(yield_and_try_to_exit, NULL);
+    void (*bodies[])(void *) = {poll_for_ever, wait_and_yield};
+    for (int i = 0; i < 2; i++) {
+        roving_wait_sync_init(&sync, 1);
+        ABT_thread poller = start_ult(bodies[i], &sync);
+        OK(ABT_thread_yield());
+        OK(ABT_thread_cancel(poller));
+        posted[0] = &sync;
+        OK(ABT_thread_free(&poller));
+        EQUAL(counter, i == 0 ? 1 : 12);
+        roving_wait_sync_destroy(&sync);
+    }
+    roving_progress_free(engine);
+    OK(ABT_finalize());
+}
+
 static void complete_late(void *sync)
 {
     counter++;

@@ -14,7 +14,7 @@ use std::sync::{Mutex, PoisonError};
 
 pub use marks::{Marks, Stage};
 pub use queue::{End, Queue, wait_for_queues};
-pub use run::{collect, current, exit, keep_modes, next_deadline, pick, run_one, suspend, yield_running};
+pub use run::{as_waiting, collect, current, exit, keep_modes, next_deadline, pick, run_one, suspend, yield_running};
 pub use run::{hand_over_in_lane, join_in_lane, joiners_from, name_successor, open_lane, yield_in_lane};
 pub use successor::Successor;
 pub use units::{Home, Spec, StackSpec, WorkerRef, add_worker, create, create_at_hand, revive};

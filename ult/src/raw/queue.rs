@@ -12,7 +12,7 @@ use roving_pthread::shim::atomic::AtomicUsize;
 use roving_pthread::shim::atomic::Ordering::Relaxed;
 use roving_pthread::{BiasedLock, Held};
 use roving_sync::wait::host::Host;
-use roving_sync::wait::{Reason, block_on};
+use roving_sync::wait::{Caller, Reason, block_on};
 
 use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult, UltRef};
@@ -380,18 +380,17 @@ pub fn wait_for_queues<'q, T, F: FnOnce() -> bool>(
     (reason, deadline): (&Reason, Option<Instant>),
     mut attempt: impl FnMut() -> Option<T>,
 ) -> Option<T> {
-    // A scheduler that wakes has made no progress of its own, so this is a span whose end is not counted.
-    let idler = super::current().filter(|ult| !ult.wait.is_set()).inspect(|ult| ult.begin_wait(reason));
     let mut listener = None;
-    let result = block_on(reason, deadline, |caller| {
+    let poll = |caller: Caller<'_>| {
         let found = attempt().or_else(|| {
             listener = Some(caller.waker.data());
             queues.clone().for_each(|(queue, _)| queue.listen(caller.waker, until_drained()));
             attempt()
         });
         found.map_or(Poll::Pending, Poll::Ready)
-    });
-    idler.inspect(|ult| ult.wait.clear());
+    };
+    // A scheduler that wakes has made no progress of its own.
+    let result = super::as_waiting(reason, || block_on(reason, deadline, poll));
     if let Some(listener) = listener {
         queues.for_each(|(queue, has_more)| queue.stop_listening(listener, has_more));
     }

@@ -3,6 +3,8 @@
 use std::ptr::NonNull;
 use std::time::Instant;
 
+use roving_sync::wait::Reason;
+
 use roving_sync::{Condvar, RawMutex};
 
 use super::{Child, Policy, Queue};
@@ -14,6 +16,15 @@ use crate::unit::{Runnable, Ult};
 #[inline(always)]
 pub fn current<'a>() -> Option<&'a Ult> {
     Worker::current().map(Worker::running)
+}
+
+/// Runs `f` with the caller recorded as waiting, for `reason` unless it is already. The end does not count as progress.
+#[inline]
+pub fn as_waiting<R>(reason: &Reason, f: impl FnOnce() -> R) -> R {
+    let waiter = current().filter(|ult| !ult.wait.is_set()).inspect(|ult| ult.begin_wait(reason));
+    let result = f();
+    waiter.inspect(|ult| ult.wait.clear());
+    result
 }
 
 /// # Safety
