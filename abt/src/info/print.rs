@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_ult::inspect;
+
 use crate::ffi::{Error, Handle, Status};
 use crate::pool::{Pool, Storage};
 use crate::runtime;
@@ -94,6 +96,7 @@ impl File {
     /// The unit, its backtrace, and the words on its stack that are not zero.
     pub fn stack(&self, thread: &Thread) {
         const LINE: usize = 32;
+        const PIECE: usize = 32 * LINE;
         self.thread(thread);
         let words = thread.readable_stack().filter(|_| thread.state() != State::Terminated);
         let Some(words) = words else { return self.line("  no stack") };
@@ -101,11 +104,16 @@ impl File {
         if !runtime::globals().is_ok_and(|globals| globals.settings.print_raw_stack) {
             return;
         }
-        for address in (words.start.next_multiple_of(LINE)..words.end - words.end % LINE).step_by(LINE) {
-            // SAFETY: the memory is the unit's stack. If the unit is running, we print what happens to be there.
-            let line @ [a, b, c, d] = unsafe { ptr::with_exposed_provenance::<[u64; 4]>(address).read_volatile() };
-            if line != [0; 4] {
-                self.line(format_args!("  {address:016x}: {a:016x} {b:016x} {c:016x} {d:016x}"));
+        // The unit may be running, or may end and give up its stack, so the kernel does the reading.
+        let (start, end) = (words.start.next_multiple_of(LINE), words.end - words.end % LINE);
+        for start in (start..end).step_by(PIECE) {
+            let mut piece = [0; PIECE];
+            let length = inspect::peek(start, &mut piece[..PIECE.min(end - start)]);
+            for (address, line) in (start..).step_by(LINE).zip(piece[..length].as_chunks::<LINE>().0) {
+                if *line != [0; LINE] {
+                    let [a, b, c, d] = std::array::from_fn(|index| u64::from_ne_bytes(line.as_chunks().0[index]));
+                    self.line(format_args!("  {address:016x}: {a:016x} {b:016x} {c:016x} {d:016x}"));
+                }
             }
         }
     }
