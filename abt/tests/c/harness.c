@@ -1,4 +1,5 @@
-/* Runs the tests whose file or name contains the argument, or all of them. */
+/* Usage: tests [--skip WORD]... [WORD]
+ * Runs the tests whose file or name contains the last word, or all of them, but for those that are skipped. */
 
 #include "harness.h"
 
@@ -63,11 +64,19 @@ static bool passes(const struct test *test)
     return status == 0;
 }
 
+static bool is_chosen(const struct test *test, char **words)
+{
+    for (; *words && words[1] && strcmp(*words, "--skip") == 0; words += 2)
+        if (strstr(test->name, words[1]))
+            return false;
+    return !*words || strstr(test->name, *words);
+}
+
 int main(int argc, char **argv)
 {
     int passed = 0, failed = 0;
     for (int i = 0; i < test_count; i++)
-        if (argc < 2 || strstr(tests[i].name, argv[1]))
+        if (argc < 2 || is_chosen(&tests[i], argv + 1))
             ++*(passes(&tests[i]) ? &passed : &failed);
     printf("%d passed, %d failed\n", passed, failed);
     return failed > 0 || passed == 0;

@@ -105,7 +105,8 @@ static void *signal_and_release(UNUSED void *arg)
     return NULL;
 }
 
-static void wait_with_marker(UNUSED void *arg)
+/* A sanitizer would keep the marker off the stack. */
+__attribute__((no_sanitize_address)) static void wait_with_marker(UNUSED void *arg)
 {
     volatile uint64_t marker = 0x1122334455667788;
     OK(roving_ult_set_name("stuck"));

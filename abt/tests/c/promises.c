@@ -73,6 +73,8 @@ static void run_on_lent_stack(void (*body)(void *))
 
 static void touch_guard(void)
 {
+    /* A sanitizer would turn the signal into a report. */
+    signal(SIGSEGV, SIG_DFL);
     run_on_lent_stack(touch_lent);
 }
 
@@ -120,7 +122,8 @@ TEST(idle_schedulers_blocked_waiters_and_timed_waits_use_no_cpu)
     }
     double before = cpu_seconds();
     wait_a_while(NULL);
-    OK(ABT_pool_pop_wait_thread(new_pool(), &none, 0.3));
+    ABT_pool empty = new_pool();
+    OK(ABT_pool_pop_wait_thread(empty, &none, 0.3));
     /* Any one of them would use a second, were it to spin. */
     CHECK(cpu_seconds() - before < 0.1);
     OK(ABT_eventual_set(eventual, NULL, 0));
@@ -128,6 +131,8 @@ TEST(idle_schedulers_blocked_waiters_and_timed_waits_use_no_cpu)
         OK(ABT_thread_join_many(3, threads[rule]));
         OK(ABT_thread_free_many(3, threads[rule]));
     }
+    OK(ABT_pool_free(&empty));
+    OK(ABT_eventual_free(&eventual));
     OK(ABT_finalize());
 }
 

@@ -229,7 +229,7 @@ static void check_own_stack(void *expected_size)
     OK(ABT_thread_self(&self));
     OK(ABT_thread_get_stack(self, &bottom, &size));
     EQUAL(size, expected_size);
-    CHECK((uintptr_t)&size - (uintptr_t)bottom < size);
+    CHECK((uintptr_t)__builtin_frame_address(0) - (uintptr_t)bottom < size);
 }
 
 static void change_rounding(UNUSED void *arg)

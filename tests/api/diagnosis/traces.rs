@@ -41,7 +41,9 @@ fn a_trace_shows_runs_on_workers_and_waits() {
         };
         assert_eq!(find("M", "process_name")[0]["args"]["name"], "rank 5");
         let track = find("M", "thread_name").into_iter().find(|track| track["args"]["name"] == "worker 1").unwrap();
-        assert!(find("X", "remote").iter().map(|run| &run["tid"]).eq([&track["tid"]; 2]));
+        // It runs once if its sleep is over before it has parked.
+        let remote = find("X", "remote");
+        assert!(matches!(remote.len(), 1 | 2) && remote.iter().all(|run| run["tid"] == track["tid"]));
         assert_eq!(find("X", AWKWARD).len(), 2);
         assert!(!find("X", "main").is_empty());
         let (begin, end) = (find("b", "event")[0], find("e", "event")[0]);

@@ -22,6 +22,8 @@ pub const SWITCHES: &[&str] = &["ROVING_WORKERS=3", "ROVING_WORKERS=3 ROVING_SWI
 
 const DEADLINE: Duration = Duration::from_secs(120);
 const INSIDE: &str = "INSIDE_SCENARIO";
+/// Names what runs our programs, when they are built for another processor.
+const EMULATOR: &str = "TEST_EMULATOR";
 /// Not zero, which is also the status of a test binary that ran no test.
 const COMPLETED: i32 = 77;
 
@@ -82,7 +84,9 @@ pub fn this_test() -> Command {
 }
 
 pub fn without_settings(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new(program);
+    let mut words = env::var_os(EMULATOR).into_iter().chain([program.as_ref().into()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ROVING_")) {
         command.env_remove(name);
     }
