@@ -7,6 +7,7 @@ mod polled;
 mod poller;
 pub(crate) mod reactor;
 mod readiness;
+mod shard;
 pub(crate) mod tcp;
 mod wait;
 

@@ -1,28 +1,27 @@
 //! The registered descriptors, and the life of the service thread that watches them.
 //!
-//! The epoll instance lasts while any descriptor is registered or the thread runs. The thread starts when somebody
+//! The epoll instances last while any descriptor is registered or the thread runs. The thread starts when somebody
 //! first has to wait, and a runtime's shutdown stops it. Descriptors may outlive that: the next wait starts it again.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::os::fd::RawFd;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use mio::event::Event;
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Token};
 use roving_pthread::shim::lock;
+use roving_sync::wait::host;
 
-use super::poller::Poller;
+use super::poller::{Poller, own_shard};
 use super::readiness::Readiness;
 use crate::fork::{self, Uninheritable};
 use crate::{ServiceHandle, spawn_service};
 
-const EVERYTHING: Interest = Interest::READABLE.add(Interest::WRITABLE).add(Interest::PRIORITY);
+/// A descriptor moves to a worker's shard at this many waits in a row from workers that its own does not serve.
+const WAITS_TO_MOVE: u8 = 3;
 
 static REACTOR: Mutex<Option<Reactor>> = Mutex::new(None);
 /// Whether a thread is running and has not been told to stop. Changed under `REACTOR`'s lock.
@@ -30,8 +29,7 @@ static RUNNING: AtomicBool = AtomicBool::new(false);
 
 struct Reactor {
     poller: Arc<Poller>,
-    /// Each with the number of its registrations. The key is also the token, so a late event for an earlier owner of a
-    /// number is merely spurious.
+    /// Each with the number of its registrations.
     sources: BTreeMap<RawFd, (Arc<Source>, usize)>,
     thread: Thread,
     _alive: Uninheritable,
@@ -48,10 +46,19 @@ pub(super) struct Source {
     pub read: Readiness,
     pub write: Readiness,
     pub either: Readiness,
+    /// The shard that watches it. Changed under `REACTOR`'s lock.
+    shard: AtomicUsize,
+    /// How many waits in a row came from workers with other shards.
+    strays: AtomicU8,
 }
 
 impl Source {
-    fn signal(&self, event: &Event) {
+    fn new(shard: usize) -> Self {
+        let [read, write, either] = [(); 3].map(|()| Readiness::new());
+        Self { read, write, either, shard: shard.into(), strays: 0.into() }
+    }
+
+    pub fn signal(&self, event: &Event) {
         let irregular = event.is_error() || event.is_read_closed() || event.is_priority();
         if irregular || event.is_readable() {
             self.read.signal(irregular);
@@ -68,7 +75,7 @@ pub(super) struct Registration {
     pub fd: RawFd,
     pub source: Arc<Source>,
     /// Set if it is for many waits, and so worth an attendant.
-    pub poller: Option<Arc<Poller>>,
+    poller: Option<Arc<Poller>>,
 }
 
 impl Registration {
@@ -87,27 +94,53 @@ impl Registration {
             Some(reactor) => reactor,
             None => reactor.insert(Reactor::open().map_err(|error| explain("cannot start the reactor", error))?),
         };
+        let known = reactor.sources.get(&fd).map(|(source, _)| source.clone());
+        let own = Some(own_shard()).filter(|&own| reactor.poller.is_open(own));
+        let source = known.unwrap_or_else(|| Arc::new(Source::new(own.unwrap_or(0))));
         // The kernel is asked even if the number is known: C code may have closed and reused it under another waiter.
-        match reactor.poller.registry.register(&mut SourceFd(&fd), Token(fd as usize), EVERYTHING) {
-            Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
+        reactor.poller.shard(source.shard.load(Relaxed)).add(fd, &source).map_err(|error| {
+            if error.raw_os_error() == Some(libc::EPERM) {
                 let cure = "a file on disk cannot be polled: use roving::fs or roving::blocking";
-                return Err(io::Error::new(ErrorKind::InvalidInput, cure));
+                return io::Error::new(ErrorKind::InvalidInput, cure);
             }
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
-                return Err(explain(&format!("cannot watch descriptor {fd}"), error));
-            }
-            _ => {}
-        }
-        let fresh = || Source { read: Readiness::new(), write: Readiness::new(), either: Readiness::new() };
-        let (source, registrations) = reactor.sources.entry(fd).or_insert_with(|| (Arc::new(fresh()), 0));
+            explain(&format!("cannot watch descriptor {fd}"), error)
+        })?;
+        let (source, registrations) = reactor.sources.entry(fd).or_insert((source, 0));
         *registrations += 1;
         Ok(Self { fd, source: source.clone(), poller: Some(reactor.poller.clone()) })
+    }
+
+    /// For a caller that is about to wait. If it is a ULT, its worker takes to polling for the descriptor.
+    pub fn attend(&self) {
+        let Some(poller) = self.poller.as_ref().filter(|_| host::can_suspend()) else { return };
+        let (own, strays) = (own_shard(), &self.source.strays);
+        if self.source.shard.load(Relaxed) != own {
+            let has_settled = strays.fetch_add(1, Relaxed) >= WAITS_TO_MOVE - 1;
+            // Without a descriptor to spare for a shard, it stays where it is.
+            if !has_settled || self.move_to(poller, own).is_err() {
+                return;
+            }
+        }
+        strays.store(0, Relaxed);
+        poller.summon_attendant(own);
+    }
+
+    #[cold]
+    fn move_to(&self, poller: &Poller, shard: usize) -> io::Result<()> {
+        let _reactor = lock(&REACTOR);
+        poller.open(shard)?;
+        poller.shard(shard).add(self.fd, &self.source)?;
+        let left = self.source.shard.swap(shard, Relaxed);
+        if left != shard {
+            poller.shard(left).remove(self.fd);
+        }
+        Ok(())
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // A forked child shares the epoll instance, and would take the descriptor away from its parent.
+        // A forked child shares the epoll instances, and would take the descriptor away from its parent.
         if fork::check().is_err() {
             return;
         }
@@ -117,8 +150,7 @@ impl Drop for Registration {
         *registrations -= 1;
         if *registrations == 0 {
             reactor.sources.remove(&self.fd);
-            // This fails only if the descriptor was closed too early, and then the kernel has done it.
-            let _ = reactor.poller.registry.deregister(&mut SourceFd(&self.fd));
+            reactor.poller.shard(self.source.shard.load(Relaxed)).remove(self.fd);
         }
         guard.take_if(|reactor| reactor.is_unused());
     }
@@ -175,18 +207,6 @@ pub(crate) fn stop() {
     drop(guard);
     for (source, _) in sources {
         [&source.read, &source.write, &source.either].into_iter().for_each(|readiness| readiness.signal(false));
-    }
-}
-
-/// Wakes whoever waits for these events.
-pub(super) fn deliver(events: &Events) {
-    let guard = lock(&REACTOR);
-    let source_of = |event: &Event| Some(guard.as_ref()?.sources.get(&(event.token().0 as RawFd))?.0.clone());
-    let sources: Vec<_> = events.iter().map(source_of).collect();
-    drop(guard);
-    for (source, event) in sources.into_iter().zip(events) {
-        // One task's broken waker must not take everybody's reactor with it.
-        let _ = panic::catch_unwind(AssertUnwindSafe(|| source.map(|source| source.signal(event))));
     }
 }
 

@@ -148,8 +148,8 @@ impl Registration {
         let waiter = pin!(readiness.waiter());
         let poll = |caller: Caller<'_>| {
             let progress = readiness.poll(waiter.as_ref(), caller, &mut operation);
-            if let (true, Some(poller)) = (progress.is_pending(), &self.poller) {
-                poller.summon_attendant();
+            if progress.is_pending() {
+                self.attend();
             }
             progress
         };
