@@ -143,8 +143,10 @@ impl Run<'_> {
             || self.stream.get().has_requests()
             || self.sched.has_request(request::EXIT)
             || raw::collect();
+        // With no other pool to share the turns, the worker's chores come often enough.
+        let most = if self.rule.order.len() == 1 { u32::MAX } else { self.rule.frequency - 1 };
         // SAFETY: only the worker's calls to this policy come here, and the scheduler keeps its pools.
-        (!is_needed).then(|| unsafe { raw::open_lane(&self.rule.order[0].queue, self.rule.frequency - 1) })
+        (!is_needed).then(|| unsafe { raw::open_lane(&self.rule.order[0].queue, most) })
     }
 
     #[inline(always)]

@@ -84,16 +84,9 @@ pub mod request {
     pub const MIGRATE: u8 = 2;
 }
 
-/// What a switch touches comes first.
+/// The bytes come last. Padding among the words makes the compiler build it on the stack, and stall on reading it back.
 #[repr(C)]
 pub struct Record {
-    pub role: Role,
-    pub is_named: bool,
-    is_migratable: AtomicBool,
-    is_guarded_inside: bool,
-    has_own_stack: bool,
-    /// Whether it has a guard to remove, or must be off its stack before it is disposed of.
-    ends_specially: bool,
     pub pool: Link<Pool>,
     /// Where it last ran.
     pub stream: Link<Stream>,
@@ -109,6 +102,13 @@ pub struct Record {
     stack_size: usize,
     /// The wait that it is in, while a tool listens.
     pub cause: Link<Cause>,
+    pub role: Role,
+    pub is_named: bool,
+    is_migratable: AtomicBool,
+    is_guarded_inside: bool,
+    has_own_stack: bool,
+    /// Whether it has a guard to remove, or must be off its stack before it is disposed of.
+    ends_specially: bool,
 }
 
 const _: () = assert!(Payload::fits::<Record>());
