@@ -4,5 +4,9 @@ BENCHES += bench-diagnosis
 
 .PHONY: bench-diagnosis
 
+BENCH_DIAGNOSIS := -q --release -p roving-bench --features diagnosis --bin diagnosis
+WITHOUT_DIAGNOSIS := target/without-diagnosis
+
 bench-diagnosis:
-	@$(CARGO) run -q --release -p roving-bench --features diagnosis --bin diagnosis -- $(BENCH_ARGS)
+	@RUSTFLAGS="--cfg roving_without_diagnosis" $(CARGO) build $(BENCH_DIAGNOSIS) --target-dir $(WITHOUT_DIAGNOSIS)
+	@BENCH_WITHOUT_DIAGNOSIS=$(WITHOUT_DIAGNOSIS)/release/diagnosis $(CARGO) run $(BENCH_DIAGNOSIS) -- $(BENCH_ARGS)

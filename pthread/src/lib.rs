@@ -28,7 +28,7 @@ pub use {
     biased::{BiasedLock, Held},
     main_thread::become_thread_main,
     spin::{Backoff, Spinner},
-    watched::{Watched, Word},
+    watched::{HAS_DIAGNOSIS, Watched, Word},
 };
 
 /// Marks the branch that calls it as unlikely, as `std::hint::cold_path` does from Rust 1.95.

@@ -6,6 +6,9 @@ use std::mem::transmute_copy;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
+/// False only in the build that the benchmark compares with, to learn what diagnosis costs while it is off.
+pub const HAS_DIAGNOSIS: bool = !cfg!(roving_without_diagnosis);
+
 /// A [`Cell`] whose stores are atomic, which costs its owner nothing. A glance is only a hint, so loom does not see it.
 #[derive(Debug, Default)]
 #[repr(transparent)]
@@ -75,6 +78,8 @@ impl Watched<usize> {
     /// Adds one.
     #[inline(always)]
     pub fn count(&self) {
-        self.set(self.get().wrapping_add(1));
+        if HAS_DIAGNOSIS {
+            self.set(self.get().wrapping_add(1));
+        }
     }
 }

@@ -23,6 +23,9 @@ pub(super) fn stamp() -> u32 {
 /// Brings the clock up to date.
 #[inline(never)]
 pub fn advance_clock() {
+    if !roving_pthread::HAS_DIAGNOSIS {
+        return;
+    }
     if MODEL {
         return;
     }

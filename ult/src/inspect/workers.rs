@@ -28,11 +28,11 @@ pub(crate) struct Vitals {
     pub tends: Watched<usize>,
 }
 
-impl Vitals {
-    fn add_to(&self, sums: &mut [usize; 4]) {
-        for (sum, count) in sums.iter_mut().zip([&self.switches, &self.steals, &self.parks, &self.ended_waits]) {
-            *sum += count.glance();
-        }
+impl Worker {
+    fn add_counts_to(&self, sums: &mut [usize; 4]) {
+        let Vitals { steals, parks, ended_waits, .. } = &self.vitals;
+        let counts = [self.glance_at_switches(), steals.glance(), parks.glance(), ended_waits.glance()];
+        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
     }
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn enrol(worker: NonNull<Worker>, os_stack: &Ult) {
 pub(crate) fn depart(worker: &Worker) {
     let mut roll = Roll::lock();
     roll.present.retain(|entry| !ptr::eq(entry.worker.as_ptr(), worker));
-    worker.vitals.add_to(&mut roll.departed);
+    worker.add_counts_to(&mut roll.departed);
 }
 
 /// One worker at one moment.
@@ -111,7 +111,7 @@ pub fn workers() -> Vec<WorkerView> {
             scheduler,
             os_stack: entry.os_stack,
             pulse: [
-                worker.vitals.switches.glance(),
+                worker.glance_at_switches(),
                 worker.vitals.tends.glance(),
                 worker.glance_at_countdown() as usize,
                 worker.glance_at_credit() as usize,
@@ -153,7 +153,7 @@ pub struct Totals {
 pub fn totals() -> Totals {
     let roll = Roll::lock();
     let mut sums = roll.departed;
-    roll.workers().for_each(|(worker, _)| worker.vitals.add_to(&mut sums));
+    roll.workers().for_each(|(worker, _)| worker.add_counts_to(&mut sums));
     let [switches, steals, parks, ended_waits] = sums;
     Totals { switches, steals, parks, ended_waits, stack_bytes: STACK_BYTES.load(Relaxed) }
 }

@@ -82,7 +82,9 @@ pub(super) enum Step {
     Release,
     /// It has ended without ever leaving the joiner that started it, which sees to the rest.
     Return,
-    /// The unit that left is a runner, or has queued itself, and needs nothing.
+    /// It has queued itself, unobserved.
+    Quiet,
+    /// It is a runner, and needs nothing.
     Run,
 }
 
@@ -183,18 +185,17 @@ impl Worker {
         // SAFETY: a running ULT has the right to run itself. It is pinned, so it resumes on this worker.
         unsafe {
             let next = self.ready.rotate(Runnable::from_raw(NonNull::from(running)));
-            self.switch(Step::Run, next.into_raw());
+            self.switch_uncounted(Step::Quiet, next.into_raw());
         }
-        self.arrive_expecting(Step::Run);
+        self.arrive_expecting(Step::Quiet);
         true
     }
 
-    /// Counts a pick, if the running ULT is pinned and would simply be followed by the front of the ready list.
+    /// Counts a switch, if the running ULT is pinned and would simply be followed by the front of the ready list.
     #[inline(always)]
     pub(super) fn turns_to_neighbour(&self) -> bool {
         self.dispatch.picker.get() == Picker::WORKER
             && matches!(self.running().placement.get(), Placement::On(_))
-            && !observe::is_observed()
             && self.ready.front().is_some_and(|next| self.is_resident(next))
             && self.take_quiet_turn()
     }
@@ -280,10 +281,19 @@ impl Worker {
     /// `to` must have a context that is the caller's to resume, on this thread.
     #[inline(always)]
     pub(super) unsafe fn switch(&self, step: Step, to: NonNull<Ult>) {
+        self.vitals.switches.count();
+        // SAFETY: the caller's promise.
+        unsafe { self.switch_uncounted(step, to) };
+    }
+
+    /// # Safety
+    ///
+    /// As for [`switch`](Self::switch).
+    #[inline(always)]
+    unsafe fn switch_uncounted(&self, step: Step, to: NonNull<Ult>) {
         let from = self.running();
         self.dispatch.step.set(step);
         self.dispatch.leaving.set(from);
-        self.vitals.switches.count();
         self.host.current.set(to.as_ptr().cast());
         if self.dispatch.keeps_modes.get() {
             from.modes.save();
@@ -296,7 +306,7 @@ impl Worker {
     }
 
     /// Switches away from a ULT that has queued itself. The queue stays locked until the ULT is off its stack. Returns
-    /// the worker on which it resumes.
+    /// the worker on which it resumes. The caller counts the switch.
     ///
     /// # Safety
     ///
@@ -306,7 +316,7 @@ impl Worker {
         self.dispatch.held.set(Some(held));
         // SAFETY: we hold the right to run it. Whoever resumes us does so from a worker.
         unsafe {
-            self.switch(Step::Release, next.into_raw());
+            self.switch_uncounted(Step::Release, next.into_raw());
             let worker = Worker::current().unwrap_unchecked();
             worker.arrive_expecting(Step::Release);
             worker
@@ -335,7 +345,9 @@ impl Worker {
         if step == Step::Release {
             // SAFETY: `switch_holding` left it, and the lock keeps its queue.
             unsafe { self.dispatch.held.get().unwrap_unchecked().release() };
-        } else if step != Step::Run {
+        } else if step == Step::Run {
+            observe::emit(Event::Running, self.running());
+        } else if step != Step::Quiet {
             // SAFETY: the ULT is off its stack, and left its `Runnable` to us.
             let left = unsafe { Runnable::from_raw(NonNull::new_unchecked(left.cast_mut())) };
             match (step, left.placement.get()) {
@@ -353,8 +365,6 @@ impl Worker {
                 (Step::Exit, _) => self.retire(left),
                 _ => self.settle(step, left),
             }
-        } else {
-            observe::emit(Event::Running, self.running());
         }
     }
 
@@ -386,7 +396,7 @@ impl Worker {
             }
             Step::Exit => self.retire(left),
             Step::Call => self.call(left),
-            Step::Run | Step::Release | Step::Return => unreachable!("these leave no `Runnable` behind"),
+            Step::Run | Step::Quiet | Step::Release | Step::Return => unreachable!("these leave no `Runnable` behind"),
         }
     }
 

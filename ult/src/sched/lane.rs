@@ -105,6 +105,7 @@ impl Worker {
         let Some((next, held)) = rotated else { return queue.is_empty() };
         running.marks.set_stage(Stage::Ready);
         next.marks.set_stage(Stage::Running);
+        self.vitals.switches.count();
         // SAFETY: the caller's promise, and it can follow.
         unsafe { self.switch_holding(held, next) };
         true
@@ -118,7 +119,7 @@ impl Worker {
     /// As for [`run_one`](Self::run_one). The caller must have a reference to the target, and `C` must suit it.
     #[inline(always)]
     pub unsafe fn join_in_lane<C: Child>(&self, target: &Ult, wind_up: impl FnOnce()) -> bool {
-        let Some(queue) = self.lane().or_else(|| self.renew_lane()) else { return false };
+        let Some(queue) = self.lane().or_else(|| self.renewed_lane()) else { return false };
         let is_fresh = |next: &Ult| {
             ptr::eq(next, target)
                 && next.resident_on.get().is_null()
@@ -150,10 +151,16 @@ impl Worker {
             .count()
     }
 
+    /// Asks the policy for credit, if there is none.
+    #[inline]
+    pub(super) fn renew_lane(&self) {
+        self.policy().filter(|_| self.lane.credit.get() == 0).inspect(|policy| policy.open_lane());
+    }
+
     /// A chain of joiners would all have to wait in earnest before the policy was next asked to pick.
     #[cold]
-    fn renew_lane(&self) -> Option<&Queue> {
-        self.policy()?.open_lane();
+    fn renewed_lane(&self) -> Option<&Queue> {
+        self.renew_lane();
         self.lane()
     }
 }

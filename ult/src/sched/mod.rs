@@ -2,7 +2,7 @@
 //!
 //! A [`Worker`](worker::Worker) is private to its OS thread. Its [`Port`](port::Port) is what other threads see of it,
 //! and the [`Team`](team::Team) is what a runtime's workers share. `dispatch` is the mechanism, which suspends and
-//! resumes, and `pick` and `search` are the policy. `child`, `hand_over` and `lane` are short cuts for the commonest
+//! resumes, and `pick`, `search` and `spread` are the policy. `child`, `hand_over` and `lane` are short cuts for the commonest
 //! cases. Each either does all that the general path would, or declines having done nothing.
 #![allow(unsafe_code)]
 
@@ -23,6 +23,7 @@ pub(crate) mod port;
 mod residence;
 pub(crate) mod scheduler;
 mod search;
+mod spread;
 pub(crate) mod team;
 mod timers;
 pub(crate) mod worker;

@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 
 use roving_pthread::Watched;
-use roving_pthread::shim::{self, MODEL};
+use roving_pthread::shim::MODEL;
 
 use super::child::OwnBody;
 use super::worker::Worker;
@@ -22,13 +22,12 @@ const MAX_TEND_INTERVAL: u32 = 255;
 const TEND_PERIOD: Duration = Duration::from_micros(100);
 /// How many ULTs joiners run before one yields. Each such yield may start another branch of a fork-join, so it is rare.
 const HELPS_PER_YIELD: u32 = 1 << 16;
-/// How long new ULTs are left to a worker that is on its way.
-const COURTESY: Duration = Duration::from_micros(500);
 const MAX_STALE: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Fairness {
     until_tend: Watched<u32>,
+    quiet_left: Watched<u32>,
     /// False only if the deque is empty.
     has_offers: Cell<bool>,
     streak: Cell<u32>,
@@ -37,7 +36,6 @@ pub(super) struct Fairness {
     stale: Cell<usize>,
     tend_interval: Cell<u32>,
     last_tend: Cell<Option<Instant>>,
-    courteous_since: Cell<Option<Instant>>,
 }
 
 impl Fairness {
@@ -97,15 +95,39 @@ impl Worker {
         self.ready.pop()
     }
 
-    /// Counts a pick, if [`next`](Self::next) would have nothing to do but take from the ready list.
+    /// Counts a switch, if [`next`](Self::next) would have nothing to do but take from the ready list.
+    ///
+    /// One countdown is all that such a turn keeps: it times the chores, counts the switch, and is zero under an observer.
     #[inline(always)]
     pub(super) fn take_quiet_turn(&self) -> bool {
-        let left = self.fairness.until_tend.get();
-        let quiet = left != 0 && !self.has_offers() && !self.port.inbox.has_mail();
+        let Some(left) = self.fairness.quiet_left.get().checked_sub(1) else {
+            self.run_out_of_quiet_turns();
+            return false;
+        };
+        let quiet = !self.has_offers() && !self.port.inbox.has_mail();
         if quiet {
-            self.fairness.until_tend.set(left - 1);
+            self.fairness.quiet_left.set(left);
         }
         quiet
+    }
+
+    /// Takes back a quiet turn that led to no switch.
+    #[cold]
+    pub(super) fn return_quiet_turn(&self) {
+        self.fairness.quiet_left.set(self.fairness.quiet_left.get() + 1);
+    }
+
+    #[cold]
+    fn run_out_of_quiet_turns(&self) {
+        if !observe::is_observed() {
+            self.fairness.until_tend.set(0);
+        }
+    }
+
+    /// The switches of the quiet turns are counted in advance.
+    pub fn allow_quiet_turns(&self, turns: u32) {
+        let (switches, unused) = (&self.vitals.switches, self.fairness.quiet_left.replace(turns));
+        switches.set(switches.get() + turns as usize - unused as usize);
     }
 
     /// Brings in what has become runnable from outside. Returns whether the worker's own queues may hold anything.
@@ -132,6 +154,7 @@ impl Worker {
         let fairness = &self.fairness;
         if MODEL {
             // The models are of the idle path, which does all this too.
+            self.allow_quiet_turns(MAX_TEND_INTERVAL);
             return fairness.until_tend.set(MAX_TEND_INTERVAL);
         }
         self.vitals.tends.count();
@@ -141,6 +164,7 @@ impl Worker {
         let interval = if recent { (fairness.tend_interval.get() * 2 + 1).min(MAX_TEND_INTERVAL) } else { 0 };
         fairness.tend_interval.set(interval);
         fairness.until_tend.set(interval);
+        self.allow_quiet_turns(if observe::is_observed() { 0 } else { interval });
         self.fire_timers(|| now);
         self.steal_while_busy();
     }
@@ -148,6 +172,11 @@ impl Worker {
     /// How many picks are left before the next round of chores. Any thread may ask.
     pub fn glance_at_countdown(&self) -> u32 {
         self.fairness.until_tend.glance()
+    }
+
+    /// How often it has switched. Any thread may ask, but another's answer can be off by a round of quiet turns.
+    pub fn glance_at_switches(&self) -> usize {
+        self.vitals.switches.glance().saturating_sub(self.fairness.quiet_left.glance() as usize)
     }
 
     /// Returns the earliest deadline left.
@@ -170,7 +199,7 @@ impl Worker {
             return None;
         }
         while !self.deque.is_empty() {
-            if self.leaves_offers_to_seeker() {
+            if self.leaves_offers_to_others() {
                 return None;
             }
             if let Some(ult) = self.deque.take_oldest().and_then(claim) {
@@ -183,26 +212,8 @@ impl Worker {
         fairness.has_offers.set(false);
         fairness.streak.set(0);
         fairness.stale.set(0);
-        fairness.courteous_since.set(None);
+        self.courtesy.end_burst();
         None
-    }
-
-    /// A ULT stays where it starts, and a worker can start hundreds before a sleeping one has woken. So a worker that
-    /// has more ULTs than one that is looking for work holds back, briefly, and long-lived ULTs end up spread.
-    fn leaves_offers_to_seeker(&self) -> bool {
-        let since = &self.fairness.courteous_since;
-        let is_lighter =
-            |&seeker: &usize| self.team.members[seeker].tally.residents() + 1 < self.port.tally.residents();
-        if let Some(seeker) = self.team.idle.seeker().filter(is_lighter).filter(|_| !MODEL) {
-            let now = shim::now();
-            since.set(since.get().or(Some(now)));
-            if since.get().is_some_and(|since| now - since < COURTESY) {
-                return true;
-            }
-            self.team.idle.forget_seeker(seeker);
-        }
-        since.set(None);
-        false
     }
 
     /// Runs `target` until it first suspends, if it has not started. Returns `true` only if it is now done. `self` is

@@ -19,6 +19,7 @@ use super::lane::Lane;
 use super::pick::Fairness;
 use super::port::{OwnPort, Port};
 use super::search::Search;
+use super::spread::Courtesy;
 use super::team::Team;
 use crate::api::current::no_suspend;
 use crate::inspect::workers::{self, Vitals};
@@ -52,6 +53,7 @@ pub(crate) struct Worker {
     pub(super) deque: Deque,
     pub(super) has_timers: Cell<bool>,
     pub(super) search: Search,
+    pub(super) courtesy: Courtesy,
     pub stacks: StackCache,
     pub descriptors: DescriptorCache,
     _signal_stack: SignalStack,
@@ -91,6 +93,7 @@ impl Parts {
             deque: self.deque,
             has_timers: Cell::new(false),
             search: Search::new(self.port.number),
+            courtesy: Courtesy::default(),
             stacks: StackCache::new(self.team.stacks.clone(), self.team.stack_size),
             descriptors: DescriptorCache::new(),
             _signal_stack: self.signal_stack,

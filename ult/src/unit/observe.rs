@@ -5,8 +5,11 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
+use roving_pthread::HAS_DIAGNOSIS;
+
 use super::Ult;
 use crate::api::current::no_suspend;
+use crate::sched::worker::Worker;
 
 /// A change of state. Each is announced before anyone can cause the next, so a ULT's events are in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +44,8 @@ static OBSERVERS: [AtomicPtr<()>; 2] = [const { AtomicPtr::new(ptr::null_mut()) 
 static OBSERVED: AtomicBool = AtomicBool::new(false);
 
 /// Sets or removes an observer. One that is removed may still be called for events already under way.
+///
+/// ULTs that are pinned to a worker and only take turns may go unseen until its next round of chores, or its next event.
 pub fn set_observer(audience: Audience, observer: Option<Observer>) {
     static CHANGING: Mutex<()> = Mutex::new(());
     let _changing = CHANGING.lock();
@@ -50,7 +55,7 @@ pub fn set_observer(audience: Audience, observer: Option<Observer>) {
 
 #[inline(always)]
 pub(crate) fn is_observed() -> bool {
-    OBSERVED.load(Relaxed)
+    HAS_DIAGNOSIS && OBSERVED.load(Relaxed)
 }
 
 /// Tells the observers. Whoever suspends with a callback of their own announces what becomes of the ULT.
@@ -64,6 +69,7 @@ pub fn emit(event: Event, ult: &Ult) {
 #[cold]
 fn announce(event: Event, ult: &Ult) {
     let _ban = no_suspend();
+    Worker::current().inspect(|worker| worker.allow_quiet_turns(0));
     for slot in &OBSERVERS {
         // SAFETY: a slot holds null or an `Observer`.
         if let Some(observer) = unsafe { std::mem::transmute::<*mut (), Option<Observer>>(slot.load(Relaxed)) } {
