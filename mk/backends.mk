@@ -1,4 +1,4 @@
-# Open MPI and MPICH, built on our library in a cache outside the tree: ROVING_CACHE, or else ~/.cache/roving.
+# Open MPI and MPICH, built on our library in a cache outside the tree: MPI_CACHE, or else ~/.cache/roving.
 # The first run takes about a quarter of an hour longer. BACKENDS picks the MPIs, and FILTER the checks.
 
 BACKENDS ?= openmpi mpich

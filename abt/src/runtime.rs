@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 use std::io::{Write, stderr};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
@@ -50,6 +51,18 @@ pub fn plain_stack_size() -> Option<usize> {
     Some(PLAIN_STACK_SIZE.load(Relaxed)).filter(|&size| size != 0)
 }
 
+/// A forked child loses the short cut that they stand for, and so meets the check that refuses it.
+fn allow_plain_stacks(size: usize) {
+    extern "C" fn forbid() {
+        PLAIN_STACK_SIZE.store(0, Relaxed);
+    }
+    static IS_HOOKED: OnceLock<bool> = OnceLock::new();
+    // SAFETY: the handler only stores to an atomic.
+    if *IS_HOOKED.get_or_init(|| unsafe { libc::pthread_atfork(None, None, Some(forbid)) } == 0) {
+        PLAIN_STACK_SIZE.store(size, Relaxed);
+    }
+}
+
 #[inline(always)]
 pub fn globals() -> Result<&'static Globals, Error> {
     GLOBALS.get().ok_or(Error::UNINITIALIZED)
@@ -87,7 +100,7 @@ impl Session {
         });
         GLOBALS.set(Some(&globals));
         if globals.stack_request.is_none() && globals.settings.stack_guard == StackGuard::None {
-            PLAIN_STACK_SIZE.store(globals.settings.thread_stacksize, Relaxed);
+            allow_plain_stacks(globals.settings.thread_stacksize);
         }
         let session = Self { inits: 1, runtime, globals };
         if session.runtime.is_none() {

@@ -1,6 +1,6 @@
 # Sourced by the scripts beside it: the cache outside the tree, and Debian's source packages in it.
 
-cache=${ROVING_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/roving}
+cache=${MPI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/roving}
 # The MPIs do not record where their libabt.so.1 is, and even Open MPI's compiler wrapper needs it.
 export LD_LIBRARY_PATH=$cache/roving/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 

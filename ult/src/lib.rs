@@ -35,13 +35,14 @@ mod sched;
 mod unit;
 
 pub use api::builder::{Builder, spawn, spawn_local, spawn_migrating, spawn_on};
-pub use api::current::{NoSuspend, current_name, current_worker, is_primary, is_ult, no_suspend};
+pub use api::current::{current_name, current_worker, is_primary, is_ult};
 pub use api::current::{sleep, sleep_until, yield_now};
 pub use api::error::SpawnError;
 pub use api::join::JoinHandle;
 pub use api::local::LocalKey;
 pub use api::scope::{Scope, ScopedJoinHandle, scope};
 pub use memory::overflow::rearm_overflow_report;
+pub use sched::ban::{NoSuspend, no_suspend};
 #[doc(hidden)]
 pub use {
     api::{os_threads::OsThreads, spawner::Spawner},

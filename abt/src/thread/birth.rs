@@ -68,7 +68,7 @@ impl Birth<'_> {
             spec.stack = StackSpec::Pooled(globals.stack_request);
         }
         // SAFETY: the bodies expect a record, and the program keeps its stack for as long as the unit runs.
-        let (owner, ult) = unsafe { raw::create(spec, record) }.map_err(shortage)?;
+        let (owner, ult) = unsafe { raw::create(spec, record) }.map_err(refusal)?;
         // SAFETY: its payload is a record.
         Ok((owner, unsafe { attach_record(ult, pool) }))
     }
@@ -126,8 +126,8 @@ fn spec(role: Role, stack: raw::Stack, home: Home<'_>) -> Spec<'_> {
 }
 
 #[cold]
-fn shortage(error: roving_ult::SpawnError) -> Error {
-    runtime::report(Error::MEM, error)
+fn refusal(error: roving_ult::SpawnError) -> Error {
+    runtime::report(if matches!(error, roving_ult::SpawnError::Forked) { Error::OTHER } else { Error::MEM }, error)
 }
 
 impl Thread {
@@ -137,7 +137,7 @@ impl Thread {
         let home = worker.map_or(Self::pooled_home(), Home::Worker);
         self.set_stage(Stage::Ready);
         // SAFETY: as when it was made. It is done, and a program revives it once.
-        let unit = Ready(unsafe { raw::revive(&self.0, spec(self.role, stack, home)) }.map_err(shortage)?);
+        let unit = Ready(unsafe { raw::revive(&self.0, spec(self.role, stack, home)) }.map_err(refusal)?);
         self.0.marks.requests.store(0, Relaxed);
         self.stream.set(None);
         self.joiner.reopen();

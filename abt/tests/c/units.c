@@ -269,6 +269,24 @@ TEST(a_loop_of_joins_lets_a_sleeper_wake)
     OK(ABT_finalize());
 }
 
+static void create_in_forked_child(void)
+{
+    ABT_pool pool;
+    ABT_thread thread;
+    OK(ABT_self_get_last_pool(&pool));
+    EQUAL(ABT_thread_create(pool, do_nothing, NULL, ABT_THREAD_ATTR_NULL, &thread), ABT_ERR_OTHER);
+}
+
+TEST(a_forked_child_cannot_create_a_unit_and_is_told_why)
+{
+    char text[1024];
+    ABT_thread earlier = spawn_in(start(), do_nothing, NULL);
+    OK(ABT_thread_free(&earlier));
+    EQUAL(run_in_child(create_in_forked_child, text, sizeof text), 0);
+    CHECK(strstr(text, "forked child"));
+    OK(ABT_finalize());
+}
+
 TEST(a_stack_is_reported_as_it_was_asked_for)
 {
     static _Alignas(16) char own[70000];

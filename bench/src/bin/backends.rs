@@ -1,4 +1,4 @@
-//! One MPI binary on Roving's `libabt.so.1`, against the same binary on the Argobots under `ABT_PEER`.
+//! One MPI binary on Roving's `libabt.so.1`, against the same binary on the first Argobots in `ABT_PEER`.
 //!
 //! `make bench-backends` builds the MPIs and `backends/c/pingpong.c`, and runs this from the top of the tree.
 
@@ -31,7 +31,7 @@ fn row(mpi: &str, program: &str, load: &Load) -> Row {
         Side::new(name, command).env("BIND", "core").env("ABT_THREAD_STACKSIZE", "262144")
     };
     let peer = match std::env::var("ABT_PEER") {
-        Ok(prefix) => side("Argobots", load.rounds[1]).env("ABT_PREFIX", &prefix),
+        Ok(prefixes) => side("Argobots", load.rounds[1]).env("ABT_PREFIX", prefixes.split(':').next().unwrap_or("")),
         Err(_) => Side::absent("Argobots"),
     };
     let row = Row::new(format!("{mpi} ping-pong: {}", load.name), "µs").side(side("Roving", load.rounds[0])).side(peer);

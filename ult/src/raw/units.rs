@@ -95,6 +95,9 @@ impl Spec<'_> {
     /// Gets the promise of a stack, if one is needed, and returns what assigns a descriptor.
     #[inline(always)]
     fn reserve(self) -> Result<impl FnOnce(&Ult), SpawnError> {
+        if roving_pthread::fork::is_stranded() {
+            return Err(SpawnError::Forked);
+        }
         let (footing, stack) = match self.stack {
             StackSpec::Pooled(requested) => (Footing::Pooled, Stack { bottom: 0, size: promise(requested)? }),
             StackSpec::Borrowed(stack) => (Footing::Borrowed, stack),

@@ -79,7 +79,7 @@ impl Idle {
         sleepers.push(worker);
         self.counts.fetch_add(SLEEPING - u64::from(was_searching) * SEARCHING, Relaxed);
         drop(sleepers);
-        // SeqCst: pairs with the fence in `needs_call`, and with the one in `Team::drain`.
+        // SeqCst: pairs with the fence in `needs_call`, and with the one in `Draining::attempt`.
         fence(SeqCst);
     }
 

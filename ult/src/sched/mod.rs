@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod alone;
+pub(crate) mod ban;
 pub(crate) mod child;
 #[cfg_attr(roving_loom, path = "deque_model.rs")]
 mod deque;

@@ -3,10 +3,10 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::ban::no_suspend;
 use super::dispatch::{Action, Step};
 use super::port::Port;
 use super::worker::Worker;
-use crate::api::current::no_suspend;
 use crate::memory::stacks::Stack;
 use crate::unit::observe::{self, Event};
 use crate::unit::{Footing, Placement, Runnable, Ult};

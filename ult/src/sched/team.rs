@@ -1,14 +1,13 @@
 //! What the workers of one runtime share.
 
-use std::pin::pin;
 use std::ptr;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Instant;
 
 use roving_pthread::shim::atomic::Ordering::{Relaxed, SeqCst};
 use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize, fence};
-use roving_sync::wait::{WaitClass, WaitKind, WaitQueue, Waiter, block_on};
+use roving_sync::operation::{Operation, Step};
+use roving_sync::wait::{CallerKind, Locked, WaitClass, WaitKind, WaitQueue};
 
 use super::deque::{Deque, Injector};
 use super::idle::Idle;
@@ -107,19 +106,7 @@ impl Team {
 
     /// Waits until every counted ULT has finished, and then admits no more. Returns `false` at the deadline.
     pub fn drain(&self, deadline: Option<Instant>) -> bool {
-        let waiter = pin!(Waiter::new(&self.drainer));
-        let drained = block_on(&DRAINING.with([0; 3]), deadline, |caller| {
-            if !waiter.is_idle() && waiter.as_ref().poll_notified(caller).is_pending() {
-                return Poll::Pending;
-            }
-            waiter.arm(caller);
-            self.drainer.lock().push_back(waiter.as_ref());
-            self.draining.store(true, Relaxed);
-            // SeqCst: pairs with the fence in `Idle::fall_asleep`. We see a worker's count, or it sees the flag.
-            fence(SeqCst);
-            if self.close_if_quiet() { Poll::Ready(()) } else { Poll::Pending }
-        });
-        drained.is_some()
+        Draining(self).block(&self.drainer, DRAINING.with([0; 3]), deadline).is_some()
     }
 
     /// Ends are read before spawns, so every end that is counted has its spawn counted too.
@@ -136,5 +123,22 @@ impl Team {
         if self.draining.load(Relaxed) {
             self.drainer.lock().claim_one();
         }
+    }
+}
+
+struct Draining<'t>(&'t Team);
+
+impl Operation<()> for Draining<'_> {
+    type Output = ();
+
+    fn attempt(&mut self, _: &mut Locked<'_, ()>, _: CallerKind) -> Step<()> {
+        self.0.draining.store(true, Relaxed);
+        // SeqCst: pairs with the fence in `Idle::fall_asleep`. We see a worker's count, or it sees the flag.
+        fence(SeqCst);
+        if self.0.close_if_quiet() { Step::Done(()) } else { Step::WaitLast }
+    }
+
+    fn notified(&mut self) -> Option<()> {
+        None
     }
 }

@@ -12,6 +12,7 @@ use roving_sync::wait::Reason;
 use roving_sync::wait::host::{Host, HostOps};
 use roving_sync::{Condvar, RawMutex};
 
+use super::ban::no_suspend;
 use super::deque::Deque;
 use super::dispatch::{Action, Dispatch, Pick};
 use super::fifo::Fifo;
@@ -21,7 +22,6 @@ use super::port::{OwnPort, Port};
 use super::search::Search;
 use super::spread::Courtesy;
 use super::team::Team;
-use crate::api::current::no_suspend;
 use crate::inspect::workers::{self, Vitals};
 use crate::memory::descriptors::DescriptorCache;
 use crate::memory::overflow::SignalStack;

@@ -10,7 +10,7 @@ use roving_sync::wait::{Caller, WaitClass, WaitKind, Waiter, block_on};
 use super::observe::{self, Event};
 use super::state::Finished;
 use super::{Runnable, Ult, UltRef};
-use crate::api::current::no_suspend;
+use crate::sched::ban::no_suspend;
 
 static JOINING: WaitKind = WaitKind::on_object("join", WaitClass::Join);
 

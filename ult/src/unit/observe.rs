@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use roving_pthread::HAS_DIAGNOSIS;
 
 use super::Ult;
-use crate::api::current::no_suspend;
+use crate::sched::ban::no_suspend;
 use crate::sched::worker::Worker;
 
 /// A change of state. Each is announced before anyone can cause the next, so a ULT's events are in order.
