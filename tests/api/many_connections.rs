@@ -65,7 +65,8 @@ fn run_server() {
     roving::block_on(clients).unwrap();
     assert!(shortages >= 4, "{shortages}");
     assert_eq!((half_closed.into_inner(), reset.into_inner()), (CONNECTIONS * 3 / 4, CONNECTIONS / 4));
-    assert!(open_descriptors() <= before);
+    // The second worker may have opened its epoll instance since.
+    assert!(open_descriptors() <= before + 2);
 }
 
 fn run_clients(address: &str) {
