@@ -41,6 +41,26 @@ fn a_ult_and_an_os_thread_share_a_stream_in_both_directions() {
 }
 
 #[test]
+fn a_stream_follows_its_user_from_worker_to_worker_and_loses_nothing() {
+    in_runtime(&["ROVING_WORKERS=3"], || {
+        let (mut near, far) = pair();
+        roving::spawn_on(2, move || io::copy(&mut &far, &mut &far).unwrap());
+        for visit in 0..60 {
+            // Some visits are too short to move it, and some end with the wait that does.
+            let exchange = move || {
+                for round in 0..visit % 7 {
+                    let mut answer = [0; 2];
+                    near.write_all(&[visit, round]).and_then(|()| near.read_exact(&mut answer)).unwrap();
+                    assert_eq!(answer, [visit, round]);
+                }
+                near
+            };
+            near = roving::spawn_on(usize::from(visit % 3), exchange).join().unwrap();
+        }
+    });
+}
+
+#[test]
 fn a_short_read_hides_neither_the_end_nor_what_follows_urgent_data() {
     in_runtime(ONE_WORKER, || {
         for urgent in [false, true] {
