@@ -64,6 +64,11 @@ pub trait Policy {
     }
 }
 
+/// Whether shutdown waits for no ULT but the caller. A ULT that only serves others polls this, and then ends.
+pub fn is_last_at_shutdown() -> bool {
+    crate::sched::worker::Worker::current().is_some_and(|worker| worker.team.drains_its_last())
+}
+
 static SHUTDOWN_HOOK: Mutex<Option<fn()>> = Mutex::new(None);
 
 /// Sets what the primary ULT calls once its runtime has drained, while the workers still run raw units.

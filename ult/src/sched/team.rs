@@ -109,13 +109,23 @@ impl Team {
         Draining(self).block(&self.drainer, DRAINING.with([0; 3]), deadline).is_some()
     }
 
+    /// How many ULTs must have been admitted, if only so many have yet to finish.
+    ///
     /// Ends are read before spawns, so every end that is counted has its spawn counted too.
-    fn close_if_quiet(&self) -> bool {
+    fn admitted_if(&self, unfinished: usize) -> Option<usize> {
         let finished: usize = self.members.iter().map(|member| member.tally.finished()).sum();
         let spawned: usize = self.members.iter().map(|member| member.tally.spawned()).sum();
-        finished
-            .checked_sub(spawned)
-            .is_some_and(|admitted| self.admitted.compare_exchange(admitted, CLOSED, Relaxed, Relaxed).is_ok())
+        (finished + unfinished).checked_sub(spawned)
+    }
+
+    fn close_if_quiet(&self) -> bool {
+        let close = |admitted| self.admitted.compare_exchange(admitted, CLOSED, Relaxed, Relaxed).is_ok();
+        self.admitted_if(0).is_some_and(close)
+    }
+
+    /// Whether shutdown is waiting, and for one ULT alone.
+    pub fn drains_its_last(&self) -> bool {
+        self.draining.load(Relaxed) && self.admitted_if(1) == Some(self.admitted.load(Relaxed))
     }
 
     /// For a worker that is falling asleep, and has finished ULTs since it last did.
