@@ -37,9 +37,15 @@ setup-mpis:
 
 lint-mpi: setup-mpis
 	$(MPI_CARGO) clippy -p roving-mpi --all-targets --features bench -- -D warnings
+	RUSTDOCFLAGS='-D warnings' $(MPI_CARGO) doc -p roving-mpi --no-deps --lib
+
+ON_TWO_RANKS = DEADLINE=120 CARGO_TARGET_$(shell rustc --print host-tuple | tr a-z- A-Z_)_RUNNER='scripts/mpirun 2'
 
 test-mpi: setup-mpis
-	set -e; for compiler in $(TEST_MPICCS); do MPICC=$$compiler scripts/mpi-cargo test -p roving-mpi -- $(FILTER); done
+	set -e; for compiler in $(TEST_MPICCS); do \
+		MPICC=$$compiler scripts/mpi-cargo test -p roving-mpi -- $(FILTER); \
+		MPICC=$$compiler $(ON_TWO_RANKS) scripts/mpi-cargo test -p roving-mpi --doc -- $(FILTER); \
+	done
 
 EXAMPLES = $(basename $(notdir $(wildcard mpi/examples/*)))
 
@@ -52,6 +58,6 @@ demo:
 	@$(MAKE) --no-print-directory run EXAMPLE=heat
 
 # The rows that FILTER=progress and FILTER=65536 pick take minutes, so they run only when asked for.
-bench-mpi: BENCH_ARGS = $(BENCH_FLAGS) '$(or $(FILTER),of 1 ULT,of 16,of 256,of 4096,active pair,heat)'
+bench-mpi: BENCH_ARGS = $(BENCH_FLAGS) '$(or $(FILTER),of 1 ULT,of 16,of 256,of 4096,active pair,heat,large)'
 bench-mpi: setup-mpi
 	@$(MPI_CARGO) run -q --release -p roving-mpi --features bench --bin bench-mpi -- $(BENCH_ARGS)

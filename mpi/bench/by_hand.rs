@@ -32,6 +32,18 @@ impl Calls for Blocking {
     }
 }
 
+pub fn transfer(world: &Comm, data: &mut [u8]) {
+    let (at, count) = (data.as_mut_ptr().cast(), data.len() as i32);
+    // SAFETY: MPI is initialised, and the data outlives the call.
+    let code = unsafe {
+        match world.rank() {
+            0 => ffi::MPI_Send(at, count, ffi::RSMPI_UINT8_T, 1, 0, ffi::RSMPI_COMM_WORLD),
+            _ => ffi::MPI_Recv(at, count, ffi::RSMPI_UINT8_T, 0, 0, ffi::RSMPI_COMM_WORLD, ffi::RSMPI_STATUS_IGNORE),
+        }
+    };
+    assert_eq!(code, 0);
+}
+
 /// Buffers of `N` words, each with a request.
 struct Slots<const N: usize> {
     words: Vec<[u64; N]>,

@@ -65,6 +65,12 @@ fn rows() -> Vec<Row> {
             .side(job("roving", 2, "heat ults"))
             .within("roving", 1.1, "by hand"),
     ]);
+    rows.extend(["shm", "tcp"].map(|transport| {
+        let side = |name, how| job(name, 2, &format!("large {how}")).env("TRANSPORT", transport);
+        Row::new(format!("MPI large message over {transport}"), "ms per 256 MiB")
+            .side(side("by hand", "by-hand"))
+            .side(side("roving", "ults"))
+    }));
     // Two busy ranks leave no core to spare on a small machine, so those rows play within one rank.
     for (ranks, spare) in [(2, false), (1, true)] {
         rows.extend([
@@ -86,6 +92,7 @@ fn measure(mpi: &Mpi, arguments: &[&str]) -> f64 {
         ["pipelined", pairs] => return by_hand::pipelined(&world, number(pairs)),
         ["phased", pairs] => return by_hand::phased(&world, number(pairs)),
         ["heat", "by-hand"] => return workloads::heat(&world, by_hand::solve),
+        ["large", "by-hand"] => return workloads::large(&world, by_hand::transfer),
         _ => {}
     }
     let _runtime = Runtime::new().expect("the runtime starts");
@@ -93,6 +100,10 @@ fn measure(mpi: &Mpi, arguments: &[&str]) -> f64 {
         ["ults", pairs] => workloads::ping_pong(&world, number(pairs)),
         ["blocked"] => workloads::beside_blocked(&world),
         ["fairness", percentile] => workloads::fairness(&world, number(percentile)),
+        ["large", "ults"] => workloads::large(&world, |world, data| match world.rank() {
+            0 => world.send(data, 1, 0).unwrap(),
+            _ => _ = world.recv(data, 0, 0).unwrap(),
+        }),
         ["heat", "ults"] => {
             workloads::heat(&world, |world, tiles, steps| solver::solve(world, tiles, steps, || ()).unwrap())
         }

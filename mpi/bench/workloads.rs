@@ -156,6 +156,22 @@ pub fn fairness(world: &Comm, percentile: usize) -> f64 {
     })
 }
 
+/// A message that takes far longer than a poller stays awake, from rank 0 to rank 1.
+pub fn large(world: &Comm, transfer: impl Fn(&Comm, &mut [u8])) -> f64 {
+    const MESSAGES: u8 = 2;
+
+    let mut data = vec![u8::MAX; 256 << 20];
+    world.barrier().unwrap();
+    let start = Instant::now();
+    for number in 0..MESSAGES {
+        data[(256 << 20) - 1] = if world.rank() == 0 { number } else { u8::MAX };
+        transfer(world, &mut data);
+        assert_eq!(data.last(), Some(&number));
+    }
+    world.barrier().unwrap();
+    start.elapsed().as_secs_f64() * 1e3 / f64::from(MESSAGES)
+}
+
 /// The demo's solver, or another for the same tiles.
 pub fn heat(world: &Comm, solve: impl Fn(&Comm, &mut [(Place, Grid)], usize)) -> f64 {
     const WARM_UP: usize = 2;

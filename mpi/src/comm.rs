@@ -3,14 +3,15 @@
 
 use std::fmt;
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use mpi::Rank;
-use mpi::ffi::{MPI_Comm, MPI_Request, MPI_Status};
+use mpi::ffi::{MPI_Comm, MPI_Request};
 use mpi::raw::{AsRaw, FromRaw};
 use mpi::topology::SimpleCommunicator;
 
 use crate::reason::Reason;
+use crate::receive::Unclaimed;
 use crate::{Error, ErrorKind, Result, engine, gate, raw, reason};
 
 /// A communicator, whose blocking calls suspend only their caller.
@@ -25,6 +26,7 @@ struct Handle {
     raw: MPI_Comm,
     rank: Rank,
     size: Rank,
+    unclaimed: Unclaimed,
 }
 
 // SAFETY: a handle means the same on every thread, and the gate decides which of them may call MPI with it.
@@ -38,8 +40,10 @@ impl Comm {
     /// # Safety
     ///
     /// The handle must be a valid intracommunicator that nothing else frees.
-    #[doc(hidden)]
-    pub unsafe fn from_raw(raw: MPI_Comm) -> Result<Self> {
+    pub(crate) unsafe fn from_raw(raw: MPI_Comm) -> Result<Self> {
+        /// They can be taken over again and again, and must have one list of unclaimed messages each.
+        static PREDEFINED: [OnceLock<Comm>; 2] = [const { OnceLock::new() }; _];
+
         let call = reason!("MPI_Comm_set_errhandler", raw);
         let _pass = gate::enter(&call)?;
         let (mut rank, mut size) = (0, 0);
@@ -49,7 +53,10 @@ impl Comm {
             raw::MPI_Comm_size(raw, &mut size);
             raw::MPI_Comm_set_errhandler(raw, raw::errors_return())
         });
-        Error::check(code, &call).map(|()| Self(Arc::new(Handle { raw, rank, size })))
+        Error::check(code, &call)?;
+        let new = || Self(Arc::new(Handle { raw, rank, size, unclaimed: Unclaimed::default() }));
+        let predefined = [raw::comm_world(), raw::comm_self()].iter().position(|&each| each == raw);
+        Ok(predefined.map_or_else(new, |index| PREDEFINED[index].get_or_init(new).clone()))
     }
 
     /// Takes over one of rsmpi's communicators. Its errors return from now on, where they used to abort the job.
@@ -62,6 +69,8 @@ impl Comm {
     pub fn with_rsmpi<R>(&self, calls: impl FnOnce(&SimpleCommunicator) -> R) -> Result<R> {
         let _pass = gate::enter(&reason!("Comm::with_rsmpi", self.0.raw))?;
         Ok(gate::exclusive(|| {
+            // At `serialized`, a neighbour that cannot yield would wait for the turn for ever.
+            let _ban = roving::no_suspend();
             calls(&ManuallyDrop::new(match self.0.raw {
                 raw if raw == raw::comm_world() => SimpleCommunicator::world(),
                 raw if raw == raw::comm_self() => SimpleCommunicator::self_comm(),
@@ -81,6 +90,11 @@ impl Comm {
     #[inline]
     pub fn size(&self) -> Rank {
         self.0.size
+    }
+
+    #[inline]
+    pub(crate) fn unclaimed(&self) -> &Unclaimed {
+        &self.0.unclaimed
     }
 }
 
@@ -103,19 +117,17 @@ impl Started for Result<i32, String> {
     }
 }
 
-/// Makes a blocking call out of the nonblocking one that `start` makes, and gives its status.
+/// Makes a blocking call out of the nonblocking one that `start` makes.
 ///
 /// # Safety
 ///
 /// If `start` returns zero it must have started the request, on memory that is valid until this returns.
 #[inline(always)]
-pub(crate) unsafe fn run<S: Started>(call: &Reason, start: impl FnOnce(*mut MPI_Request) -> S) -> Result<MPI_Status> {
-    let _pass = gate::enter(call)?;
-    let (mut request, mut status) = (raw::request_null(), raw::empty_status());
+pub(crate) unsafe fn run<S: Started>(call: &Reason, start: impl FnOnce(*mut MPI_Request) -> S) -> Result<()> {
+    let (_pass, mut request) = (gate::enter_to_wait(call)?, raw::request_null());
     gate::exclusive(|| start(&mut request)).check(call)?;
     // SAFETY: the request has been started, and is ours alone.
-    Error::check(unsafe { engine::wait(call, &mut request, &mut status) }, call)?;
-    Ok(status)
+    Error::check(unsafe { engine::wait(call, &mut request) }, call)
 }
 
 // SAFETY: the handle is valid for as long as `self` is, and MPI is initialised.
@@ -136,9 +148,6 @@ impl fmt::Debug for Comm {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if self.raw == raw::comm_world() || self.raw == raw::comm_self() {
-            return;
-        }
         // Where the call is refused, finalising frees the communicator.
         if let Ok(_pass) = gate::enter(&reason!("MPI_Comm_free", self.raw)) {
             // SAFETY: the handle is ours, and MPI keeps the object for the requests that still use it.

@@ -10,8 +10,7 @@ use mpi::ffi::{self, MPI_Comm};
 use mpi::raw::AsRaw;
 
 use crate::reason::Reason;
-use crate::request::OnDrop;
-use crate::{Comm, Error, ErrorKind, Request, Result, engine, gate, offload, raw, reason};
+use crate::{Comm, Error, Request, Result, engine, gate, offload, raw, reason};
 
 /// Defines both forms of each call, from the function here that has the blocking one's name.
 macro_rules! creations {
@@ -36,10 +35,12 @@ creations! {
     /// The ranks that give the same `colour`, ordered by `key` and then by rank. One that gives `None` gets `None`.
     /// It is collective.
     ///
-    /// ```no_run
-    /// # fn example(world: roving_mpi::Comm) -> roving_mpi::Result<()> {
+    /// ```standalone_crate
+    /// # let mpi = roving_mpi::Mpi::init()?;
+    /// # let world = mpi.world();
     /// let row = world.split(Some(world.rank() / 4), 0)?.expect("it gave a colour");
-    /// # Ok(()) }
+    /// assert_eq!(row.rank(), world.rank() % 4);
+    /// # Ok::<(), roving_mpi::Error>(())
     /// ```
     split / split_async(colour: Option<i32>, key: i32) -> Option<Comm>;
     /// The ranks that can share memory with this one, ordered by `key` and then by rank. It is collective.
@@ -56,6 +57,7 @@ creations! {
 impl Comm {
     /// A communicator with the same ranks, whose messages and collectives are apart from this one's. It is collective.
     pub fn duplicate(&self) -> Result<Self> {
+        gate::check_may_wait(&reason!("MPI_Comm_dup", self.as_raw()))?;
         self.start_duplicate()?.wait()?.0.claim()
     }
 
@@ -73,9 +75,7 @@ impl Comm {
         let (call, unborn) = (reason!("MPI_Comm_dup", self.as_raw()), Duplicate(raw::comm_null()));
         // SAFETY: the request holds the place that MPI writes the handle to.
         let request = unsafe {
-            Request::start(call, unborn, OnDrop::Finish, |new, request| {
-                raw::MPI_Comm_idup(self.as_raw(), &raw mut new.0, request)
-            })
+            Request::start(call, unborn, |new, request| raw::MPI_Comm_idup(self.as_raw(), &raw mut new.0, request))
         };
         Ok(request?.holding(self.clone()))
     }
@@ -111,7 +111,7 @@ fn creation<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32>(call: Reason, parent: &Co
 impl<F: Make> Creation<F> {
     fn run(self) -> Result<Option<Comm>> {
         let Self { call, parent, make } = self;
-        let _pass = gate::enter(&call)?;
+        let _pass = gate::enter_to_wait(&call)?;
         let mut new = raw::comm_null();
         // SAFETY: `make` is `Send`, and handles mean the same on every thread.
         let code = unsafe { offload::run(&call, || make(parent.as_raw(), &mut new)) };
@@ -141,7 +141,7 @@ impl Made for Comm {
 fn split(parent: &Comm, colour: Option<i32>, key: i32) -> Result<Creation<impl Make + use<>>> {
     let call = reason!("MPI_Comm_split", parent.as_raw());
     if let Some(colour) = colour.filter(|&colour| colour < 0) {
-        return refuse(&call, format!("the colour is {colour}, but must not be negative"));
+        return Err(Error::invalid(call, format!("the colour is {colour}, but must not be negative")));
     }
     // SAFETY: it writes only the handle.
     creation(call, parent, move |parent, new| unsafe {
@@ -161,9 +161,9 @@ fn subset(parent: &Comm, ranks: &[Rank], tag: i32) -> Result<Creation<impl Make 
     let ranks = members(parent, ranks, &call)?;
     let mut listed = vec![false; parent.size() as usize];
     if let Some(rank) = ranks.iter().find(|&&rank| mem::replace(&mut listed[rank as usize], true)) {
-        return refuse(&call, format!("rank {rank} is listed twice"));
+        return Err(Error::invalid(call, format!("rank {rank} is listed twice")));
     } else if !listed[parent.rank() as usize] {
-        return refuse(&call, format!("the caller, rank {}, is not among {ranks:?}", parent.rank()));
+        return Err(Error::invalid(call, format!("the caller, rank {}, is not among {ranks:?}", parent.rank())));
     }
     // SAFETY: the ranks are distinct members, so both groups are made, and they are ours to free.
     creation(call, parent, move |parent, new| unsafe {
@@ -181,7 +181,10 @@ fn grid(parent: &Comm, dimensions: &[(usize, bool)]) -> Result<Creation<impl Mak
     let call = reason!("MPI_Cart_create", parent.as_raw());
     let places = dimensions.iter().fold(1_usize, |places, &(length, _)| places.saturating_mul(length));
     if !(1..=parent.size() as usize).contains(&places) {
-        return refuse(&call, format!("the grid has {places} places, but must have 1 to {}", parent.size()));
+        return Err(Error::invalid(
+            call,
+            format!("the grid has {places} places, but must have 1 to {}", parent.size()),
+        ));
     }
     let (lengths, wraps): (Vec<_>, Vec<_>) =
         dimensions.iter().map(|&(length, wraps)| (length as i32, i32::from(wraps))).unzip();
@@ -207,11 +210,9 @@ fn graph(parent: &Comm, sources: &[Rank], destinations: &[Rank]) -> Result<Creat
 
 fn members(parent: &Comm, ranks: &[Rank], call: &Reason) -> Result<Vec<Rank>> {
     match ranks.iter().find(|rank| !(0..parent.size()).contains(rank)) {
-        Some(rank) => refuse(call, format!("it lists rank {rank}, but the ranks are 0 to {}", parent.size() - 1)),
+        Some(rank) => {
+            Err(Error::invalid(call, format!("it lists rank {rank}, but the ranks are 0 to {}", parent.size() - 1)))
+        }
         None => Ok(ranks.to_vec()),
     }
-}
-
-fn refuse<T>(call: &Reason, cause: String) -> Result<T> {
-    Err(Error::new(ErrorKind::InvalidArgument, call, cause))
 }

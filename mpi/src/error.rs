@@ -35,6 +35,8 @@ pub enum ErrorKind {
     BadSetting,
     /// The system had no thread to spare for a call that needs one.
     NoThread,
+    /// A blocking call was made inside an async poll, where it could deadlock with the executor's other tasks.
+    InsidePoll,
 }
 
 /// A failed call. The runtime and the communicator stay usable.
@@ -43,23 +45,20 @@ pub struct Error(Box<(ErrorKind, String)>);
 
 impl Error {
     /// An error whose message names the call that was refused, and then the cause.
-    #[doc(hidden)]
     #[cold]
-    pub fn new(kind: ErrorKind, call: impl fmt::Display, cause: impl fmt::Display) -> Self {
+    pub(crate) fn new(kind: ErrorKind, call: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self(Box::new((kind, format!("{call}: {cause}"))))
     }
 
     /// An [`InvalidArgument`](ErrorKind::InvalidArgument) error.
-    #[doc(hidden)]
     #[cold]
-    pub fn invalid(call: impl fmt::Display, cause: impl fmt::Display) -> Self {
+    pub(crate) fn invalid(call: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::InvalidArgument, call, cause)
     }
 
-    /// Turns what an MPI function returned into a result. Call it outside [`gate::exclusive`].
-    #[doc(hidden)]
+    /// Turns what an MPI function returned into a result.
     #[inline]
-    pub fn check(code: i32, call: &Reason) -> Result<()> {
+    pub(crate) fn check(code: i32, call: &Reason) -> Result<()> {
         if code == 0 { Ok(()) } else { Err(Self::from_code(code, call)) }
     }
 

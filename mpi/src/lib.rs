@@ -1,6 +1,6 @@
 //! Blocking MPI calls that suspend only their caller: a ULT yields, and an OS thread sleeps.
 //!
-//! ```no_run
+//! ```standalone_crate
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let mpi = roving_mpi::Mpi::init()?;
 //! let world = mpi.world();
@@ -30,6 +30,7 @@ mod point_to_point;
 pub mod raw;
 #[doc(hidden)]
 pub mod reason;
+mod receive;
 mod request;
 mod status;
 mod team;
@@ -47,7 +48,7 @@ pub use status::{Any, Select, Status};
 pub use team::{Team, TeamConfig};
 pub use window::{Access, Context, Strided, Window};
 
-/// The manual's examples. They need several ranks, so they are only compiled.
+/// The manual's examples. `make test-mpi` runs these, and all the others, on two ranks.
 #[cfg(doctest)]
 mod manual {
     #[doc = include_str!("../../README.md")]

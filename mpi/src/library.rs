@@ -9,7 +9,7 @@ use std::{fmt, ptr};
 use mpi::environment::Universe;
 use roving::{Settings, ThreadLevel};
 
-use crate::{Comm, Error, ErrorKind, Result, engine, gate, raw, reason};
+use crate::{Comm, Error, ErrorKind, Result, engine, gate, raw, reason, receive};
 
 /// MPI, while it is initialised.
 ///
@@ -68,6 +68,8 @@ impl Mpi {
         engine::start(gate::level_from_raw(granted), settings);
         // SAFETY: MPI is initialised. Errors that belong to no communicator are raised on this one since MPI 4.
         unsafe { raw::MPI_Comm_set_errhandler(raw::comm_self(), raw::errors_return()) };
+        // SAFETY: this is the thread that initialised it.
+        unsafe { receive::prepare() }?;
         // SAFETY: the handle is valid until MPI is finalised.
         let world = unsafe { Comm::from_raw(raw::comm_world()) }?;
         Ok(Self { world, universe, _on_the_main_thread: PhantomData })

@@ -58,6 +58,6 @@ pub(crate) async fn run_async<T: Send + 'static>(
 }
 
 /// The error for a call that [`run`] could not make.
-pub fn no_thread(reason: &Reason, cause: io::Error) -> Error {
+pub(crate) fn no_thread(reason: &Reason, cause: io::Error) -> Error {
     Error::new(ErrorKind::NoThread, reason, cause)
 }

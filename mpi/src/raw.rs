@@ -22,6 +22,7 @@ calls! {
     MPI_Cart_create PMPI_Cart_create;
     MPI_Cartdim_get PMPI_Cartdim_get;
     MPI_Comm_create_group PMPI_Comm_create_group;
+    MPI_Comm_dup PMPI_Comm_dup;
     MPI_Comm_free PMPI_Comm_free;
     MPI_Comm_group PMPI_Comm_group;
     MPI_Comm_idup PMPI_Comm_idup;
@@ -76,10 +77,9 @@ calls! {
     MPI_Rget PMPI_Rget;
     MPI_Rget_accumulate PMPI_Rget_accumulate;
     MPI_Rput PMPI_Rput;
+    MPI_Sendrecv PMPI_Sendrecv;
     MPI_Test PMPI_Test;
-    MPI_Testall PMPI_Testall;
-    MPI_Testany PMPI_Testany;
-    MPI_Testsome PMPI_Testsome;
+    MPI_Test_cancelled PMPI_Test_cancelled;
     MPI_Type_size PMPI_Type_size;
     MPI_Topo_test PMPI_Topo_test;
     MPI_Win_allocate PMPI_Win_allocate;

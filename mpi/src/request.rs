@@ -16,6 +16,7 @@ use roving::diagnosis::RequestSpan;
 use crate::comm::Started;
 use crate::point_to_point::Mode;
 use crate::reason::Reason;
+use crate::receive::{Dropped, Envelope, Matched, Receive, Room, Unclaimed};
 use crate::{Comm, Error, Result, Select, Status, engine, gate, raw, reason};
 
 impl Comm {
@@ -35,11 +36,7 @@ impl Comm {
         B: Buffer + Send + 'static,
     {
         // SAFETY: the operation uses only the data that it is given.
-        unsafe {
-            Request::start(call, data, OnDrop::Finish, |data, request| {
-                self.start_send(mode, data, destination, tag, request)
-            })
-        }
+        unsafe { Request::start(call, data, |data, request| self.start_send(mode, data, destination, tag, request)) }
     }
 
     /// Starts to receive into `buffer`, which the request holds until it is done.
@@ -47,66 +44,86 @@ impl Comm {
     where
         B: BufferMut + Send + 'static,
     {
-        let (source, tag) = (source.into().source(), tag.into().tag());
-        let call = reason!("MPI_Irecv", source, tag, self.as_raw());
-        // SAFETY: the operation uses only the buffer that it is given.
-        unsafe {
-            Request::start(call, buffer, OnDrop::Cancel, |buffer, request| {
-                self.start_recv(buffer, source, tag, request)
-            })
-        }
+        let wanted = Envelope::new(source, tag);
+        Request::receive(self, reason!("MPI_Irecv", wanted.source, wanted.tag, self.as_raw()), buffer, wanted, None)
     }
 }
 
 /// An operation that is under way, with the buffer that it uses. Wait for it, or `.await` it.
 ///
-/// Dropping it, or its future, never blocks. A send goes on, a receive is cancelled unless it has already matched a
-/// message, and the buffer is freed once MPI is done with it.
+/// Dropping it, or its future, never blocks, and the buffer is freed once MPI is done with it. A send goes on, and a
+/// receive is cancelled. If it had matched a message already, the next receive that matches gets that message, unless a
+/// test or a wait has reported this one as done.
 ///
-/// ```no_run
-/// # async fn example(world: roving_mpi::Comm) -> roving_mpi::Result<()> {
-/// let sending = world.isend(vec![1.0, 2.0], 1, 0)?;
-/// let (received, status) = world.irecv(vec![0.0; 2], 1, 0)?.await?;
-/// sending.wait()?;
-/// # Ok(()) }
+/// ```standalone_crate
+/// # let mpi = roving_mpi::Mpi::init()?;
+/// # let world = mpi.world();
+/// let sending = world.isend(vec![1.0, 2.0], world.rank(), 0)?;
+/// let receiving = world.irecv(vec![0.0; 2], world.rank(), 0)?;
+/// let (received, _status) = roving::block_on(async { receiving.await })?;
+/// assert_eq!(received, sending.wait()?.0);
+/// # Ok::<(), roving_mpi::Error>(())
 /// ```
 #[must_use = "dropping a receive cancels it"]
 pub struct Request<B: Send + 'static>(Option<Operation<B>>);
 
-/// What becomes of an operation that nobody wants any longer. MPI can cancel only a receive.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OnDrop {
-    Cancel,
-    Finish,
-}
-
 struct Operation<B> {
     call: Reason,
-    handle: MPI_Request,
+    kind: Kind,
     /// A `Box` that MPI points into. It is leaked unless the operation finishes.
     buffer: NonNull<B>,
     /// Whatever else MPI uses meanwhile.
     held: Option<Box<dyn Send>>,
-    on_drop: OnDrop,
     outcome: Option<Result<Status>>,
+    /// Whether the owner has been told that it is done.
+    is_reported: bool,
     _traced: RequestSpan,
+}
+
+enum Kind {
+    /// With the buffer again, as its room.
+    Receive(Receive, Comm, NonNull<dyn Room + Send>),
+    Other(MPI_Request),
 }
 
 // SAFETY: it owns the buffer, a request means the same on every thread, and the gate decides which may call MPI.
 unsafe impl<B: Send> Send for Operation<B> {}
 
 impl<B> Operation<B> {
+    /// Moves `buffer` to where it will stay, and has `start` make the nonblocking call on it.
+    fn start(
+        call: Reason,
+        buffer: B,
+        start: impl FnOnce(NonNull<B>) -> Result<(Kind, Option<Status>)>,
+    ) -> Result<Self> {
+        let _pass = gate::enter(&call)?;
+        let (_traced, buffer) = (RequestSpan::begin(&call), NonNull::from(Box::leak(Box::new(buffer))));
+        // SAFETY: it came from a `Box`, and MPI has refused it.
+        let (kind, status) = start(buffer).inspect_err(|_| drop(unsafe { Box::from_raw(buffer.as_ptr()) }))?;
+        Ok(Self { call, kind, buffer, held: None, outcome: status.map(Ok), is_reported: false, _traced })
+    }
+
     /// Returns whether it is done. MPI must be initialised, and the level must admit this thread.
     fn test(&mut self) -> bool {
         if self.outcome.is_none() {
-            let (mut done, mut status) = (0, raw::empty_status());
-            // SAFETY: the request is active, and ours alone.
-            let code = gate::exclusive(|| unsafe { raw::MPI_Test(&mut self.handle, &mut done, &mut status) });
-            if done != 0 || code != 0 {
-                self.outcome = Some(Error::check(code, &self.call).map(|()| Status(status)));
-            }
+            self.outcome = match &mut self.kind {
+                // SAFETY: the receive has been started with these, and has given no outcome.
+                Kind::Receive(receive, comm, room) => unsafe { receive.test(comm, room.as_ptr(), &self.call) },
+                Kind::Other(request) => {
+                    let (mut done, mut status) = (0, raw::empty_status());
+                    // SAFETY: the request is active, and ours alone.
+                    let code = gate::exclusive(|| unsafe { raw::MPI_Test(request, &mut done, &mut status) });
+                    (done != 0 || code != 0).then(|| Error::check(code, &self.call).map(|()| Status(status)))
+                }
+            };
         }
         self.outcome.is_some()
+    }
+
+    /// Like [`test`](Self::test), for a caller that passes the answer on to the owner.
+    fn report(&mut self) -> bool {
+        self.is_reported = self.test();
+        self.is_reported
     }
 
     /// Gives the buffer back, once [`test`](Self::test) has returned `true`.
@@ -118,47 +135,32 @@ impl<B> Operation<B> {
     }
 }
 
-impl<B: Send + 'static> Operation<B> {
-    /// Leaves the operation to the engine, but for the right to cancel it.
-    fn submit(self) -> (engine::Submitted<Result<(B, Status)>>, CancelOnDrop<B>) {
-        let call = self.call;
-        let shared = Arc::new(Mutex::new(Some(self)));
-        let canceller = CancelOnDrop(shared.clone());
-        let submitted = engine::submit(call, move |abandoned| {
-            let mut slot = shared.lock().unwrap_or_else(PoisonError::into_inner);
-            if abandoned {
-                slot.as_mut()?.cancel();
-            }
-            slot.take_if(|this| this.test()).map(Self::finish)
+impl<B: BufferMut + Send + 'static> Request<B> {
+    /// Starts to receive `message`, or else one that has this envelope.
+    pub(crate) fn receive(
+        comm: &Comm,
+        call: Reason,
+        buffer: B,
+        wanted: Envelope,
+        message: Option<Matched>,
+    ) -> Result<Self> {
+        let operation = Operation::start(call, buffer, |buffer| {
+            let mut receive = Receive::new(wanted, comm.unclaimed().next_number());
+            // SAFETY: `Operation::start` holds a pass, and the operation keeps the buffer until it has an outcome.
+            let outcome = unsafe {
+                match message {
+                    Some(message) => receive.start_on(message, buffer.as_ptr(), &call),
+                    None => receive.start(comm, buffer.as_ptr(), &call),
+                }
+            };
+            Ok((Kind::Receive(receive, comm.clone(), buffer), outcome.transpose()?))
         });
-        (submitted, canceller)
-    }
-
-    /// Cancels a receive, once. The conditions are those of [`test`](Self::test).
-    fn cancel(&mut self) {
-        if self.on_drop == OnDrop::Cancel && self.outcome.is_none() {
-            self.on_drop = OnDrop::Finish;
-            // SAFETY: the request is an active receive.
-            gate::exclusive(|| unsafe { raw::MPI_Cancel(&mut self.handle) });
-        }
-    }
-}
-
-/// Cancels at once, where this thread may, so that a receive cannot take a message that is meant for its successor.
-struct CancelOnDrop<B: Send + 'static>(Arc<Mutex<Option<Operation<B>>>>);
-
-impl<B: Send + 'static> Drop for CancelOnDrop<B> {
-    fn drop(&mut self) {
-        if let Some(operation) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)
-            && let Ok(_pass) = gate::enter(&operation.call)
-        {
-            operation.cancel();
-        }
+        operation.map(Some).map(Self)
     }
 }
 
 impl<B: Send + 'static> Request<B> {
-    /// Moves `buffer` to where it will stay, and has `start` make the nonblocking call on it.
+    /// Has `start` make a nonblocking call, other than a receive, on `buffer`.
     ///
     /// # Safety
     ///
@@ -166,19 +168,15 @@ impl<B: Send + 'static> Request<B> {
     pub(crate) unsafe fn start<S: Started>(
         call: Reason,
         buffer: B,
-        on_drop: OnDrop,
         start: impl FnOnce(&mut B, *mut MPI_Request) -> S,
     ) -> Result<Self> {
-        let _pass = gate::enter(&call)?;
-        let _traced = RequestSpan::begin(&call);
-        let (mut buffer, mut handle) = (NonNull::from(Box::leak(Box::new(buffer))), raw::request_null());
-        // SAFETY: the buffer is ours alone.
-        if let Err(error) = gate::exclusive(|| start(unsafe { buffer.as_mut() }, &mut handle)).check(&call) {
-            // SAFETY: it came from a `Box`, and MPI has refused it.
-            drop(unsafe { Box::from_raw(buffer.as_ptr()) });
-            return Err(error);
-        }
-        Ok(Self(Some(Operation { call, handle, buffer, held: None, on_drop, outcome: None, _traced })))
+        let operation = Operation::start(call, buffer, |mut buffer| {
+            let mut request = raw::request_null();
+            // SAFETY: the buffer is ours alone.
+            gate::exclusive(|| start(unsafe { buffer.as_mut() }, &mut request)).check(&call)?;
+            Ok((Kind::Other(request), None))
+        });
+        operation.map(Some).map(Self)
     }
 
     /// Keeps `what` until the operation is done.
@@ -205,7 +203,7 @@ impl<B: Send + 'static> Request<B> {
     pub fn test(&mut self) -> Result<bool> {
         let operation = self.operation();
         let _pass = gate::enter(&operation.call)?;
-        if !operation.test() {
+        if !operation.report() {
             engine::yield_after_miss(&operation.call);
         }
         Ok(operation.outcome.is_some())
@@ -224,13 +222,11 @@ impl<B: Send + 'static> Request<B> {
     fn wait_until_done(&mut self, deadline: Option<Instant>) -> Result<bool> {
         let operation = self.operation();
         if operation.outcome.is_none() {
-            let call = operation.call;
-            let _pass = gate::enter(&call)?;
             let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            // SAFETY: the operation is `Send`.
-            unsafe { engine::wait_until(&call, || (operation.test() || is_late()).then_some(())) };
+            wait_for(operation.call, || (operation.test() || is_late()).then_some(()))?;
         }
-        Ok(operation.outcome.is_some())
+        operation.is_reported = operation.outcome.is_some();
+        Ok(operation.is_reported)
     }
 }
 
@@ -240,24 +236,58 @@ impl<B: Send + 'static> IntoFuture for Request<B> {
 
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
-            let operation = self.operation();
-            if gate::enter(&operation.call).map(|_pass| operation.test())? {
-                return self.wait();
+            let call = self.operation().call;
+            if self.operation().outcome.is_none() && !gate::enter(&call).map(|_pass| self.operation().test())? {
+                let lent = Lent(Arc::new(Mutex::new(Some(self))));
+                engine::submit(call, lent.test()).await?;
+                self = lent.take().expect("only its lender takes it back");
             }
-            let (submitted, _canceller) = self.take().submit();
-            submitted.await?
+            self.take().finish()
         })
+    }
+}
+
+/// A request that the engine tests for a future. It goes with the future, so that dropping either has one effect.
+struct Lent<B: Send + 'static>(Arc<Mutex<Option<Request<B>>>>);
+
+impl<B: Send + 'static> Lent<B> {
+    fn test(&self) -> impl FnMut(bool) -> Option<()> + use<B> {
+        let shared = self.0.clone();
+        // The turn comes first, since waiting for it may yield.
+        move |_| {
+            gate::exclusive(|| {
+                let mut request = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                request.as_mut().is_none_or(|request| request.operation().test()).then_some(())
+            })
+        }
+    }
+
+    fn take(&self) -> Option<Request<B>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+impl<B: Send + 'static> Drop for Lent<B> {
+    fn drop(&mut self) {
+        drop(self.take());
     }
 }
 
 impl<B: Send + 'static> Drop for Request<B> {
     fn drop(&mut self) {
         let Some(mut operation) = self.0.take() else { return };
-        if let Ok(_pass) = gate::enter(&operation.call) {
-            operation.cancel();
-            operation.test();
+        if !operation.is_reported
+            && let Kind::Receive(receive, comm, room) = operation.kind
+        {
+            // SAFETY: the room is the operation's buffer, which it gives up.
+            return Unclaimed::adopt(&comm, unsafe { Dropped::new(receive, operation.call, room, operation.outcome) });
         }
-        if operation.outcome.is_some() { drop(operation.finish()) } else { drop(operation.submit()) }
+        let call = operation.call;
+        if operation.outcome.is_some() || gate::enter(&call).is_ok_and(|_pass| operation.test()) {
+            return drop(operation.finish());
+        }
+        let mut operation = Some(operation);
+        drop(engine::submit(call, move |_| operation.take_if(Operation::test).map(Operation::finish)));
     }
 }
 
@@ -277,13 +307,13 @@ pub fn wait_all<B: Send + 'static>(requests: impl IntoIterator<Item = Request<B>
 /// Waits until one of the requests is done, and gives its index, or `None` if there are none. [`Request::wait`] then
 /// returns at once.
 pub fn wait_any<B: Send + 'static>(requests: &mut [Request<B>]) -> Result<Option<usize>> {
-    wait_among(requests, |requests| requests.iter_mut().position(|request| request.operation().test()))
+    wait_among(requests, |requests| requests.iter_mut().position(|request| request.operation().report()))
 }
 
 /// Like [`wait_any`], but gives the indices of all that are done, in ascending order.
 pub fn wait_some<B: Send + 'static>(requests: &mut [Request<B>]) -> Result<Vec<usize>> {
     let done = wait_among(requests, |requests| {
-        let done: Vec<_> = (0..requests.len()).filter(|&index| requests[index].operation().test()).collect();
+        let done: Vec<_> = (0..requests.len()).filter(|&index| requests[index].operation().report()).collect();
         (!done.is_empty()).then_some(done)
     });
     done.map(Option::unwrap_or_default)
@@ -294,8 +324,15 @@ fn wait_among<B: Send + 'static, T: Send>(
     test: fn(&mut [Request<B>]) -> Option<T>,
 ) -> Result<Option<T>> {
     let Some(first) = requests.first_mut() else { return Ok(None) };
-    let call = first.operation().call;
+    wait_for(first.operation().call, || test(requests)).map(Some)
+}
+
+/// Waits until `test` gives a value. Inside an async poll it is refused, unless it need not wait.
+fn wait_for<T: Send>(call: Reason, mut test: impl FnMut() -> Option<T> + Send) -> Result<T> {
     let _pass = gate::enter(&call)?;
-    // SAFETY: the requests and the result are `Send`.
-    Ok(Some(unsafe { engine::wait_until(&call, || test(requests)) }))
+    match gate::check_may_wait(&call) {
+        // SAFETY: the test and its result are `Send`, and we hold a pass.
+        Ok(()) => Ok(unsafe { engine::wait_until(&call, test) }),
+        Err(refusal) => test().ok_or(refusal),
+    }
 }

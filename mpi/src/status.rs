@@ -62,6 +62,14 @@ impl Status {
     /// How many `T`s the message holds. It is `None` if that is no whole number, or this thread may not call MPI.
     pub fn count<T: Equivalence>(&self) -> Option<usize> {
         let _pass = gate::enter(&reason!("MPI_Get_count")).ok()?;
+        // SAFETY: we hold a pass.
+        unsafe { self.count_unchecked::<T>() }
+    }
+
+    /// # Safety
+    ///
+    /// The caller must hold a pass.
+    pub(crate) unsafe fn count_unchecked<T: Equivalence>(&self) -> Option<usize> {
         let (datatype, mut count) = (T::equivalent_datatype(), -1);
         // SAFETY: MPI filled the status, and the datatype is live.
         gate::exclusive(|| unsafe { raw::MPI_Get_count(&self.0, datatype.as_raw(), &mut count) });

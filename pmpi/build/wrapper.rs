@@ -14,13 +14,16 @@ impl Wrapper<'_> {
     pub fn write(&self, method: &str) -> String {
         let Self { base, name, parameters, .. } = self;
         let (all, (shape, reason)) = (arguments(parameters), self.reason());
-        let (mut first, mut body) = (String::new(), "method::offloaded(call, stock)".to_owned());
+        let (mut first, mut is_ours) = (String::new(), "method::is_on_worker()");
+        let mut body = "method::offloaded(call, stock)".to_owned();
         match (method, self.twin_call()) {
             ("twin", Some(twin)) => {
-                body = format!("method::twin(call, {twin})");
-                if name == "Send" {
-                    body = format!("{{ let _turn = method::pace(call, {}); {body} }}", self.send_details());
-                }
+                let turn = if name == "Send" {
+                    format!("method::pace(call, {})", self.send_details())
+                } else {
+                    "None".to_owned()
+                };
+                body = format!("method::twin(call, {turn}, {twin})");
                 // MPICH 4.0 gives a twin that receives from nobody a wrong status.
                 if let Some(status) = self.last_if("MPI_Status") {
                     let is_void =
@@ -30,6 +33,7 @@ impl Wrapper<'_> {
                 }
             }
             ("collective", Some(twin)) => {
+                is_ours = "method::is_on_worker() || method::wants_twins()";
                 first = format!("if method::wants_twins() {{ return method::any_twin(&reason(), {twin}); }}");
             }
             ("twin" | "collective" | "offloaded", _) => {}
@@ -45,13 +49,19 @@ impl Wrapper<'_> {
             body = format!("requests::note({body}, {request}.cast(), requests::Shape::{shape}, call)");
         }
         let signature = parameters.iter().map(|each| format!("r#{}: {}, ", each.name, rust_type(each)));
+        let forwarded = String::from_iter(parameters.iter().map(|each| format!("r#{}, ", each.name)));
+        // Both branches are jumps that leave the arguments where they are, so other callers pay for one test.
         format!(
             "#[unsafe(no_mangle)]
 unsafe extern \"C\" fn MPI_{name}({signature}) -> c_int {{
-    let stock = move || ffi::PMPI_{name}({all});
-    let reason = move || {reason};
-    {first}
-    method::route(stock, reason, move |call| {body})
+    #[inline(never)]
+    unsafe extern \"C\" fn ours({signature}) -> c_int {{
+        let stock = move || ffi::PMPI_{name}({all});
+        let reason = move || {reason};
+        {first}
+        method::route(stock, reason, move |call| {body})
+    }}
+    if {is_ours} {{ ours({forwarded}) }} else {{ ffi::PMPI_{name}({all}) }}
 }}
 ",
             signature = String::from_iter(signature),

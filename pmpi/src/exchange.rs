@@ -138,13 +138,14 @@ unsafe fn exchange(sending: &Reason, out: Half, back: Half, comm: MPI_Comm, stat
         let sent = match at_once(|| {
             ffi::PMPI_Isend(out.buffer, out.count, out.datatype, out.peer, out.tag, comm, &mut send)
         }) {
-            0 => finish(sending, Some(comm), send, raw::status_ignore()),
+            0 => finish(sending, None, Some(comm), send, raw::status_ignore()),
             failed => failed,
         };
         if sent != 0 {
             at_once(|| ffi::PMPI_Cancel(&mut receive));
         }
-        let received = finish(&reason!("MPI_Sendrecv from", back.peer, back.tag, comm), Some(comm), receive, status);
+        let received =
+            finish(&reason!("MPI_Sendrecv from", back.peer, back.tag, comm), None, Some(comm), receive, status);
         // MPICH 4.0 gives a twin that receives from nobody a wrong status.
         if back.peer == raw::proc_null() {
             at_once(|| ffi::PMPI_Recv(back.buffer, back.count, back.datatype, back.peer, back.tag, comm, status));

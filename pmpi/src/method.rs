@@ -5,14 +5,20 @@ use std::sync::Once;
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status};
 use roving::ThreadLevel;
+use roving_mpi::engine::Turn;
 use roving_mpi::reason::Reason;
 use roving_mpi::{engine, gate, offload, raw};
-use roving_sync::wait::host::can_suspend;
+use roving_sync::wait::host::{Host, can_suspend};
 use roving_ult::no_suspend;
 use roving_ult::raw::has_worker_to_itself;
 
 pub use crate::lifecycle::wants_twins;
 use crate::{fail, handlers};
+
+#[inline(always)]
+pub fn is_on_worker() -> bool {
+    !Host::installed().is_null()
+}
 
 /// Makes a ULT's call by `method`, and anybody else's as it stands.
 #[inline(always)]
@@ -29,8 +35,7 @@ fn is_ult() -> bool {
     can_suspend() && gate::is_open()
 }
 
-// Not inlined, so that for other callers a wrapper is a test and a jump.
-#[inline(never)]
+#[inline(always)]
 fn admit(reason: impl FnOnce() -> Reason, method: impl FnOnce(&Reason) -> c_int) -> c_int {
     let call = reason();
     if !gate::admits_caller() {
@@ -67,10 +72,16 @@ pub fn at_once<R>(call: impl FnOnce() -> R) -> R {
 ///
 /// `test` may be called on another OS thread, as though it were `Send`.
 #[inline(always)]
-pub unsafe fn poll(call: &Reason, mut test: impl FnMut(&mut c_int) -> c_int) -> c_int {
+pub unsafe fn poll(call: &Reason, test: impl FnMut(&mut c_int) -> c_int) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { poll_in_turn(call, None, test) }
+}
+
+#[inline(always)]
+unsafe fn poll_in_turn(call: &Reason, turn: Option<Turn<'_>>, mut test: impl FnMut(&mut c_int) -> c_int) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
-        engine::poll(call, |flag| {
+        engine::poll(call, turn, |flag| {
             let _ban = no_suspend();
             // MPICH 5 returns zero once an error handler has run, and a refused test leaves its flag as it was.
             *flag = 1;
@@ -83,13 +94,14 @@ pub unsafe fn poll(call: &Reason, mut test: impl FnMut(&mut c_int) -> c_int) -> 
 #[inline(always)]
 pub unsafe fn finish(
     call: &Reason,
+    turn: Option<Turn<'_>>,
     comm: Option<MPI_Comm>,
     mut request: MPI_Request,
     status: *mut MPI_Status,
 ) -> c_int {
     let mut raiser = handlers::Raiser::on(comm);
     // SAFETY: the request is active, and it and the status mean the same on any thread.
-    let code = unsafe { poll(call, |done| raiser.catch(|| ffi::PMPI_Test(&mut request, done, status))) };
+    let code = unsafe { poll_in_turn(call, turn, |done| raiser.catch(|| ffi::PMPI_Test(&mut request, done, status))) };
     if code == 0 { code } else { at_once(|| raiser.raise(code)) }
 }
 
@@ -101,11 +113,17 @@ pub fn is_refused(status: *mut MPI_Status) -> bool {
 
 /// Among thousands of senders, waits for a turn, which is held until the send is done.
 #[inline(always)]
-pub unsafe fn pace(call: &Reason, count: c_int, datatype: MPI_Datatype, peer: c_int, comm: MPI_Comm) -> impl Sized {
+pub unsafe fn pace(
+    call: &Reason,
+    count: c_int,
+    datatype: MPI_Datatype,
+    peer: c_int,
+    comm: MPI_Comm,
+) -> Option<Turn<'static>> {
     // SAFETY: the first is a C constant. A null handle is left for the send itself to refuse.
     unsafe {
         let is_valid = datatype != ffi::RSMPI_DATATYPE_NULL && comm != raw::comm_null();
-        is_valid.then(|| engine::pace_send(call, count, datatype, peer, comm))
+        is_valid.then(|| engine::pace_send(call, count, datatype, peer, comm))?
     }
 }
 
@@ -113,6 +131,7 @@ pub unsafe fn pace(call: &Reason, count: c_int, datatype: MPI_Datatype, peer: c_
 #[inline(always)]
 pub unsafe fn twin(
     call: &Reason,
+    turn: Option<Turn<'_>>,
     comm: Option<MPI_Comm>,
     status: *mut MPI_Status,
     start: impl FnOnce(*mut MPI_Request) -> c_int,
@@ -120,7 +139,11 @@ pub unsafe fn twin(
     let mut request = raw::request_null();
     let code = at_once(|| start(&mut request));
     // SAFETY: the request has been started.
-    if code == 0 && request != raw::request_null() { unsafe { finish(call, comm, request, status) } } else { code }
+    if code == 0 && request != raw::request_null() {
+        unsafe { finish(call, turn, comm, request, status) }
+    } else {
+        code
+    }
 }
 
 /// [`twin`], whoever the caller is: a collective's form must be the same on every rank.
@@ -133,7 +156,7 @@ pub unsafe fn any_twin(
 ) -> c_int {
     if is_ult() {
         // SAFETY: the caller's promise.
-        return admit(|| *call, |call| unsafe { twin(call, comm, status, start) });
+        return admit(|| *call, |call| unsafe { twin(call, None, comm, status, start) });
     }
     let (mut request, mut raiser) = (raw::request_null(), handlers::Raiser::on(comm));
     match start(&mut request) {

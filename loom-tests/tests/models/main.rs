@@ -9,6 +9,8 @@ mod descriptors;
 mod dirty;
 mod event;
 mod harness;
+mod mpi_gate;
+mod mpi_pace;
 mod mutex;
 mod offload;
 mod parker;

@@ -12,7 +12,6 @@ use mpi::datatype::{Buffer, BufferMut};
 use mpi::raw::AsRaw;
 
 use crate::comm::run;
-use crate::request::OnDrop;
 use crate::{Comm, Request, Result, reason};
 use span::Span;
 use start::{Arrays, Start};
@@ -53,7 +52,6 @@ macro_rules! collectives {
                         )
                     })
                 }
-                .map(drop)
             }
 
             collectives!(@started $name $started $call ($($data S)?) ($($result R)?) ($($operation)?)
@@ -75,7 +73,7 @@ macro_rules! collectives {
             let (call, mut arrays) = (reason!($call, self.as_raw()), Arrays::default());
             // SAFETY: the request holds the buffers and the arrays, and such an operation is never freed.
             let request = unsafe {
-                Request::start(call, ($($data,)? $($result)?), OnDrop::Finish, |($($data,)? $($result)?), request| {
+                Request::start(call, ($($data,)? $($result)?), |($($data,)? $($result)?), request| {
                     Start::new(self, &mut arrays, request).$name(
                         $(span!($data, pointer),)? $(span!($result, pointer_mut),)? $($operation.as_raw(),)?
                         $($other),*
@@ -112,11 +110,13 @@ collectives! {
 
     /// Puts every rank's `data` in `root`'s `result`, in the order of the ranks. The other ranks' is not used.
     ///
-    /// ```no_run
-    /// # fn example(world: roving_mpi::Comm) -> roving_mpi::Result<()> {
+    /// ```standalone_crate
+    /// # let mpi = roving_mpi::Mpi::init()?;
+    /// # let world = mpi.world();
     /// let mut ranks = vec![0; world.size() as usize];
     /// world.gather(&world.rank(), &mut ranks, 0)?;
-    /// # Ok(()) }
+    /// assert!(world.rank() != 0 || ranks.into_iter().eq(0..world.size()));
+    /// # Ok::<(), roving_mpi::Error>(())
     /// ```
     gather / igather = "MPI_Gather" (in data, out result; root: Rank) -> (S, R);
     /// Like [`gather`](Self::gather), with as many elements from each rank as `root`'s `counts` says.

@@ -7,6 +7,7 @@
 //! With `ROVING_PROGRESS=thread` the same thread also drives MPI's progress whether or not anybody waits.
 #![allow(unsafe_code)]
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
@@ -28,7 +29,7 @@ const GRACE: Duration = Duration::from_secs(10);
 /// The pause of a thread that drives progress for a program that computes, perhaps on the same core.
 const DRIVING_PAUSE: Duration = Duration::from_micros(100);
 
-static BOARD: LazyLock<Board<Box<dyn Test>>> = LazyLock::new(Board::new);
+static BOARD: LazyLock<Board<Box<dyn Test>>> = LazyLock::new(Board::default);
 /// How many conditions on the board have yet to hold.
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
 /// `None` if the thread could not be started. `stop` takes the handle.
@@ -44,7 +45,7 @@ static STOPPED: AtomicBool = AtomicBool::new(false);
 /// Its argument is whether it is no longer wanted, because the result has been dropped. It should then cancel what it
 /// can. It runs on a thread that the level admits, while MPI is initialised, and otherwise
 /// as for [`wait_until`](super::wait_until). If MPI is finalised first it is leaked, with any buffer that it owns.
-pub fn submit<T, F>(call: Reason, test: F) -> Submitted<T>
+pub(crate) fn submit<T, F>(call: Reason, test: F) -> Submitted<T>
 where
     T: Send + 'static,
     F: FnMut(bool) -> Option<T> + Send + 'static,
@@ -58,11 +59,15 @@ where
         BOARD.post(Box::new(task));
         wake_service()
     };
+    // Or operations that are only ever dropped would pile up.
+    if !is_served && pass.is_some() {
+        BOARD.progress.poll();
+    }
     Submitted { call, shared, is_served }
 }
 
 /// The result of [`submit`]. Await it, or drop it to abandon the operation.
-pub struct Submitted<T> {
+pub(crate) struct Submitted<T> {
     call: Reason,
     shared: Arc<Shared<T>>,
     is_served: bool,
@@ -124,9 +129,15 @@ trait Test: Send {
 impl<T: Send, F: FnMut(bool) -> Option<T> + Send> Test for Task<T, F> {
     fn test(&mut self) -> bool {
         if let Some(test) = self.test.as_mut().filter(|_| !STOPPED.load(Relaxed)) {
-            let Some(result) = test(self.shared.abandoned.load(Relaxed)) else { return false };
-            *self.shared.result.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
-            self.test = None;
+            // A buffer's destructor is the user's code, and everybody else's waits depend on this thread.
+            match catch_unwind(AssertUnwindSafe(|| test(self.shared.abandoned.load(Relaxed)))) {
+                Ok(None) => return false,
+                Ok(result) => {
+                    *self.shared.result.lock().unwrap_or_else(PoisonError::into_inner) = result;
+                    self.test = None;
+                }
+                Err(_) => {}
+            }
         }
         // Release: pairs with the acquire in `stop`.
         UNFINISHED.fetch_sub(1, Release);
@@ -146,8 +157,10 @@ impl Condition for Box<dyn Test> {
         (**self).test()
     }
 
-    /// Dropping the task does it.
-    fn wake(self) {}
+    /// Dropping the task does it, which runs the user's code too: a waker, or the destructor of a result.
+    fn wake(self) {
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(self)));
+    }
 }
 
 /// Has the service thread drive MPI's progress from now on. Returns whether there can be one.

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use roving_sync::Progress;
 use roving_sync::wait::host::caller_id;
 
+use super::stir::Stir;
 use super::table::{Condition, Table};
 use crate::gate;
 
@@ -27,14 +28,16 @@ struct Inbox<C> {
     line: AtomicUsize,
 }
 
-impl<C: Condition + Send + 'static> Board<C> {
-    pub fn new() -> Self {
+impl<C: Condition + Send + 'static> Default for Board<C> {
+    fn default() -> Self {
         let inbox =
             Arc::new(Inbox { posted: Mutex::default(), has_post: false.into(), poller: 0.into(), line: 0.into() });
-        let (shared, mut table) = (inbox.clone(), Table::default());
-        Self { inbox, progress: Progress::new(move || shared.round(&mut table)) }
+        let (shared, mut table, mut stir) = (inbox.clone(), Table::default(), Stir::default());
+        Self { inbox, progress: Progress::new(move || stir.watch(|| (shared.round(&mut table), table.tests))) }
     }
+}
 
+impl<C> Board<C> {
     #[inline]
     pub fn post(&self, condition: C) {
         let mut posted = self.inbox.posted.lock().unwrap_or_else(PoisonError::into_inner);

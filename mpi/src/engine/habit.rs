@@ -19,11 +19,13 @@ const MOST_CREDIT: i32 = 1024;
 /// A habit for each kind of call, or for a few kinds together.
 pub(super) struct Habits([Habit; 64]);
 
-impl Habits {
-    pub const fn new() -> Self {
+impl Default for Habits {
+    fn default() -> Self {
         Self([const { Habit(AtomicI32::new(0)) }; _])
     }
+}
 
+impl Habits {
     #[inline]
     pub fn of(&self, reason: &Reason) -> &Habit {
         &self.0[ptr::from_ref(reason.kind).addr() / size_of::<WaitKind>() % self.0.len()]

@@ -14,8 +14,8 @@
 #![allow(unsafe_code)]
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicUsize, fence};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number, yield_waiting};
@@ -46,25 +46,37 @@ const TURNS: usize = 8;
 static LANES: [OnceLock<Box<Lane>>; 1 + WORKER_LANES] = [const { OnceLock::new() }; _];
 
 /// Every lane that has been used.
-pub(crate) fn lanes() -> impl Iterator<Item = &'static Lane> {
-    // SeqCst: against the load in `gate::hold`. A lane that this walk misses has a caller who finds the gate closed.
-    fence(SeqCst);
+pub(super) fn lanes() -> impl Iterator<Item = &'static Lane> {
     LANES.iter().filter_map(|lane| lane.get().map(|lane| &**lane))
 }
 
+/// While any of these lives, waiters do not nap: a peer may be waiting for them to call MPI, and they cannot tell.
+pub(crate) struct Wakeful(());
+
+static WAKEFUL: AtomicUsize = AtomicUsize::new(0);
+
+impl Wakeful {
+    pub fn new() -> Self {
+        WAKEFUL.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Wakeful {
+    fn drop(&mut self) {
+        WAKEFUL.fetch_sub(1, Relaxed);
+    }
+}
+
+#[derive(Default)]
 #[repr(C, align(128))]
 pub(crate) struct Lane {
-    /// How many of the gate's passes were taken here and are still held.
-    pub passes: AtomicUsize,
     /// Who made the last call, by `caller_id`, and how many of its calls in a row have not had to wait.
     last_caller: AtomicUsize,
     streak: AtomicUsize,
     /// Who last had to wait.
     last_waiter: AtomicUsize,
-    /// Who has just been given a turn to send, and by which of `paces`.
-    last_paced: AtomicUsize,
-    last_pace: AtomicUsize,
-    /// How many callers are waiting for such a turn.
+    /// How many callers are waiting for a turn to send.
     held_back: AtomicUsize,
     /// How many waiters are taking their turns.
     yielders: AtomicUsize,
@@ -72,34 +84,14 @@ pub(crate) struct Lane {
     calm: AtomicUsize,
     habits: Habits,
     board: Board<Blocked>,
-    paces: [Pace; 64],
+    paces: [[Pace; 8]; 8],
     pub(super) nudge: Nudge,
 }
 
 impl Lane {
     #[inline]
     pub fn current() -> &'static Self {
-        LANES[worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES)].get_or_init(|| {
-            let [passes, last_caller, streak, last_waiter, last_paced, last_pace, held_back, yielders, calm] =
-                Default::default();
-            let paces = std::array::from_fn(|_| Pace::default());
-            let (habits, board, nudge) = (Habits::new(), Board::new(), Nudge::default());
-            Box::new(Self {
-                passes,
-                last_caller,
-                streak,
-                last_waiter,
-                last_paced,
-                last_pace,
-                held_back,
-                yielders,
-                calm,
-                habits,
-                board,
-                paces,
-                nudge,
-            })
-        })
+        LANES[worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES)].get_or_init(Box::default)
     }
 
     /// # Safety
@@ -108,11 +100,6 @@ impl Lane {
     #[inline(always)]
     pub(super) unsafe fn wait<T>(&self, reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
         let me = caller_id();
-        if self.last_paced.load(Relaxed) == me {
-            self.last_paced.store(0, Relaxed);
-            // SAFETY: the caller vouches for it.
-            return test().unwrap_or_else(|| unsafe { self.wait_for_room(reason, test) });
-        }
         let habit = self.habits.of(reason);
         let tests_first = !habit.expects_to_wait() || (habit.is_due_for_retry() && self.queued() <= SHORT_LINE);
         if tests_first && let Some(result) = test() {
@@ -149,11 +136,16 @@ impl Lane {
     ///
     /// As for [`wait_until`](super::wait_until).
     #[cold]
-    unsafe fn wait_for_room<T>(&self, reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
-        let (pace, start) = (&self.paces[self.last_pace.load(Relaxed)], Instant::now());
+    pub(super) unsafe fn wait_for_room(
+        &self,
+        reason: &Reason,
+        turn: &Turn<'_>,
+        test: &mut dyn FnMut() -> Option<i32>,
+    ) -> i32 {
+        let start = Instant::now();
         let patiently = || {
             if start.elapsed() > PATIENCE {
-                pace.lift();
+                turn.lift();
             }
             test()
         };
@@ -189,12 +181,10 @@ impl Lane {
     #[inline]
     pub(super) fn pace(&self, reason: &Reason, peer: usize, is_small: impl FnOnce() -> bool) -> Option<Turn<'_>> {
         (self.queued() > SHORT_LINE && can_suspend() && is_small()).then(|| {
-            let pace = peer % self.paces.len();
+            let paces = self.paces.as_flattened();
             self.held_back.store(self.held_back.load(Relaxed) + 1, Relaxed);
-            let turn = self.paces[pace].take_turn(reason);
+            let turn = paces[peer % paces.len()].take_turn(reason);
             self.held_back.store(self.held_back.load(Relaxed).saturating_sub(1), Relaxed);
-            self.last_paced.store(caller_id(), Relaxed);
-            self.last_pace.store(pace, Relaxed);
             turn
         })
     }
@@ -240,7 +230,8 @@ impl Lane {
         let condition = unsafe { std::mem::transmute::<&mut dyn FnMut() -> bool, *mut dyn FnMut() -> bool>(condition) };
         let listed = AbortOnUnwind;
         self.board.post(Blocked { condition, sync: &sync });
-        let _ = sync.all().because(*reason).polling(&self.board.progress).wait();
+        let is_wakeful = || WAKEFUL.load(Relaxed) > 0;
+        let _ = sync.all().because(*reason).polling(&self.board.progress).awake_while(is_wakeful).wait();
         std::mem::forget(listed);
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! | Wait for | With |
 //! |---|---|
-//! | Raw requests, with the codes, statuses and error handlers of `MPI_Wait*` | [`wait`], [`wait_all`], [`wait_any`], [`wait_some`] |
+//! | A raw request | `wait` |
 //! | An MPI call that sets a flag, such as `MPI_Iprobe` | [`poll`] |
 //! | Any condition | [`wait_until`] |
-//! | Any condition, from an async task or with nobody waiting | [`submit`] |
+//! | Any condition, from an async task or with nobody waiting | `submit` |
 //!
 //! A waiter leaves its condition with its worker's `lane`, and sleeps on a `WaitSync`. One of the lane's waiters tests
 //! the conditions for all, in the order that `table` explains. Async tasks are served by a service thread.
@@ -17,12 +17,13 @@ mod habit;
 mod lane;
 mod nudge;
 mod pace;
+mod stir;
 mod table;
 
 use std::task::Poll;
 use std::time::Instant;
 
-use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status};
+use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Request};
 use roving::diagnosis::{self, RequestSpan};
 use roving::settings::ProgressDriver;
 use roving::{Settings, ThreadLevel};
@@ -30,8 +31,9 @@ use roving_sync::Idle;
 use roving_sync::wait::block_on;
 use roving_sync::wait::host::{can_suspend, yield_waiting};
 
-pub use background::{Submitted, submit};
-pub(crate) use lane::{Lane, lanes};
+pub(crate) use background::submit;
+use lane::lanes;
+pub(crate) use lane::{Lane, Wakeful};
 pub use pace::Turn;
 
 use crate::reason::Reason;
@@ -69,8 +71,8 @@ pub fn stop() {
     gate::close();
     poll_alone(&reason!("MPI_Finalize"), &mut || gate::is_vacant());
     background::stop();
-    // SAFETY: MPI is still initialised, this is its main thread, and every other caller has left.
-    lanes().for_each(|lane| unsafe { lane.nudge.release() });
+    // SAFETY: MPI is still initialised, this is its main thread, and no other caller drives progress any longer.
+    gate::exclusive(|| lanes().for_each(|lane| unsafe { lane.nudge.release() }));
 }
 
 /// Waits until `test` gives a value. Only the caller waits, and `test` is not called again after that.
@@ -82,7 +84,7 @@ pub fn stop() {
 /// # Safety
 ///
 /// `test` may be called by another ULT, or on another OS thread that the level admits, as though it and its result
-/// were `Send`. MPI must stay initialised until this returns, as a [`gate::Pass`] ensures.
+/// were `Send`. MPI must stay initialised until this returns, as a pass from the gate ensures.
 #[inline(always)]
 pub unsafe fn wait_until<T>(reason: &Reason, test: impl FnMut() -> Option<T>) -> T {
     let _traced = RequestSpan::begin(reason);
@@ -90,84 +92,38 @@ pub unsafe fn wait_until<T>(reason: &Reason, test: impl FnMut() -> Option<T>) ->
     unsafe { Lane::current().wait(reason, test) }
 }
 
-/// Repeats an MPI call until it sets its flag or fails, and returns its code.
+/// Repeats an MPI call until it sets its flag or fails, and returns its code. A send gives its `turn`, if it has one.
 ///
 /// # Safety
 ///
 /// As for [`wait_until`], but the call is made inside [`gate::exclusive`] here.
 #[inline(always)]
-pub unsafe fn poll(reason: &Reason, mut call: impl FnMut(&mut i32) -> i32) -> i32 {
+pub unsafe fn poll(reason: &Reason, turn: Option<Turn<'_>>, mut call: impl FnMut(&mut i32) -> i32) -> i32 {
+    let mut test = || {
+        let mut flag = 0;
+        let code = gate::exclusive(|| call(&mut flag));
+        (flag != 0 || code != 0).then_some(code)
+    };
     // SAFETY: the caller vouches for it.
     unsafe {
-        wait_until(reason, || {
-            let mut flag = 0;
-            let code = gate::exclusive(|| call(&mut flag));
-            (flag != 0 || code != 0).then_some(code)
-        })
+        let Some(turn) = turn else { return wait_until(reason, test) };
+        let _traced = RequestSpan::begin(reason);
+        test().unwrap_or_else(|| Lane::current().wait_for_room(reason, &turn, &mut test))
     }
 }
 
-/// `MPI_Wait`.
+/// `MPI_Wait`, with no status.
 ///
 /// # Safety
 ///
-/// The arguments must suit that call, and the caller be allowed to make it.
+/// The request must be active and the caller's alone, who must hold a pass.
 #[inline(always)]
-pub unsafe fn wait(reason: &Reason, request: *mut MPI_Request, status: *mut MPI_Status) -> i32 {
-    // SAFETY: the test takes the same arguments as the wait, and they mean the same on any thread.
-    unsafe { poll(reason, |done| raw::MPI_Test(request, done, status)) }
+pub(crate) unsafe fn wait(reason: &Reason, request: *mut MPI_Request) -> i32 {
+    // SAFETY: a request means the same on any thread.
+    unsafe { poll(reason, None, |done| raw::MPI_Test(request, done, raw::status_ignore())) }
 }
 
-/// `MPI_Waitall`.
-///
-/// # Safety
-///
-/// As for [`wait`].
-pub unsafe fn wait_all(reason: &Reason, count: i32, requests: *mut MPI_Request, statuses: *mut MPI_Status) -> i32 {
-    // SAFETY: as in `wait`.
-    unsafe { poll(reason, |done| raw::MPI_Testall(count, requests, done, statuses)) }
-}
-
-/// `MPI_Waitany`.
-///
-/// # Safety
-///
-/// As for [`wait`].
-pub unsafe fn wait_any(
-    reason: &Reason,
-    count: i32,
-    requests: *mut MPI_Request,
-    index: *mut i32,
-    status: *mut MPI_Status,
-) -> i32 {
-    // SAFETY: as in `wait`.
-    unsafe { poll(reason, |done| raw::MPI_Testany(count, requests, index, done, status)) }
-}
-
-/// `MPI_Waitsome`.
-///
-/// # Safety
-///
-/// As for [`wait`].
-pub unsafe fn wait_some(
-    reason: &Reason,
-    count: i32,
-    requests: *mut MPI_Request,
-    completed: *mut i32,
-    indices: *mut i32,
-    statuses: *mut MPI_Status,
-) -> i32 {
-    // SAFETY: as in `wait`. A call that succeeds has written `completed`.
-    unsafe {
-        poll(reason, |done| {
-            let code = raw::MPI_Testsome(count, requests, completed, indices, statuses);
-            *done = i32::from(code == 0 && *completed != 0);
-            code
-        })
-    }
-}
-
-/// Call this just before starting a standard send that is then waited for, and keep the result until that is done.
+/// Call this just before starting a standard send that is then waited for, and give the result to [`poll`].
 ///
 /// In a crowd, a small send may first have to wait for its turn: `pace` says why.
 ///
@@ -214,7 +170,7 @@ pub unsafe fn drive_progress() {
 }
 
 /// Waits without a lane, and so with nobody's help.
-fn poll_alone(reason: &Reason, condition: &mut dyn FnMut() -> bool) {
+pub(crate) fn poll_alone(reason: &Reason, condition: &mut dyn FnMut() -> bool) {
     let mut idle = Idle::default();
     while !condition() {
         match idle.pause(0, reason) {

@@ -28,9 +28,9 @@ impl Nudge {
     ///
     /// MPI must be initialised, and the level must admit this thread.
     pub unsafe fn drive(&self) {
-        let Ok(mut request) = self.0.try_lock() else { return };
         // SAFETY: the callbacks touch nothing, and the lock makes the request ours alone.
         gate::exclusive(|| unsafe {
+            let Ok(mut request) = self.0.try_lock() else { return };
             let Unending(request) = request.get_or_insert_with(|| {
                 let mut request = raw::request_null();
                 raw::MPI_Grequest_start(Some(query), Some(free), Some(cancel), ptr::null_mut(), &mut request);
@@ -42,7 +42,7 @@ impl Nudge {
 
     /// # Safety
     ///
-    /// As for [`drive`](Self::drive), and no other MPI call may be under way.
+    /// As for [`drive`](Self::drive), and the caller must be inside [`gate::exclusive`].
     pub unsafe fn release(&self) {
         if let Some(Unending(mut request)) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
             // SAFETY: the request is ours, and testing it once it is complete frees it.

@@ -8,16 +8,15 @@
 //! one, the turns stop coming: the first send to run out of patience then lets everybody through.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use roving_sync::wait::block_on;
-
-use crate::reason::Reason;
+use roving_pthread::shim::{MODEL, Mutex, MutexGuard};
+use roving_sync::wait::{Reason, block_on};
 
 /// More than a poller wakes in a round, so that the senders keep up with it.
-const TURNS: usize = 32;
+const TURNS: usize = if MODEL { 1 } else { 32 };
 /// How long a send may keep others from their turns.
 pub(super) const PATIENCE: Duration = Duration::from_millis(200);
 
@@ -65,20 +64,23 @@ impl Pace {
         });
         Turn(self)
     }
-
-    /// Lets everybody through, until no send is under way. The caller holds a turn.
-    pub fn lift(&self) {
-        let mut state = self.lock();
-        let queue = std::mem::take(&mut state.queue);
-        (state.is_lifted, state.taken, state.served) =
-            (true, state.taken + queue.len(), state.served + queue.len() as u64);
-        drop(state);
-        queue.into_iter().for_each(Waker::wake);
-    }
 }
 
 /// Leave to have one small send under way. Dropping it passes it on.
 pub struct Turn<'p>(&'p Pace);
+
+impl Turn<'_> {
+    /// Lets everybody through, until no send is under way.
+    pub(super) fn lift(&self) {
+        let mut state = self.0.lock();
+        let queue = std::mem::take(&mut state.queue);
+        state.is_lifted = true;
+        state.taken += queue.len();
+        state.served += queue.len() as u64;
+        drop(state);
+        queue.into_iter().for_each(Waker::wake);
+    }
+}
 
 impl Drop for Turn<'_> {
     #[inline]

@@ -51,6 +51,8 @@ pub(super) struct Table<C> {
     earlier: usize,
     sweep: usize,
     rounds: usize,
+    /// How many tests the last round made.
+    pub tests: u32,
     last_round: Instant,
     /// The run that is being traced, backwards.
     traced: Vec<C>,
@@ -67,6 +69,7 @@ impl<C> Default for Table<C> {
             earlier: 0,
             sweep: 0,
             rounds: 0,
+            tests: 0,
             last_round: Instant::now(),
             traced: Vec::new(),
         }
@@ -87,6 +90,7 @@ impl<C: Condition> Table<C> {
     /// Tests some of the conditions, and returns how many of them held.
     pub fn round(&mut self) -> usize {
         let before = self.live;
+        self.tests = 0;
         if before <= SMALL {
             (self.oldest..self.places.len()).for_each(|place| self.take(place).into_iter().for_each(C::wake));
             self.frontier = self.oldest;
@@ -170,6 +174,7 @@ impl<C: Condition> Table<C> {
     /// Takes out the condition at `place`, if there is one and it holds.
     #[inline]
     fn take(&mut self, place: usize) -> Option<C> {
+        self.tests += u32::from(self.places[place].is_some());
         self.places[place].take_if(C::test).inspect(|_| self.live -= 1)
     }
 

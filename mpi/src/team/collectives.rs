@@ -6,7 +6,7 @@ use super::Team;
 use super::exchange::Exchange;
 use crate::element::{Element, check_operation, check_size};
 use crate::reason::Reason;
-use crate::{Comm, Error, Result, SystemOperation, reason};
+use crate::{Comm, Error, Result, SystemOperation, gate, reason};
 
 impl Team {
     /// Waits until every member has called it. It completes no write to a window: see [`sync`](Self::sync).
@@ -84,7 +84,7 @@ impl Team {
 
     /// The communicator that a collective on `buffer` should use, if the team has one.
     fn route<T>(&self, buffer: &[T], call: &Reason) -> Result<Option<&Comm>> {
-        self.check_collectives(call)?;
+        self.check_collectives(call).and(gate::check_may_wait(call))?;
         check_size(buffer, call).map(|()| self.0.comm.get())
     }
 }

@@ -11,7 +11,7 @@ use roving_sync::Mutex;
 use super::exchange::Exchange;
 use super::{ROOTS, Team};
 use crate::reason::Reason;
-use crate::{Comm, Result, SystemOperation, reason};
+use crate::{Comm, Result, SystemOperation, gate, reason};
 
 static TURN: Mutex<()> = Mutex::new(());
 
@@ -24,7 +24,9 @@ impl Team {
     /// From then on the team's own collectives are MPI's tuned ones, on another communicator that the team keeps.
     /// Different teams may be converted side by side, in any order.
     pub fn to_comm(&self) -> Result<Comm> {
-        self.with_turns(&reason!("Team::to_comm"), || self.convert()?.duplicate())
+        let call = reason!("Team::to_comm");
+        gate::check_may_wait(&call)?;
+        self.with_turns(&call, || self.convert()?.duplicate())
     }
 
     /// The team's own communicator. It is collective, and needs [`with_turns`](Self::with_turns).

@@ -28,7 +28,7 @@ use crate::reason::Reason;
 use crate::{Comm, Error, Mpi, Result, reason};
 
 /// What a new team can do. Every member must give the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TeamConfig {
     collectives: bool,
     contexts: u32,
@@ -72,7 +72,7 @@ impl Default for TeamConfig {
 /// Clones are the same team. Every member must start a team's collectives in the same order, but those of different
 /// teams may run side by side, in any order. Splitting and dropping send nothing, and a child outlives its parent.
 ///
-/// ```no_run
+/// ```standalone_crate
 /// # use roving_mpi::{Mpi, SystemOperation, Team, TeamConfig};
 /// # let mpi = Mpi::init()?;
 /// let world = Team::world(&mpi)?;
@@ -91,7 +91,7 @@ struct Inner {
     /// The parent's id, the [`Split`], and how often the parent had been split that way. It is the same on all
     /// members, and no other team of any member has it.
     id: Box<[u8]>,
-    splits: Mutex<BTreeMap<Split, u64>>,
+    splits: Mutex<BTreeMap<SplitId, u64>>,
     /// How many of our own collectives have been started.
     exchanges: AtomicU64,
     contexts: AtomicU32,
@@ -101,10 +101,19 @@ struct Inner {
 }
 
 /// The arguments of a split.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Split(Shape, [Rank; 3], TeamConfig);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+type SplitId = [u32; 5];
+
+impl Split {
+    fn id(&self) -> SplitId {
+        let &Self(shape, numbers, config) = self;
+        let [first, second, third] = numbers.map(Rank::cast_unsigned);
+        [(shape as u32) << 1 | u32::from(config.collectives), first, second, third, config.contexts]
+    }
+}
+
+#[derive(Clone, Copy)]
 enum Shape {
     Strided,
     Row,
@@ -186,18 +195,10 @@ impl Team {
         let rank = map.member(self.0.post.rank())?;
         let uses = {
             let mut splits = self.0.splits.lock().unwrap_or_else(PoisonError::into_inner);
-            *splits.entry(split).and_modify(|uses| *uses += 1).or_default()
+            *splits.entry(split.id()).and_modify(|uses| *uses += 1).or_default()
         };
-        let Split(shape, numbers, config) = split;
-        let id = [
-            &*self.0.id,
-            &[shape as u8, config.collectives.into()],
-            numbers.map(Rank::to_le_bytes).as_flattened(),
-            &config.contexts.to_le_bytes(),
-            &uses.to_le_bytes(),
-        ]
-        .concat();
-        Some(Self::new(map, rank, config, id.into(), self.0.post.clone()))
+        let id = [&*self.0.id, split.id().map(u32::to_le_bytes).as_flattened(), &uses.to_le_bytes()].concat();
+        Some(Self::new(map, rank, split.2, id.into(), self.0.post.clone()))
     }
 
     fn new(map: Map, rank: Rank, config: TeamConfig, id: Box<[u8]>, post: Arc<Post>) -> Self {

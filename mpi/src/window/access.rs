@@ -3,8 +3,8 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::fence;
 use std::{fmt, ptr, slice};
 
@@ -30,9 +30,23 @@ const IN_FLIGHT: usize = 64;
 /// Each returns once its local buffer may be used again, and suspends only its caller until then. A write is complete
 /// at its target only after a fence, a sync or its context's `quiet`.
 pub struct Access<'a, T> {
-    pub(super) segment: Arc<Segment>,
+    /// A window's own `Access` owns it, and the others borrow that window. No count is shared between workers.
+    pub(super) segment: NonNull<Segment>,
     pub(super) context: Option<&'a Context>,
     pub(super) element: PhantomData<T>,
+}
+
+// SAFETY: it stands for a `&Segment` or a `Box<Segment>`, and a segment is `Send` and `Sync`.
+unsafe impl<T: Send> Send for Access<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Access<'_, T> {}
+
+impl<T> Access<'_, T> {
+    #[inline(always)]
+    pub(super) fn segment(&self) -> &Segment {
+        // SAFETY: only the window's destructor frees it.
+        unsafe { self.segment.as_ref() }
+    }
 }
 
 impl<T: Element> Access<'_, T> {
@@ -100,10 +114,10 @@ impl<T: Element> Access<'_, T> {
     where
         T: Integer,
     {
-        let (call, window, mut old) = (reason!("Window::compare_and_swap"), &self.segment.handle, T::default());
+        let (call, window, mut old) = (reason!("Window::compare_and_swap"), &self.segment().handle, T::default());
         let (target, at) = (self.target_of_one(&call, rank, index)?, displacement::<T>(index));
         self.write(&call, rank, || {
-            let _pass = gate::enter(&call)?;
+            let _pass = gate::enter_to_wait(&call)?;
             let (new, expected, old) = (address(&new), address(&expected), (&raw mut old).cast());
             // SAFETY: the element is in range, and the flush ends MPI's use of the three values. MPI has no form of
             // this call with a request.
@@ -126,9 +140,9 @@ impl<T: Element> Access<'_, T> {
     /// After that the caller sees whatever the writer had completed or ordered before that write. A value that is
     /// soon overwritten may be missed.
     pub fn wait_until(&self, index: usize, mut is_met: impl FnMut(T) -> bool) -> Result<T> {
-        let (call, window) = (reason!("Window::wait_until"), &self.segment.handle);
-        Strided::run(index, 1).check(1, self.segment.length, &call)?;
-        let _pass = gate::enter(&call)?;
+        let (call, window) = (reason!("Window::wait_until"), &self.segment().handle);
+        Strided::run(index, 1).check(1, self.segment().length, &call)?;
+        let _pass = gate::enter_to_wait(&call)?;
         // The engine may test on any thread and must not panic, so it waits only for a change, which we then judge.
         let mut refused: Option<T> = None;
         loop {
@@ -153,7 +167,7 @@ impl<T: Element> Access<'_, T> {
 
     #[inline(always)]
     fn put_as(&self, call: &Reason, data: &[T], rank: Rank, blocks: Strided) -> Result<()> {
-        let (target, window) = (self.target(call, rank, blocks, data)?, &self.segment.handle);
+        let (target, window) = (self.target(call, rank, blocks, data)?, &self.segment().handle);
         let _pass = gate::enter(call)?;
         let Some(memory) = window.memory_of(target).filter(|_| blocks.block <= FEW) else {
             // SAFETY: the elements are in range, and `data` is borrowed until the requests are done.
@@ -170,13 +184,13 @@ impl<T: Element> Access<'_, T> {
                 unsafe { value.store(memory.cast::<T>().add(index)) };
             }
         }
-        self.segment.slot.dirty.mark();
+        self.segment().slot.dirty.mark();
         Ok(())
     }
 
     #[inline(always)]
     fn get_as(&self, call: &Reason, rank: Rank, blocks: Strided, buffer: &mut [T]) -> Result<()> {
-        let (target, window) = (self.target(call, rank, blocks, buffer)?, &self.segment.handle);
+        let (target, window) = (self.target(call, rank, blocks, buffer)?, &self.segment().handle);
         let _pass = gate::enter(call)?;
         let Some(memory) = window.memory_of(target).filter(|_| blocks.block <= FEW) else {
             // SAFETY: the elements are in range, and `buffer` is borrowed until the requests are done.
@@ -200,7 +214,7 @@ impl<T: Element> Access<'_, T> {
 
     fn accumulate_as(&self, call: &Reason, data: &[T], rank: Rank, blocks: Strided, by: SystemOperation) -> Result<()> {
         check_operation::<T>(by, call)?;
-        let (target, window) = (self.target(call, rank, blocks, data)?, self.segment.handle.raw);
+        let (target, window) = (self.target(call, rank, blocks, data)?, self.segment().handle.raw);
         let _pass = gate::enter(call)?;
         // SAFETY: the elements are in range, and `data` is borrowed until the requests are done.
         self.write(call, rank, || unsafe {
@@ -212,7 +226,7 @@ impl<T: Element> Access<'_, T> {
 
     /// The element must have been checked.
     fn fetch_as(&self, call: &Reason, value: T, target: Rank, index: usize, by: MPI_Op) -> Result<T> {
-        let (mut old, window, of) = (T::default(), self.segment.handle.raw, datatype::<T>());
+        let (mut old, window, of) = (T::default(), self.segment().handle.raw, datatype::<T>());
         let (from, to, at) = (address(&value), (&raw mut old).cast(), displacement::<T>(index));
         // SAFETY: the element is in range, and both values outlive the request.
         unsafe {
@@ -227,8 +241,8 @@ impl<T: Element> Access<'_, T> {
     #[inline(always)]
     fn target(&self, call: &Reason, rank: Rank, blocks: Strided, buffer: &[T]) -> Result<Rank> {
         check_size(buffer, call)?;
-        blocks.check(buffer.len(), self.segment.length, call)?;
-        let team = &self.segment.team;
+        blocks.check(buffer.len(), self.segment().length, call)?;
+        let team = &self.segment().team;
         let Some(context) = self.context else { return team.world_rank(rank, call).map(|_| rank) };
         team.map().member(context.team().world_rank(rank, call)?).ok_or_else(|| {
             Error::invalid(call, format_args!("rank {rank} of the context's team is outside the window's team"))
@@ -243,10 +257,10 @@ impl<T: Element> Access<'_, T> {
     fn write<R>(&self, call: &Reason, rank: Rank, issue: impl FnOnce() -> Result<R>) -> Result<R> {
         self.context.map_or(Ok(()), |context| context.before_write(rank, call))?;
         let result = issue();
-        self.segment.slot.has_issued.store(true, Relaxed);
+        self.segment().slot.note_issue();
         match self.context {
-            Some(context) => context.after_write(self.segment.slot, rank),
-            None => _ = self.segment.slot.dirty.mark(),
+            Some(context) => context.after_write(self.segment().slot, rank),
+            None => _ = self.segment().slot.dirty.mark(),
         }
         result
     }
@@ -266,6 +280,7 @@ unsafe fn transfer<T: Element>(
     buffer: *const [T],
     start: impl Fn(*mut c_void, MPI_Aint, i32, MPI_Datatype, *mut MPI_Request) -> i32,
 ) -> Result<()> {
+    gate::check_may_wait(call)?;
     let (mut starts, mut requests, mut code) = (blocks.starts(buffer.len()), [raw::request_null(); IN_FLIGHT], 0);
     loop {
         let mut started = 0;
@@ -280,7 +295,7 @@ unsafe fn transfer<T: Element>(
         // Even after a failure, since they use the buffer.
         for request in &mut requests[..started] {
             // SAFETY: the request has been started, and is ours alone.
-            let ending = unsafe { engine::wait(call, request, raw::status_ignore()) };
+            let ending = unsafe { engine::wait(call, request) };
             code = if code == 0 { ending } else { code };
         }
         if started < IN_FLIGHT {
@@ -299,7 +314,7 @@ fn address<T>(value: &T) -> *const c_void {
 
 impl<T> fmt::Debug for Access<'_, T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Segment { team, length, handle, .. } = &*self.segment;
+        let Segment { team, length, handle, .. } = self.segment();
         let mut out = out.debug_struct("Window");
         out.field("team", team).field("len", length).field("is_shared", &handle.is_shared()).finish_non_exhaustive()
     }

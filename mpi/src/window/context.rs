@@ -17,14 +17,21 @@ use crate::{Error, ErrorKind, Result, Team, reason};
 /// Give each ULT its own, so that it waits only for windows that it has written. Dropping it implies
 /// [`quiet`](Self::quiet).
 ///
-/// ```no_run
-/// # fn example(team: roving_mpi::Team, data: roving_mpi::Window<f64>, flag: roving_mpi::Window<u8>) -> roving_mpi::Result<()> {
+/// ```standalone_crate
+/// # use roving_mpi::{Mpi, Team, Window};
+/// # let mpi = Mpi::init()?;
+/// # let team = Team::world(&mpi)?;
+/// let (data, flag) = (Window::<f64>::new(&team, 2)?, Window::<u8>::new(&team, 1)?);
+/// let next = (team.rank() + 1) % team.size();
 /// let context = team.context()?;
-/// data.on(&context).put(&[1.5, 2.5], 1, 0)?;
+/// data.on(&context).put(&[1.5, 2.5], next, 0)?;
 /// context.order();
-/// flag.on(&context).put(&[1], 1, 0)?;
+/// flag.on(&context).put(&[1], next, 0)?;
 /// context.quiet()?;
-/// # Ok(()) }
+///
+/// flag.wait_until(0, |flag| flag == 1)?;
+/// assert_eq!(data.fetch(team.rank(), 1)?, 2.5);
+/// # Ok::<(), roving_mpi::Error>(())
 /// ```
 pub struct Context {
     team: Team,
@@ -135,8 +142,13 @@ fn settle(debts: &mut Vec<Debt>, call: &Reason, is_due: impl Fn(&Debt) -> bool) 
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // After a failure the windows are still dirty, and the next fence tries again and reports it.
-        let _ = self.quiet();
+        // SeqCst: as in `quiet`.
+        fence(SeqCst);
+        let Debts { recent, ordered } = self.debts.get_mut();
+        for debt in recent.iter().chain(&*ordered) {
+            // After a failure the window is still dirty, and the next fence tries again and reports it.
+            let _ = debt.slot.complete_even_in_a_poll(debt.ticket, &reason!("Context::quiet"));
+        }
         self.team.live_contexts().fetch_sub(1, Relaxed);
     }
 }

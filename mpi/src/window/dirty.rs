@@ -10,9 +10,10 @@
 //! A writer sets the flag after issuing, and a flusher clears it before flushing, so a write is covered by the flush
 //! that clears its flag. A clear flag does not show that this flush has ended: `flushed` does.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use roving_pthread::shim::atomic::AtomicU64;
+use roving_pthread::shim::MODEL;
+use roving_pthread::shim::atomic::{AtomicU64, fence};
 use roving_sync::{Mutex, MutexGuard};
 
 /// Names the flush that some writes need. A later ticket covers an earlier one.
@@ -33,8 +34,16 @@ impl<W> Dirty<W> {
     /// Records a write that has just been issued.
     #[inline]
     pub fn mark(&self) -> Ticket {
-        // Release: pairs with the swap in `complete`, so that the flush comes after the write. That is why even a flag
-        // that is already set is written.
+        // A flag that is set is only read, so that workers that write side by side do not fight over its cache line.
+        if self.state.load(Relaxed) & 1 == 1 {
+            // SeqCst: pairs with the fence in `complete`. We see the flag cleared, or that flush comes after the write.
+            fence(SeqCst);
+            let state = self.state.load(Relaxed);
+            if state & 1 == 1 {
+                return Ticket(state + 1);
+            }
+        }
+        // Release: pairs with the swap in `complete`, so that the flush comes after the write.
         Ticket((self.state.fetch_or(1, Release) | 1) + 1)
     }
 
@@ -64,6 +73,11 @@ impl<W> Dirty<W> {
             let clean = (self.state.load(Relaxed) | 1) + 1;
             // Acquire: pairs with the release in `mark`.
             self.state.swap(clean, Acquire);
+            // SeqCst: pairs with the fence in `mark`, and completes puts that were plain stores, of which MPI knows
+            // nothing. On x86-64 the swap has done as much.
+            if MODEL || !cfg!(target_arch = "x86_64") {
+                fence(SeqCst);
+            }
             flush(&window)?;
             // Release: pairs with the load in `is_complete`.
             self.flushed.store(clean, Release);

@@ -24,7 +24,7 @@ pub(super) struct Slot {
     pub dirty: Dirty<Option<Handle>>,
     /// Whether MPI has made a write since the last flush began. It is set between issuing and marking, and only
     /// decides which thread flushes.
-    pub has_issued: AtomicBool,
+    has_issued: AtomicBool,
     next: OnceLock<&'static Slot>,
 }
 
@@ -59,9 +59,26 @@ impl Slot {
         VACANT.lock().push(self);
     }
 
+    /// Records that MPI has made a write, before it is marked. A stream of them leaves the cache line shared.
+    #[inline]
+    pub fn note_issue(&self) {
+        if !self.has_issued.load(Relaxed) {
+            self.has_issued.store(true, Relaxed);
+        }
+    }
+
     /// Completes the ticket's writes at their targets.
     #[inline]
     pub fn complete(&self, ticket: Ticket, call: &Reason) -> Result<()> {
+        if self.dirty.is_complete(ticket) {
+            return Ok(());
+        }
+        gate::check_may_wait(call).and_then(|()| self.complete_even_in_a_poll(ticket, call))
+    }
+
+    /// For a destructor, which can report no refusal, while peers may be waiting for these writes.
+    #[inline]
+    pub fn complete_even_in_a_poll(&self, ticket: Ticket, call: &Reason) -> Result<()> {
         self.dirty.complete(ticket, |window| {
             let has_issued = self.has_issued.load(Relaxed) && self.has_issued.swap(false, Relaxed);
             // SAFETY: a window is freed only after `vacate`, which waits for a flush in progress.
@@ -95,7 +112,7 @@ impl Team {
     /// A [`fence`](Self::fence) and a [`barrier`](Self::barrier): afterwards each member sees all members' writes.
     pub fn sync(&self) -> Result<()> {
         let call = reason!("Team::sync");
-        self.check_collectives(&call)?;
+        self.check_collectives(&call).and(gate::check_may_wait(&call))?;
         flush_dirty(&call)?;
         sync_memory(&call)?;
         self.barrier_for(&call)?;

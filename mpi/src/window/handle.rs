@@ -3,8 +3,6 @@
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::fence;
 
 use mpi::Rank;
 use mpi::ffi::{self, MPI_Aint, MPI_Win};
@@ -94,11 +92,6 @@ impl Handle {
     pub unsafe fn flush(&self, only_stores: bool, call: &Reason) -> Result<()> {
         if !gate::admits_caller() {
             gate::enter(call)?;
-        }
-        // Completes the puts that were plain stores, of which MPI knows nothing. It pairs with the fence after a load
-        // in `access`. On x86-64 the swap that cleared the dirty flag has done as much.
-        if self.is_shared() && !cfg!(target_arch = "x86_64") {
-            fence(SeqCst);
         }
         // SAFETY: the window is live and locked, and the level admits this thread.
         unsafe {

@@ -20,7 +20,7 @@ mod progress;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::ptr::NonNull;
 
 pub use access::Access;
 pub use context::Context;
@@ -40,7 +40,7 @@ const GRAIN: usize = 64;
 /// It lends no reference to its memory, which a peer may write at any time: a rank reads its own array with `get` too.
 /// Dropping it is collective, like [`free`](Self::free).
 ///
-/// ```no_run
+/// ```standalone_crate
 /// # use roving_mpi::{Mpi, Team, Window};
 /// # let mpi = Mpi::init()?;
 /// let team = Team::world(&mpi)?;
@@ -91,23 +91,24 @@ impl<T: Element> Window<T> {
         })?;
         team.barrier_for(call)?;
         let _attendance = (handle.needs_target() && team.size() > 1).then(progress::attend);
-        let segment = Arc::new(Segment { team: team.clone(), length, handle, slot, _attendance });
+        let segment =
+            NonNull::from(Box::leak(Box::new(Segment { team: team.clone(), length, handle, slot, _attendance })));
         Ok(Self { access: Access { segment, context: None, element: PhantomData }, owners: Some(team.twin()) })
     }
 
     /// The same operations as part of `context`'s stream, and addressed by the ranks of its team.
     pub fn on<'a>(&'a self, context: &'a Context) -> Access<'a, T> {
-        Access { segment: self.segment.clone(), context: Some(context), element: PhantomData }
+        Access { segment: self.segment, context: Some(context), element: PhantomData }
     }
 
     /// The team that it was made on.
     pub fn team(&self) -> &Team {
-        &self.segment.team
+        &self.segment().team
     }
 
     /// The number of elements on each member.
     pub fn len(&self) -> usize {
-        self.segment.length
+        self.segment().length
     }
 
     /// Whether it has no elements.
@@ -117,7 +118,7 @@ impl<T: Element> Window<T> {
 
     /// Whether it is in shared memory.
     pub fn is_shared(&self) -> bool {
-        self.segment.handle.is_shared()
+        self.segment().handle.is_shared()
     }
 
     /// Completes its operations, waits until every member has called this or dropped it, and frees the memory.
@@ -127,8 +128,8 @@ impl<T: Element> Window<T> {
 
     fn release(&mut self) -> Result<()> {
         let Some(owners) = self.owners.take() else { return Ok(()) };
-        let (call, Segment { handle, slot, .. }) = (reason!("Window::free"), &*self.segment);
-        let completed = slot.complete(slot.dirty.latest(), &call);
+        let (call, Segment { handle, slot, .. }) = (reason!("Window::free"), self.segment());
+        let completed = slot.complete_even_in_a_poll(slot.dirty.latest(), &call);
         completed.and(owners.with_turns(&call, || {
             let _pass = gate::enter(&call)?;
             slot.vacate();
@@ -184,6 +185,8 @@ impl<T: Element> Drop for Window<T> {
         {
             eprintln!("roving: {error}");
         }
+        // SAFETY: it came from a `Box`, and no `Access` borrows this window any longer.
+        drop(unsafe { Box::from_raw(self.segment.as_ptr()) });
     }
 }
 

@@ -5,43 +5,44 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use roving::ThreadLevel;
 
+use crate::engine::Wakeful;
 use crate::reason::{WaitClass, WaitKind};
 use crate::{engine, gate};
 
 static ATTENDING: WaitKind = WaitKind::plain("peers' operations on windows", WaitClass::Idle);
 
-/// While any clone lives, something polls MPI, and backs off as any waiter does.
-pub(super) type Attendance = Arc<()>;
+/// While any clone lives, something polls MPI between naps, and a waiter polls without them.
+pub(super) type Attendance = Arc<Wakeful>;
 
 pub(super) fn attend() -> Attendance {
-    static CURRENT: Mutex<Weak<()>> = Mutex::new(Weak::new());
+    static CURRENT: Mutex<Weak<Wakeful>> = Mutex::new(Weak::new());
 
     let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(attendance) = current.upgrade() {
         return attendance;
     }
-    let attendance = Arc::new(());
+    let attendance = Arc::new(Wakeful::new());
     *current = Arc::downgrade(&attendance);
     drop(current);
     start_polling(Arc::downgrade(&attendance));
     attendance
 }
 
-fn start_polling(wanted: Weak<()>) {
+fn start_polling(wanted: Weak<Wakeful>) {
     let call = ATTENDING.with([0; 3]);
-    let poll = move || match gate::enter(&call) {
+    let is_over = move || match gate::enter(&call) {
         Ok(_pass) if wanted.strong_count() > 0 => {
             // SAFETY: we hold a pass.
             unsafe { engine::drive_progress() };
-            None
+            false
         }
-        _ => Some(()),
+        _ => true,
     };
     if gate::level() >= ThreadLevel::Serialized {
-        drop(engine::submit(call, move |_| poll()));
+        drop(engine::submit(call, move |_| is_over().then_some(())));
     } else if roving::current_worker().is_some() {
-        // SAFETY: `poll` is `Send`, and takes a pass of its own for each call.
-        let attendant = move || unsafe { engine::wait_until(&call, poll) };
+        // The runtime waits for every ULT, and the window may outlive it.
+        let attendant = move || engine::poll_alone(&call, &mut || is_over() || roving_ult::raw::is_last_at_shutdown());
         // Without it, operations still move whenever this process calls MPI.
         drop(roving::Builder::new().name("window progress").spawn_local(attendant));
     }

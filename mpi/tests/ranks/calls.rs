@@ -189,6 +189,41 @@ fn calls_after_finalising_are_refused() {
 }
 
 #[test]
+fn an_error_in_the_middle_of_a_wait_for_all_is_given_once_all_are_done() {
+    on_ranks(2, |mpi| {
+        let world = mpi.world();
+        if world.rank() == 1 {
+            return (0..3).for_each(|tag| world.send(&vec![0; 1 + tag as usize % 2], 0, tag).unwrap());
+        }
+        let error = wait_all((0..3).map(|tag| world.irecv(0, 1, tag).unwrap())).unwrap_err();
+        assert!(class(&error) == ffi::MPI_ERR_TRUNCATE && error.to_string().contains("tag 1"), "{error}");
+        assert!(world.try_probe(Any, Any).unwrap().is_none());
+    });
+}
+
+#[test]
+fn a_killed_peer_ends_the_job() {
+    let output = Job::new(2).launch(|| {
+        let (_runtime, mpi) = (roving::Runtime::new().unwrap(), Mpi::init().unwrap());
+        let world = &mpi.world();
+        if world.rank() == 1 {
+            world.recv(&mut 0, 0, 0).unwrap();
+            eprintln!("killing");
+            let _ = std::process::Command::new("sh").args(["-c", "kill -KILL $PPID"]).status();
+        }
+        roving::scope(|scope| {
+            (0..100).for_each(|tag| drop(scope.spawn(move || world.recv(&mut 0, 1, tag).unwrap())));
+            roving::yield_now();
+            world.send(&0, 1, 0).unwrap();
+        });
+    });
+    if let Some(output) = output {
+        assert!(!matches!(output.status.code(), Some(0 | 124)));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("killing"));
+    }
+}
+
+#[test]
 fn a_panic_on_one_rank_ends_the_job() {
     let output = Job::new(2).launch(|| {
         let mpi = Mpi::init().unwrap();

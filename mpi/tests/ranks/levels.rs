@@ -43,6 +43,16 @@ fn serialized_serves_every_thread() {
 }
 
 #[test]
+fn serialized_refuses_a_call_inside_another() {
+    on_runtime(Job::new(1).env("ROVING_THREAD_LEVEL", "serialized"), |world| {
+        let request = world.irecv(0, 0, 0).unwrap();
+        let error = world.with_rsmpi(|_| (drop(request), world.barrier()).1).unwrap().unwrap_err();
+        assert!(error.kind() == ErrorKind::ThreadLevel && error.to_string().contains("`with_rsmpi`"), "{error}");
+        world.sendrecv(&0, 0, 0, &mut 0, 0, 0).unwrap();
+    });
+}
+
+#[test]
 fn ranks_may_hold_different_levels() {
     Job::new(2).run_bare(|| {
         let rank = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"].iter().find_map(|name| std::env::var(name).ok()).unwrap();

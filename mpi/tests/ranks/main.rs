@@ -8,3 +8,4 @@ mod levels;
 mod tasks;
 mod teams;
 mod ults;
+mod unclaimed;

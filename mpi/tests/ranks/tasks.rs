@@ -5,9 +5,10 @@ use std::future::IntoFuture;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Waker};
+use std::time::Duration;
 
 use roving_mpi::rsmpi::datatype::{AsDatatype, Buffer, BufferMut, Collection, Equivalence, Pointer, PointerMut};
-use roving_mpi::{Mpi, Request, ThreadLevel};
+use roving_mpi::{ErrorKind, Mpi, Request, Result, SystemOperation, Team, TeamConfig, ThreadLevel, Window, wait_any};
 
 use crate::job::Job;
 
@@ -18,12 +19,16 @@ pub fn on_tokio<T>(future: impl Future<Output = T>) -> T {
 /// A buffer that counts how many of its kind have been freed.
 struct Counted(Vec<i32>);
 
+/// The length of one whose destructor panics.
+const FAULTY: usize = 99_999;
+
 static FREED: AtomicUsize = AtomicUsize::new(0);
 
 impl Drop for Counted {
     fn drop(&mut self) {
         self.0.fill(-1);
         FREED.fetch_add(1, Relaxed);
+        assert!(self.0.len() != FAULTY, "a planted fault");
     }
 }
 
@@ -81,6 +86,81 @@ fn tasks_complete_with_no_blocking_waiter_at_every_level() {
             });
         });
     }
+}
+
+#[test]
+fn a_blocking_call_inside_a_poll_is_refused_before_it_starts() {
+    Job::new(1).run(|mpi| {
+        let (_runtime, world) = (roving::Runtime::new().unwrap(), mpi.world());
+        let team = Team::world(mpi).unwrap().split_strided(0, 1, 1, TeamConfig::new()).unwrap().unwrap();
+        let window = Window::<f64>::unshared(&Team::world(mpi).unwrap(), 1).unwrap();
+        window.put(&[1.0], 0, 0).unwrap();
+        let calls = || async {
+            let mut pending = [world.irecv(0, 0, 0).unwrap()];
+            let results: [Result<()>; _] = [
+                world.send(&0, 0, 0),
+                world.ssend(&0, 0, 0),
+                world.recv(&mut 0, 0, 0).map(drop),
+                world.recv_vec::<i32>(0, 0).map(drop),
+                world.sendrecv(&0, 0, 0, &mut 0, 0, 0).map(drop),
+                world.probe(0, 0).map(drop),
+                world.barrier(),
+                world.duplicate().map(drop),
+                world.split(Some(0), 0).map(drop),
+                pending[0].wait_for(Duration::MAX).map(drop),
+                wait_any(&mut pending).map(drop),
+                team.barrier(),
+                team.to_comm().map(drop),
+                team.fence(),
+                team.sync(),
+                Window::<u8>::new(&team, 1).map(drop),
+                window.get(&mut [0.0], 0, 0),
+                window.fetch_and_op(1.0, 0, 0, SystemOperation::sum()).map(drop),
+                window.wait_until(0, |_| false).map(drop),
+            ];
+            for error in results.map(Result::unwrap_err) {
+                assert!(error.kind() == ErrorKind::InsidePoll && error.to_string().contains("`.await`"), "{error}");
+            }
+            // What need not wait is allowed, and none of the sends above was made.
+            assert_eq!(pending[0].wait_for(Duration::ZERO), Ok(false));
+            world.issend(7, 0, 0).unwrap().await.unwrap();
+            assert_eq!(pending.map(|request| request.wait().unwrap().0), [7]);
+        };
+        roving::block_on(calls());
+        std::thread::scope(|scope| scope.spawn(|| on_tokio(calls())).join().unwrap());
+        let blocking_is_allowed = async { tokio::task::spawn_blocking(move || world.barrier()).await.unwrap() };
+        std::thread::spawn(|| on_tokio(blocking_is_allowed)).join().unwrap().unwrap();
+        // Its other members would wait for ever if this were refused.
+        roving::block_on(async { window.free() }).unwrap();
+    });
+}
+
+#[test]
+fn a_buffer_that_panics_as_it_is_freed_ends_no_other_wait() {
+    Job::new(1).run(|mpi| {
+        let world = mpi.world();
+        drop(world.issend(Counted(vec![0; FAULTY]), 0, 0).unwrap());
+        world.recv_vec::<i32>(0, 0).unwrap();
+        while FREED.load(Relaxed) == 0 {
+            std::thread::yield_now();
+        }
+        let mut receive = world.irecv(0, 0, 0).unwrap().into_future();
+        assert!(receive.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        world.send(&7, 0, 0).unwrap();
+        assert_eq!(on_tokio(receive).unwrap().0, 7);
+    });
+}
+
+#[test]
+fn with_no_service_thread_dropped_sends_do_not_pile_up() {
+    Job::new(1).env("ROVING_THREAD_LEVEL", "funneled").run(|mpi| {
+        let world = mpi.world();
+        for _ in 0..100 {
+            drop(world.issend(Counted(vec![0]), 0, 0).unwrap());
+            world.recv(&mut 0, 0, 0).unwrap();
+        }
+        assert!(FREED.load(Relaxed) >= 90);
+    });
 }
 
 #[test]

@@ -45,6 +45,11 @@ impl Idle {
         if self.rounds < ROUNDS_PER_LOOK { None } else { self.back_off(others_ran) }
     }
 
+    /// Puts off the nap that [`pause`](Self::pause) has asked for.
+    pub(super) fn stay_awake(&mut self) {
+        self.since = Instant::now().checked_sub(SPIN);
+    }
+
     fn back_off(&mut self, others_ran: bool) -> Option<Instant> {
         let now = Instant::now();
         let idle = now - *self.since.get_or_insert(now);

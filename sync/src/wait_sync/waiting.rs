@@ -55,12 +55,13 @@ pub struct Waiting<'a> {
     goal: Goal,
     progress: Option<&'a Progress>,
     reason: Reason,
+    stays_awake: fn() -> bool,
 }
 
 impl<'a> Waiting<'a> {
     #[inline]
     pub(super) fn new(sync: &'a WaitSync, goal: Goal) -> Self {
-        Self { sync, goal, progress: None, reason: WAITING.on(sync) }
+        Self { sync, goal, progress: None, reason: WAITING.on(sync), stays_awake: || false }
     }
 
     /// Shares the duty to poll `progress` while waiting.
@@ -74,6 +75,13 @@ impl<'a> Waiting<'a> {
     #[inline]
     pub fn because(self, reason: Reason) -> Self {
         Self { reason, ..self }
+    }
+
+    /// Has a poller offer its core to other threads in place of a nap, whenever `stays_awake` says so.
+    #[doc(hidden)]
+    #[inline]
+    pub fn awake_while(self, stays_awake: fn() -> bool) -> Self {
+        Self { stays_awake, ..self }
     }
 
     /// Waits. A ULT yields meanwhile, and an OS thread sleeps.
@@ -146,8 +154,10 @@ impl<'a> Waiting<'a> {
                 if outcome.is_some() || shim::has_passed(deadline) {
                     return outcome;
                 }
-                if let Some(nap_end) = idle.pause(events, &self.reason) {
-                    break nap_end;
+                match idle.pause(events, &self.reason) {
+                    Some(_) if (self.stays_awake)() => idle.stay_awake(),
+                    Some(nap_end) => break nap_end,
+                    None => {}
                 }
             };
             duty.rest();

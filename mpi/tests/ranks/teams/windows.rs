@@ -1,5 +1,6 @@
 //! What each operation on a window does, in shared memory and outside it.
 
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs, process};
 
@@ -187,6 +188,20 @@ fn bad_operations_are_refused_and_change_nothing() {
         let empty = Window::<u8>::new(world, 0).unwrap();
         assert!(empty.is_empty() && empty.is_shared());
         empty.free().unwrap();
+    });
+}
+
+#[test]
+fn a_window_that_a_ult_polls_for_is_served_until_shutdown_and_outlives_it() {
+    apart(2).env("ROVING_THREAD_LEVEL", "funneled").run(|mpi| {
+        let runtime = roving::Runtime::new().unwrap();
+        let window = Arc::new(Window::unshared(&Team::world(mpi).unwrap(), 100).unwrap());
+        let shared = window.clone();
+        drop(roving::spawn(move || an_idle_target_answers(&shared)));
+        drop(runtime);
+        window.team().barrier().unwrap();
+        window.put(&[7], 1 - mpi.world().rank(), 50).and(window.team().sync()).unwrap();
+        assert_eq!(own(&window)[50], 7);
     });
 }
 

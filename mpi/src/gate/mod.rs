@@ -1,25 +1,29 @@
 //! Who may call MPI, and when: the thread level, and the span between initialising and finalising.
 //!
-//! A safe call holds a [`Pass`] from start to end, and makes each raw call inside [`exclusive`].
+//! A safe call holds a pass from start to end, and makes each raw call inside [`exclusive`].
+
+mod passes;
+mod serial;
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
+use passes::{Count, Passes};
 use roving::ThreadLevel;
-use roving_pthread::Backoff;
-use roving_sync::wait::host::yield_waiting;
-use roving_sync::{Mutex, MutexGuard};
+use roving_sync::wait::host::{caller_id, can_suspend, worker_number};
+use roving_sync::wait::is_inside_poll;
 
-use crate::engine::{Lane, lanes};
 use crate::reason::Reason;
-use crate::{Error, ErrorKind, Result, raw, reason};
+use crate::{Error, ErrorKind, Result, raw};
 
-static OPEN: AtomicBool = AtomicBool::new(false);
+/// Keeps MPI from being finalised.
+pub(crate) type Pass = passes::Pass<'static>;
+
+static PASSES: Passes<512> =
+    Passes { is_open: AtomicBool::new(false), counts: [const { Count(AtomicUsize::new(0)) }; _] };
 /// An index into [`ThreadLevel::ALL`].
 static LEVEL: AtomicU8 = AtomicU8::new(0);
-/// Held round each call at `MPI_THREAD_SERIALIZED`.
-static SERIAL: Mutex<()> = Mutex::new(());
 
 thread_local! {
     static INITIALISED_HERE: Cell<bool> = const { Cell::new(false) };
@@ -30,26 +34,23 @@ thread_local! {
 pub fn open(level: ThreadLevel) {
     INITIALISED_HERE.set(true);
     LEVEL.store(level as u8, Relaxed);
-    // Release: pairs with the load in `hold`.
-    OPEN.store(true, Release);
+    PASSES.open();
 }
 
 /// Refuses new calls. Those under way go on until [`is_vacant`].
 pub(crate) fn close() {
-    // SeqCst: with the load in `is_vacant`, against the increment and the load in `hold`, so that one sees the other.
-    OPEN.store(false, SeqCst);
+    PASSES.close();
 }
 
 /// Whether no [`Pass`] is held.
 pub(crate) fn is_vacant() -> bool {
-    lanes().all(|lane| lane.passes.load(SeqCst) == 0)
+    PASSES.is_vacant()
 }
 
 /// Whether new calls are let in.
 #[inline]
 pub fn is_open() -> bool {
-    // Acquire: pairs with the release in `open`.
-    OPEN.load(Acquire)
+    PASSES.is_open()
 }
 
 /// The level that MPI granted.
@@ -71,31 +72,38 @@ pub fn admits_caller() -> bool {
     level() >= ThreadLevel::Serialized || is_thread_main()
 }
 
-/// Keeps MPI from being finalised.
-#[derive(Debug)]
-pub struct Pass(&'static AtomicUsize);
-
-impl Drop for Pass {
-    #[inline]
-    fn drop(&mut self) {
-        // Release: pairs with the load in `is_vacant`.
-        self.0.fetch_sub(1, Release);
-    }
-}
-
 /// A pass for any thread, whatever the level, unless MPI has been finalised.
 #[inline]
 pub(crate) fn hold() -> Option<Pass> {
-    let passes = &Lane::current().passes;
-    // SeqCst, twice: see `close`.
-    passes.fetch_add(1, SeqCst);
-    Some(Pass(passes)).filter(|_| OPEN.load(SeqCst))
+    PASSES.hold(worker_number().unwrap_or_else(|| !(caller_id() / 2)))
 }
 
 /// Lets `call` begin, or says why it may not.
 #[inline]
-pub fn enter(call: &Reason) -> Result<Pass> {
-    hold().filter(|_| admits_caller()).ok_or_else(|| refusal(call))
+pub(crate) fn enter(call: &Reason) -> Result<Pass> {
+    let is_admitted = || match level() {
+        ThreadLevel::Multiple => true,
+        ThreadLevel::Serialized => !serial::is_held_by_caller(),
+        _ => is_thread_main(),
+    };
+    hold().filter(|_| is_admitted()).ok_or_else(|| refusal(call))
+}
+
+/// Like [`enter`], for a call that may have to wait.
+#[inline]
+pub(crate) fn enter_to_wait(call: &Reason) -> Result<Pass> {
+    check_may_wait(call).and_then(|()| enter(call))
+}
+
+/// Refuses to wait inside an async poll. It must come before the call starts, since MPI then holds the buffers.
+#[inline]
+pub(crate) fn check_may_wait(call: &Reason) -> Result<()> {
+    if can_suspend() || !is_inside_poll() || std::thread::panicking() {
+        return Ok(());
+    }
+    let cause = "blocking inside an async poll could deadlock, so this call is refused: `.await` its request or its \
+                 async form, or move the blocking code to a ULT (`roving::spawn`) and await that";
+    Err(Error::new(ErrorKind::InsidePoll, call, cause))
 }
 
 /// Why this thread may not make `call`.
@@ -104,31 +112,22 @@ fn refusal(call: &Reason) -> Error {
     if !is_open() {
         return Error::new(ErrorKind::Lifecycle, call, "MPI has been finalised");
     }
-    let cause = format!(
-        "MPI granted the thread level `{}`, so only the OS thread that initialised it may call it; \
-         make the call from that thread's ULTs (ROVING_WORKERS=1, or `spawn_local`), or raise ROVING_THREAD_LEVEL",
-        level()
-    );
+    let rule = match level() {
+        ThreadLevel::Serialized => "one call cannot be made inside another; make it outside `with_rsmpi`",
+        _ => {
+            "only the OS thread that initialised it may call it; \
+             make the call from that thread's ULTs (ROVING_WORKERS=1, or `spawn_local`)"
+        }
+    };
+    let cause = format!("MPI granted the thread level `{}`, so {rule}, or raise ROVING_THREAD_LEVEL", level());
     Error::new(ErrorKind::ThreadLevel, call, cause)
 }
 
-/// Runs raw calls that do not block, apart from all others if the level demands it. It does not nest.
+/// Runs raw calls that do not block, apart from all others if the level demands it. It may yield first, and it nests.
 #[inline(always)]
 pub fn exclusive<R>(calls: impl FnOnce() -> R) -> R {
-    let _serial = (level() == ThreadLevel::Serialized).then(take_turn);
+    let _turn = if level() == ThreadLevel::Serialized { serial::take_turn() } else { None };
     calls()
-}
-
-/// Turns are brief, and an async poll may not sleep, so this never does.
-fn take_turn() -> MutexGuard<'static, ()> {
-    let mut backoff = Backoff::default();
-    loop {
-        if let Some(turn) = SERIAL.try_lock() {
-            return turn;
-        }
-        backoff.snooze();
-        yield_waiting(&reason!("MPI_THREAD_SERIALIZED"));
-    }
 }
 
 /// This MPI's constant for `level`.
