@@ -17,6 +17,8 @@ pmpi-prefix: abt-dev
 	$(CARGO) build -p roving --bin roving
 	install -Dm755 -t $(PMPI_PREFIX)/bin target/debug/roving
 	install -Dm755 target/debug/libabt.so $(PMPI_PREFIX)/lib/libabt.so.1
+	ln -sf libabt.so.1 $(PMPI_PREFIX)/lib/libabt.so
+	install -Dm644 -t $(PMPI_PREFIX)/include $(ABT_HEADERS)
 
 pmpi-dev:
 	$(MPI_CARGO) build -p roving-pmpi
@@ -43,14 +45,16 @@ test-pmpi-conda: setup-mpis pmpi-prefix
 	done
 
 PMPI_BENCH := target/pmpi-bench
+# gcc takes MPICH's MPI_STATUSES_IGNORE for an array that is too short.
+PMPI_BENCH_RUNTIME := -Wno-stringop-overflow -Iabt/include -L$(PMPI_BENCH)/lib -l:libabt.so.1 -Wl,-rpath,'$$ORIGIN/lib'
 
 # Only the interposer is optimised. It takes the place of libabt.so.1, and the command only starts the program.
 bench-pmpi-programs:
 	@$(MAKE) --no-print-directory --silent pmpi-prefix install-interposer PMPI_PREFIX=$(PMPI_BENCH) \
 		PREFIX=$(PMPI_BENCH) DESTDIR= >&2
 	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/plain
-	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/ults -DWITH_ULTS -Iabt/include \
-		-L$(PMPI_BENCH)/lib -l:libabt.so.1
+	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/ults -DWITH_ULTS $(PMPI_BENCH_RUNTIME)
+	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/pairs.c -o $(PMPI_BENCH)/pairs $(PMPI_BENCH_RUNTIME)
 
 bench-pmpi: bench-pmpi-programs
 	@MPICC=$(MPICC) $(CARGO) run -q -p roving-bench --bin interposer -- $(BENCH_ARGS)

@@ -138,8 +138,8 @@ pub unsafe fn twin(
 ) -> c_int {
     let mut request = raw::request_null();
     let code = at_once(|| start(&mut request));
-    // SAFETY: the request has been started.
     if code == 0 && request != raw::request_null() {
+        // SAFETY: the request has been started.
         unsafe { finish(call, turn, comm, request, status) }
     } else {
         code

@@ -9,7 +9,7 @@ static MPI_Group peer_alone;
 static struct { _Alignas(64) int value; } exposed[2];
 
 static int step;
-static bool has_ended;
+static bool has_ended, both_make;
 
 /* The statements between STEPS and END run one STEP at a time. */
 #define STEPS int next_step = 0;
@@ -72,10 +72,11 @@ CASE(collectives)
     cross_each_step(move_data);
 }
 
-/* Open MPI can deadlock when threads make communicators side by side, with or without us. So only lane 0 makes the
-   call. Rank 1 gets to it once rank 0's other ULT has answered. */
+/* Unless both lanes make the call, only lane 0 does, and rank 1 gets to it once rank 0's other ULT has answered. */
 static bool is_maker(int lane)
 {
+    if (both_make)
+        return true;
     if (lane == 1)
         MPI_Sendrecv_replace(&lane, 1, MPI_INT, peer, 0, peer, 0, comms[1], MPI_STATUS_IGNORE);
     else if (me == 1)
@@ -125,6 +126,15 @@ CASE(communicators)
     cross_each_step(make_communicators);
 }
 
+/* From here on, both lanes make their objects side by side, on different parents and in opposite orders. Open MPI
+   can spin for ever when it picks two context ids at once, between pthreads too. */
+CASE(side_by_side)
+{
+#ifndef OPEN_MPI
+    both_make = true;
+#endif
+}
+
 static void access_actively(int lane, bool spins)
 {
     int value = 10 * step + me, is_over = 0;
@@ -144,9 +154,10 @@ static void use_windows(int lane)
     const MPI_Win window = windows[lane];
     int value = me + 1;
     STEPS
-    for (int each = 0; each < 2; each++)
+    for (int each = 0; each < 2 - both_make; each++)
         STEP if (is_maker(lane))
-            MPI_Win_create(&exposed[each].value, sizeof value, 1, MPI_INFO_NULL, comms[0], &windows[each]);
+            MPI_Win_create(&exposed[each + lane].value, sizeof value, 1, MPI_INFO_NULL, comms[lane],
+                           &windows[each + lane]);
     STEP {
         MPI_Win_fence(0, window);
         MPI_Put(&value, 1, MPI_INT, peer, 0, 1, MPI_INT, window);
@@ -190,7 +201,7 @@ CASE(one_sided)
     MPI_Group_free(&all);
 }
 
-/* ROMIO lets one thread in at a time, so again only lane 0 makes the call. */
+/* ROMIO lets one thread in at a time, so only lane 0 can make the call. */
 static void use_a_file(int lane)
 {
     const int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, size = sizeof(int);
@@ -218,6 +229,40 @@ static void use_a_file(int lane)
 CASE(file_calls)
 {
     cross_each_step(use_a_file);
+}
+
+static enum kind { COMMUNICATOR, WINDOW, FILE_HANDLE, NOTHING } kinds[2];
+
+static void make_and_free(int lane)
+{
+    const int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    void *memory;
+    switch (kinds[lane]) {
+    case COMMUNICATOR:
+        MPI_Comm_split(comms[lane], 0, 0, &made[lane]);
+        MPI_Comm_free(&made[lane]);
+        break;
+    case WINDOW:
+        MPI_Win_allocate(64, 1, MPI_INFO_NULL, comms[lane], &memory, &windows[lane]);
+        MPI_Win_free(&windows[lane]);
+        break;
+    case FILE_HANDLE:
+        CHECK(MPI_File_open(comms[lane], scratch_file(lane), mode, MPI_INFO_NULL, &files[lane]) == MPI_SUCCESS);
+        CHECK(MPI_File_close(&files[lane]) == MPI_SUCCESS);
+        break;
+    case NOTHING:
+        MPI_Barrier(comms[lane]);
+    }
+    has_ended = true;
+}
+
+/* Every pair that MPI itself can make at once: neither makes two files, and Open MPI no two objects at all. */
+CASE(kinds_against_each_other)
+{
+    for (kinds[0] = COMMUNICATOR; kinds[0] < NOTHING; kinds[0]++)
+        for (kinds[1] = both_make ? COMMUNICATOR : NOTHING; kinds[1] <= NOTHING; kinds[1]++)
+            if (kinds[0] != FILE_HANDLE || kinds[1] != FILE_HANDLE)
+                cross_each_step(make_and_free);
 }
 
 /* Detaching waits for the peer to receive, which it does in its second ULT. */

@@ -1,6 +1,6 @@
 //! What the interposer adds to a C program's MPI calls.
 //!
-//! `make bench-pmpi` installs it under `target/pmpi-bench`, builds `pmpi/bench/calls.c` there, and runs this from the
+//! `make bench-pmpi` installs it under `target/pmpi-bench`, builds `pmpi/bench/*.c` there, and runs this from the
 //! top of the tree.
 
 use std::process::{Command, ExitCode};
@@ -8,42 +8,62 @@ use std::process::{Command, ExitCode};
 use roving_bench::{Row, Side};
 
 const PREFIX: &str = "target/pmpi-bench";
-const ROUNDS: u32 = 300_000;
+const PER_MESSAGE: &str = "µs per 8-byte message";
 
-fn side(name: &str, is_interposed: bool, program: &str, [call, level]: [&str; 2], rounds: u32, ults: u32) -> Side {
+fn job(name: &str, launcher: &str, program: &str) -> Side {
     let mut command = Command::new("scripts/mpirun");
-    command.arg("2");
-    if is_interposed {
-        command.args([&format!("{PREFIX}/bin/roving"), "exec", "--"]);
-    }
-    command.args([&format!("{PREFIX}/{program}"), call, level, &rounds.to_string(), &ults.to_string()]);
-    Side::new(name, command).env("BIND", "core")
+    command.args(format!("2 {launcher} {PREFIX}/{program}").split_whitespace());
+    Side::new(name, command).env("BIND", "core").env("DEADLINE", "100")
 }
 
-fn without_ults(call: &str) -> Row {
-    let side = |name, is_interposed| side(name, is_interposed, "plain", [call, "single"], ROUNDS, 1);
-    let row = Row::new(format!("Interposer, {call}, no ULTs"), "µs");
-    row.side(side("plain call", false)).side(side("interposed", true)).within("interposed", 1.05, "plain call")
+fn interposed(name: &str, program: &str) -> Side {
+    job(name, &format!("{PREFIX}/bin/roving exec --"), program)
 }
 
-/// A program with ULTs needs `MPI_THREAD_MULTIPLE` either way. The last side shows what that level itself costs.
-fn with_one_ult(call: &str) -> Row {
-    Row::new(format!("Interposer, {call}, 1 ULT"), "µs")
-        .side(side("plain call", false, "plain", [call, "multiple"], ROUNDS, 1))
-        .side(side("interposed", true, "ults", [call, "multiple"], ROUNDS, 1))
-        .side(side("stock, level single", false, "plain", [call, "single"], ROUNDS, 1))
-        .within("interposed", 1.3, "plain call")
+/// The differences are less than those between two processes, so both kinds of call take turns in one.
+fn added_to(call: &str) -> Row {
+    let arguments = |level| format!("{call} {level} ratio 400000");
+    Row::new(format!("Interposer, {call}, added cost"), "time of the call over that of the stock one")
+        .side(interposed("no ULTs", &format!("plain {}", arguments("single"))))
+        .side(interposed("1 ULT", &format!("ults {}", arguments("multiple"))))
+        .at_most("no ULTs", 1.05)
+        .at_most("1 ULT", 1.3)
 }
 
-fn with_many_ults(ults: u32) -> Row {
+fn ping_pong(pairs: usize, within: f64) -> Row {
+    let forms: &[_] = match pairs {
+        1 => &["blocking"],
+        // With more sends under way than the transport holds, working in phases is many times slower.
+        2..=256 => &["pipelined", "phased"],
+        _ => &["pipelined"],
+    };
+    let by_hand = forms.iter().map(|form| job(&format!("by hand, {form}"), "", &format!("pairs {form} {pairs}")));
+    let name = format!("Interposer, ping-pong of {pairs} ULT{}", if pairs == 1 { "" } else { "s" });
+    by_hand
+        .fold(Row::new(name, PER_MESSAGE), Row::side)
+        .side(interposed("interposed", &format!("pairs ults {pairs}")))
+        .within("interposed", within, "by hand")
+}
+
+fn beside_blocked() -> Row {
+    Row::new("Interposer, active pair beside 4095 blocked", PER_MESSAGE)
+        .side(interposed("alone", "pairs ults 1"))
+        .side(interposed("interposed", "pairs blocked 1"))
+        .within("interposed", 2.0, "alone")
+}
+
+fn collectives(ults: u32) -> Row {
     let side = |name, rounds| {
-        side(name, true, "ults", ["allreduce", "multiple"], rounds / ults, ults).env("ROVING_COLLECTIVES", name)
+        let program = format!("ults allreduce multiple time {} {ults}", rounds / ults);
+        interposed(name, &program).env("ROVING_COLLECTIVES", name)
     };
     let row = Row::new(format!("Interposer, allreduce, {ults} ULTs"), "µs");
     row.side(side("nonblocking", 64_000)).side(side("offload", 256))
 }
 
 fn main() -> ExitCode {
-    let few = ["pingpong", "allreduce"].into_iter().flat_map(|call| [without_ults(call), with_one_ult(call)]);
-    roving_bench::run(few.chain([4, 32].map(with_many_ults)))
+    let mut rows = Vec::from(["pingpong", "allreduce"].map(added_to));
+    rows.extend([(1, 1.2), (16, 1.5), (256, 1.6), (4096, 5.0)].map(|(pairs, within)| ping_pong(pairs, within)));
+    rows.extend([beside_blocked(), collectives(4), collectives(32)]);
+    roving_bench::run(rows)
 }
