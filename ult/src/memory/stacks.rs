@@ -68,6 +68,11 @@ impl Drop for Slab {
     }
 }
 
+/// How far apart stacks lie in a slab. An odd number of pages spreads their tops over all the sets of the TLB.
+fn stride_for(size: usize) -> usize {
+    (size + GUARD_SIZE) | page_size()
+}
+
 /// The stacks of one size. `warm.len() + slabs.free_slots()` is never below `promised`.
 struct Class {
     size: usize,
@@ -80,7 +85,7 @@ struct Class {
 
 impl Class {
     fn new(size: usize) -> Self {
-        let stride = size + GUARD_SIZE;
+        let stride = stride_for(size);
         Self { size, slabs: Slabs::new(stride), warm: Vec::new(), promised: 0, spare_limit: SPARE_BYTES / stride }
     }
 
@@ -90,7 +95,7 @@ impl Class {
 
     /// Slabs start small and double, so that a size that is used once takes little.
     fn grow(&mut self, guard: Guard) -> io::Result<()> {
-        let most = (SLAB_BYTES / (self.size + GUARD_SIZE)).clamp(1, MAX_SLOTS);
+        let most = (SLAB_BYTES / stride_for(self.size)).clamp(1, MAX_SLOTS);
         let count = most.min(4 << self.slabs.slab_count().min(4));
         self.add_slab(guard, count).or_else(|_| {
             // Address space is scarce, so from now on hoard none.
@@ -100,7 +105,7 @@ impl Class {
     }
 
     fn add_slab(&mut self, guard: Guard, count: usize) -> io::Result<()> {
-        let stride = self.size + GUARD_SIZE;
+        let stride = stride_for(self.size);
         let mapping = Mapping::new(count * stride)?;
         let base = mapping.base;
         // Once one guard region holds, the rest can wait until their stacks are used. `mprotect` may run out at any
