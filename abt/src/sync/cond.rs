@@ -52,8 +52,9 @@ extern "C" fn ABT_cond_wait(cond: Handle<Cond>, mutex: Handle<Mutex>) -> Status 
         // SAFETY: the C caller answers for the critical section.
         && unsafe { raw::hand_over_in_lane(cond, held) }
     {
-        return mutex.lock();
+        return if held.lock_uncontended() { Ok(()) } else { mutex.lock_slow() };
     }
+    roving_pthread::cold_path();
     in_general(cond, mutex)
 }
 

@@ -60,13 +60,13 @@ impl Mutex {
 
     /// Here and in `unlock`, a slow path that cannot unwind is a tail call, so the fast one saves no register.
     #[inline(always)]
-    pub(super) fn lock(&self) -> Status {
+    fn lock(&self) -> Status {
         let is_done = !Stream::is_primary_waiting() && self.plain().is_some_and(RawMutex::lock_uncontended);
         if is_done { Ok(()) } else { self.lock_slow() }
     }
 
     #[inline(never)]
-    extern "C" fn lock_slow(&self) -> Status {
+    pub(super) extern "C" fn lock_slow(&self) -> Status {
         waiting_on(SyncKind::Mutex, self, || {
             let holds_up_primary = Stream::is_primary_waiting() && Stream::current().is_some_and(|own| own.is_primary);
             if (holds_up_primary || self.plain().is_some_and(RawMutex::is_locked)) && is_turn_to_yield() {

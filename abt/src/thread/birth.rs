@@ -194,6 +194,7 @@ extern "C" fn ABT_thread_create(
     attr: Handle<Attr>,
     thread: Out<Handle<Thread>>,
 ) -> Status {
+    #[cold]
     #[inline(never)]
     extern "C" fn in_general(
         pool: Handle<Pool>,
@@ -204,6 +205,7 @@ extern "C" fn ABT_thread_create(
     ) -> Status {
         create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
     }
+    #[cold]
     #[inline(never)]
     fn push(pool: &Pool, unit: Ready) -> Status {
         pool.push(unit, Context::CREATE, false);

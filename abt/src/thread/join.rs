@@ -29,6 +29,7 @@ impl Thread {
         if unsafe { raw::join_in_lane::<UltBody>(&self.0, wind_up) } { Ok(()) } else { self.join_slowly() }
     }
 
+    #[cold]
     #[inline(never)]
     fn join_slowly(&self) -> Status {
         if !self.0.is_done() {

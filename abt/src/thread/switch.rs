@@ -167,6 +167,7 @@ fn yield_now() {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn yield_by_policy() {
     match caller::known() {

@@ -85,7 +85,10 @@ impl Context {
             match how {
                 #[cfg(target_arch = "x86_64")]
                 Switch::Jump => jump::switch(self, to),
-                _ => portable::switch(self, to),
+                _ => {
+                    unlikely_beside_jump();
+                    portable::switch(self, to);
+                }
             }
         }
     }
@@ -103,7 +106,7 @@ impl Context {
                 #[cfg(target_arch = "x86_64")]
                 Switch::Jump => jump::enter(self, stack.end, entry),
                 _ => {
-                    roving_pthread::cold_path();
+                    unlikely_beside_jump();
                     to.prepare(how, stack, entry);
                     self.switch(how, to);
                 }
@@ -123,9 +126,18 @@ impl Context {
             match how {
                 #[cfg(target_arch = "x86_64")]
                 Switch::Jump => jump::leave(to),
-                _ => portable::leave(self, to),
+                _ => {
+                    unlikely_beside_jump();
+                    portable::leave(self, to);
+                }
             }
             std::hint::unreachable_unchecked()
         }
     }
+}
+
+#[inline(always)]
+fn unlikely_beside_jump() {
+    #[cfg(target_arch = "x86_64")]
+    roving_pthread::cold_path();
 }

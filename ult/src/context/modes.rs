@@ -1,6 +1,6 @@
 //! The floating-point modes, such as the rounding direction, which C expects each ULT to keep for itself.
 //!
-//! Reading them is slow, and writing them slower. So a switch only starts the read, and the far side compares.
+//! Reading them is slow, and writing them slower. So a switch reads and compares, and writes only if they differ.
 
 use std::arch::asm;
 use std::cell::Cell;

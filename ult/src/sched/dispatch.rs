@@ -297,6 +297,8 @@ impl Worker {
         self.host.current.set(to.as_ptr().cast());
         if self.dispatch.keeps_modes.get() {
             from.modes.save();
+            // SAFETY: the caller's promise.
+            unsafe { to.as_ref() }.modes.restore_after(&from.modes);
         }
         // SAFETY: the caller's promise. Nothing resumes a ULT that has exited.
         unsafe {
@@ -338,10 +340,6 @@ impl Worker {
     #[inline(always)]
     pub(super) fn arrive_after(&self, step: Step) {
         let left = self.dispatch.leaving.replace(ptr::null());
-        if self.dispatch.keeps_modes.get() {
-            // SAFETY: the unit that left stays as it is until it has been settled.
-            self.running().modes.restore_after(unsafe { &(*left).modes });
-        }
         if step == Step::Release {
             // SAFETY: `switch_holding` left it, and the lock keeps its queue.
             unsafe { self.dispatch.held.get().unwrap_unchecked().release() };

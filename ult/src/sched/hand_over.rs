@@ -145,6 +145,7 @@ unsafe fn resume_pooled(data: *const ()) {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn resume(ult: Runnable) {
     observe::emit(Event::Woken, &ult);

@@ -88,6 +88,7 @@ impl UltRef {
         // SAFETY: the descriptor is the caller's alone.
         unsafe {
             if ult.as_ref().named.load(Relaxed) {
+                roving_pthread::cold_path();
                 ult.as_ref().set_name(None);
             }
             descriptors::free(Worker::current().map(|worker| &worker.descriptors), ult);
