@@ -99,16 +99,27 @@ impl Worker {
     /// As for [`suspend`](Self::suspend).
     #[inline(always)]
     pub unsafe fn yield_in_lane(&self) -> bool {
-        let (Some(queue), running) = (self.own_lane(), self.running()) else { return false };
+        // SAFETY: the caller's promise.
+        unsafe { self.turn_lane() }.is_some()
+    }
+
+    /// The same, but it gives whether another ULT ran, or `None` if it has done nothing.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend).
+    #[inline(always)]
+    pub(super) unsafe fn turn_lane(&self) -> Option<bool> {
+        let (queue, running) = (self.own_lane()?, self.running());
         // SAFETY: a running ULT has the right to run itself, and nobody can take it while the lock is held.
         let rotated = unsafe { queue.rotate(self, running, |next| self.can_follow(next)) };
-        let Some((next, held)) = rotated else { return queue.is_empty() };
+        let Some((next, held)) = rotated else { return queue.is_empty().then_some(false) };
         running.marks.set_stage(Stage::Ready);
         next.marks.set_stage(Stage::Running);
         self.vitals.switches.count();
         // SAFETY: the caller's promise, and it can follow.
         unsafe { self.switch_holding(held, next) };
-        true
+        Some(true)
     }
 
     /// Runs `target` as the caller's [child](super::child), if it has not started and is at the front of the lane.

@@ -274,7 +274,7 @@ unsafe fn yield_waiting(host: &Host, reason: &Reason) -> bool {
         if !is_in_span {
             ult.begin_pause(reason);
         }
-        let others_ran = worker.yield_to_neighbour() || worker.yield_running();
+        let others_ran = worker.yield_to_neighbour() || worker.turn_lane() == Some(true) || worker.yield_running();
         if !is_in_span {
             // One turn of a loop is not the end of a wait.
             ult.wait.clear();
