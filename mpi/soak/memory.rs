@@ -4,13 +4,37 @@
 //! and MPI's free lists may take a step at any later peak. A leak goes on, and so shows in both of the last two.
 #![allow(unsafe_code)]
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A name, a way to get a size, and a margin. Both are in KiB.
 type Measure = (&'static str, fn() -> usize, usize);
 
-/// The heap shows small leaks, MPI's too, and the resident size shows stacks.
-const MEASURES: [Measure; 2] = [("heap", heap, 512), ("resident", resident, 8192)];
+/// Rust's own share of the heap shows the smallest leaks. The whole heap has MPI's too, and the resident size the stacks.
+const MEASURES: [Measure; 3] = [("Rust's heap", rust_heap, 64), ("heap", heap, 512), ("resident", resident, 8192)];
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting(AtomicUsize::new(0));
+
+/// The system's allocator, with the bytes that are in use.
+struct Counting(AtomicUsize);
+
+// SAFETY: every call is passed on as it is.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        self.0.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(memory, layout) };
+    }
+}
 
 /// The least of each measure, in each quarter.
 #[derive(Default)]
@@ -37,6 +61,10 @@ impl Memory {
         });
         Ok(figures.collect::<Result<Vec<_>, _>>()?.join("; "))
     }
+}
+
+fn rust_heap() -> usize {
+    ALLOCATOR.0.load(Relaxed) >> 10
 }
 
 fn heap() -> usize {
