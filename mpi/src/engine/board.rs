@@ -33,7 +33,7 @@ impl<C: Condition + Send + 'static> Default for Board<C> {
         let inbox =
             Arc::new(Inbox { posted: Mutex::default(), has_post: false.into(), poller: 0.into(), line: 0.into() });
         let (shared, mut table, mut stir) = (inbox.clone(), Table::default(), Stir::default());
-        Self { inbox, progress: Progress::new(move || stir.watch(|| (shared.round(&mut table), table.tests))) }
+        Self { inbox, progress: Progress::new(move || stir.watch(|| (shared.round(&mut table), table.warm_tests()))) }
     }
 }
 

@@ -99,17 +99,26 @@ pub unsafe fn wait_until<T>(reason: &Reason, test: impl FnMut() -> Option<T>) ->
 /// As for [`wait_until`], but the call is made inside [`gate::exclusive`] here.
 #[inline(always)]
 pub unsafe fn poll(reason: &Reason, turn: Option<Turn<'_>>, mut call: impl FnMut(&mut i32) -> i32) -> i32 {
-    let mut test = || {
-        let mut flag = 0;
-        let code = gate::exclusive(|| call(&mut flag));
-        (flag != 0 || code != 0).then_some(code)
-    };
     // SAFETY: the caller vouches for it.
     unsafe {
-        let Some(turn) = turn else { return wait_until(reason, test) };
+        let Some(turn) = turn else {
+            return wait_until(
+                reason,
+                #[inline(always)]
+                || test_flag(&mut call),
+            );
+        };
+        let mut test = || test_flag(&mut call);
         let _traced = RequestSpan::begin(reason);
         test().unwrap_or_else(|| Lane::current().wait_for_room(reason, &turn, &mut test))
     }
+}
+
+#[inline(always)]
+fn test_flag(call: &mut impl FnMut(&mut i32) -> i32) -> Option<i32> {
+    let mut flag = 0;
+    let code = gate::exclusive(|| call(&mut flag));
+    (flag != 0 || code != 0).then_some(code)
 }
 
 /// `MPI_Wait`, with no status.

@@ -24,8 +24,8 @@ pub(super) struct Stir {
 }
 
 impl Stir {
-    /// Runs `round`, which gives how many events it saw and how many tests it made, and more of them if MPI seems to
-    /// be at work. Returns the number of events, of which such work is one.
+    /// Runs `round`, which gives how many events it saw and how many tests to judge its time by, and more rounds if
+    /// MPI seems to be at work. Returns the number of events, of which such work is one.
     #[inline]
     pub fn watch(&mut self, mut round: impl FnMut() -> (usize, u32)) -> usize {
         if self.quiet_rounds < QUIET_ROUNDS {

@@ -21,6 +21,8 @@ use std::time::{Duration, Instant};
 const SMALL: usize = 4;
 /// How far a run is followed in one round, so that its waiters answer while the peer is still sending.
 const BATCH: usize = 16;
+/// The waiters of a table up to this size stay in the cache.
+const WARM: usize = 64;
 /// How many places count as near another.
 const NEAR: usize = 32;
 /// So many misses in a row mark the start of a run.
@@ -52,7 +54,7 @@ pub(super) struct Table<C> {
     sweep: usize,
     rounds: usize,
     /// How many tests the last round made.
-    pub tests: u32,
+    tests: u32,
     last_round: Instant,
     /// The run that is being traced, backwards.
     traced: Vec<C>,
@@ -85,6 +87,11 @@ impl<C: Condition> Table<C> {
     /// At most how many waiters came after the last one to be woken.
     pub fn line(&self) -> usize {
         self.live.min(self.places.len() - self.frontier)
+    }
+
+    /// How many tests the last round made, or zero if cache misses may have decided how long it took.
+    pub fn warm_tests(&self) -> u32 {
+        if self.live <= WARM { self.tests } else { 0 }
     }
 
     /// Tests some of the conditions, and returns how many of them held.
@@ -124,6 +131,10 @@ impl<C: Condition> Table<C> {
         }
         if self.sweep >= end {
             self.sweep = 0;
+        }
+        // Slow tests must not earn the next sweep as many again.
+        if self.tests as usize > BATCH && self.live == before {
+            self.last_round = Instant::now();
         }
     }
 

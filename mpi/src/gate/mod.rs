@@ -73,13 +73,13 @@ pub fn admits_caller() -> bool {
 }
 
 /// A pass for any thread, whatever the level, unless MPI has been finalised.
-#[inline]
+#[inline(always)]
 pub(crate) fn hold() -> Option<Pass> {
     PASSES.hold(worker_number().unwrap_or_else(|| !(caller_id() / 2)))
 }
 
 /// Lets `call` begin, or says why it may not.
-#[inline]
+#[inline(always)]
 pub(crate) fn enter(call: &Reason) -> Result<Pass> {
     let is_admitted = || match level() {
         ThreadLevel::Multiple => true,

@@ -156,7 +156,13 @@ impl Receive {
     #[inline(always)]
     pub unsafe fn finish(&mut self, comm: &Comm, mut place: Place, call: &Reason) -> Result<Status> {
         // SAFETY: the caller's promise. Nothing here is tied to a thread.
-        unsafe { engine::wait_until(call, || self.test(comm, &mut place, call)) }
+        unsafe {
+            engine::wait_until(
+                call,
+                #[inline(always)]
+                || self.test(comm, &mut place, call),
+            )
+        }
     }
 
     #[inline(always)]
