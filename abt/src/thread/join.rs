@@ -25,8 +25,13 @@ impl Thread {
                 Ready(other).wake();
             }
         };
+        // A joiner that waits already must resume before we may free the unit, so it goes first.
         // SAFETY: the handle is a reference, and a unit of ours that has a stack has this body.
-        if unsafe { raw::join_in_lane::<UltBody>(&self.0, wind_up) } { Ok(()) } else { self.join_slowly() }
+        if self.joiner.is_open() && unsafe { raw::join_in_lane::<UltBody>(&self.0, wind_up) } {
+            Ok(())
+        } else {
+            self.join_slowly()
+        }
     }
 
     #[cold]

@@ -287,6 +287,52 @@ TEST(a_forked_child_cannot_create_a_unit_and_is_told_why)
     OK(ABT_finalize());
 }
 
+static ABT_thread joiner, successor;
+static atomic_int has_joined;
+
+static void exit_to_successor(UNUSED void *arg)
+{
+    ABT_pool pool;
+    OK(ABT_self_get_last_pool(&pool));
+    OK(ABT_pool_pop_thread(pool, &successor));
+    OK(ABT_self_exit_to(successor));
+}
+
+static void yield_to_joiner(UNUSED void *arg)
+{
+    while (!has_joined)
+        OK(ABT_thread_yield_to(joiner));
+}
+
+TEST(a_joiner_is_ready_once_its_target_has_exited_to_another_ult)
+{
+    ABT_pool pool = start();
+    OK(ABT_thread_self(&joiner));
+    for (int round = 0; round < 10; round++) {
+        has_joined = 0;
+        ABT_thread target = spawn_in(pool, exit_to_successor, NULL), other = spawn_in(pool, yield_to_joiner, NULL);
+        OK(ABT_thread_free(&target));
+        has_joined = 1;
+        OK(ABT_thread_free(&other));
+    }
+    OK(ABT_finalize());
+}
+
+static void free_arg(void *thread) { OK(ABT_thread_free(thread)); }
+
+TEST(a_caller_that_frees_a_ult_does_not_strand_an_earlier_joiner)
+{
+    ABT_pool pool = start();
+    for (int round = 0; round < 10; round++) {
+        ABT_thread target, freer = spawn_in(pool, free_arg, &target);
+        target = spawn_in(pool, do_nothing, NULL);
+        OK(ABT_thread_join(target));
+        OK(ABT_thread_free(&freer));
+        CHECK(target == ABT_THREAD_NULL);
+    }
+    OK(ABT_finalize());
+}
+
 TEST(a_stack_is_reported_as_it_was_asked_for)
 {
     static _Alignas(16) char own[70000];

@@ -6,7 +6,7 @@
 
 use std::ptr::{self, NonNull};
 
-use super::dispatch::{Picker, Step};
+use super::dispatch::{Action, Picker, Step};
 use super::worker::Worker;
 use crate::memory::stacks::Stack;
 use crate::unit::{Runnable, Ult, observe};
@@ -44,7 +44,8 @@ impl Child for OwnBody {
 
 impl Worker {
     /// Runs `child` on `stack` until it ends or first suspends. If it has ended and has left the rest to us, `wind_up`
-    /// is called before it is marked done, and the result is `true`.
+    /// is called before it is marked done, and the result is `true`. Otherwise the caller must next call
+    /// [`yield_to_successor`](Self::yield_to_successor).
     ///
     /// # Safety
     ///
@@ -66,6 +67,8 @@ impl Worker {
         if dispatch.keeps_modes.get() {
             joiner.modes.save();
             dispatch.first_modes.restore_after(&joiner.modes);
+        } else {
+            child.modes.copy(&dispatch.first_modes);
         }
         // SAFETY: the stack is the child's until it retires. A runner is resumed only on its own worker.
         unsafe { joiner.context.enter(dispatch.switch, &child.context, stack.staggered(), enter::<C>) };
@@ -74,8 +77,7 @@ impl Worker {
         if has_returned {
             self.take_over_from(child, wind_up);
         } else {
-            // SAFETY: our caller's promise.
-            unsafe { self.arrive_from_child() };
+            self.arrive_from_child();
         }
         dispatch.runner.set(runner);
         dispatch.picker.set(picker);
@@ -99,19 +101,22 @@ impl Worker {
     }
 
     /// The child has suspended or ended as any ULT does, so it is now counted as any is.
+    #[cold]
+    fn arrive_from_child(&self) {
+        self.port.tally.add_residents(1);
+        self.arrive();
+    }
+
+    /// Yields to the ULT that a child has named through the C library, if any. Returns whether it did, and then `self` is
+    /// not to be used afterwards.
     ///
     /// # Safety
     ///
-    /// The running unit must be the runner.
+    /// As for [`suspend`](Self::suspend).
     #[cold]
-    unsafe fn arrive_from_child(&self) {
-        self.port.tally.add_residents(1);
-        self.arrive();
-        // A ULT can name its successor through the C library, whatever the picker says.
-        if let Some(successor) = self.dispatch.deferred.take() {
-            // SAFETY: the caller's promise.
-            unsafe { self.run_one_slowly(successor) };
-        }
+    pub(super) unsafe fn yield_to_successor(&self) -> bool {
+        // SAFETY: the caller's promise.
+        self.dispatch.deferred.take().map(|next| unsafe { self.suspend(Action::Yield, Some(next)) }).is_some()
     }
 }
 

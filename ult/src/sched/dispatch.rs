@@ -69,6 +69,12 @@ impl Picker {
     pub fn joiner_of(child: &Ult) -> Self {
         Self(child.id())
     }
+
+    /// Only its child runs under a joiner. Any other ULT could keep it from going on once the child has ended.
+    #[inline(always)]
+    fn is_joiner(self) -> bool {
+        self.0 > Self::RUNNER.0
+    }
 }
 
 /// An [`Action`] without its data, which keeps a switch to a one-byte store.
@@ -217,7 +223,7 @@ impl Worker {
             }
         };
         let to = match next {
-            Some(next) if self.can_enter(&next) => next.into_raw(),
+            Some(next) if !self.dispatch.picker.get().is_joiner() && self.can_enter(&next) => next.into_raw(),
             _ => self.defer(next),
         };
         // SAFETY: we hold the right to run `to`, or it is our runner, suspended on this thread. Whoever resumes us does

@@ -149,6 +149,10 @@ impl Worker {
         // SAFETY: the caller's promise. A unit in our lane may start here, and the lane is shut while anybody observes.
         let has_returned = unsafe { self.run_child::<C>(child, stack, wind_up) };
         joiner.marks.set_stage(Stage::Running);
+        if !has_returned {
+            // SAFETY: the caller's promise.
+            unsafe { self.yield_to_successor() };
+        }
         has_returned
     }
 
@@ -158,7 +162,7 @@ impl Worker {
         let outer = |joiner: &&Ult| joiner.previous.get().map(|outer| unsafe { outer.as_ref() });
         let is_joining = |runner: &&Ult| runner.marks.stage() == Stage::Blocked;
         std::iter::successors(Some(self.runner()).filter(is_joining), |joiner| outer(joiner).filter(is_joining))
-            .filter(|joiner| ptr::eq(joiner.marks.queue.load(Relaxed), queue))
+            .filter(|joiner| !joiner.guest().is_null() && ptr::eq(joiner.marks.queue.load(Relaxed), queue))
             .count()
     }
 

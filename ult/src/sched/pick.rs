@@ -242,6 +242,8 @@ impl Worker {
             let has_returned = self.run_child::<OwnBody>(target, stack, || ());
             if has_returned {
                 self.port.tally.count_finish();
+            } else if self.yield_to_successor() {
+                return false;
             }
             self.count_help();
             has_returned

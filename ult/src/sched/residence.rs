@@ -7,6 +7,7 @@ use super::ban::no_suspend;
 use super::dispatch::{Action, Step};
 use super::port::Port;
 use super::worker::Worker;
+use crate::memory::descriptors::holds_for_all;
 use crate::memory::stacks::Stack;
 use crate::unit::observe::{self, Event};
 use crate::unit::{Footing, Placement, Runnable, Ult};
@@ -79,6 +80,14 @@ impl Worker {
     pub(super) fn adopt(&self, ult: &Ult) {
         ult.resident_on.set(self.port());
         ult.worker_number.store(self.number, Relaxed);
+    }
+
+    /// For an extra worker that is ending. Pooled ULTs that last ran here go on elsewhere, and must be adopted there.
+    pub(super) fn disown_residents(&self) {
+        holds_for_all(|ult| {
+            ult.resident_on.forget(self.port());
+            true
+        });
     }
 
     /// Readies an unstarted ULT to run on `stack`.

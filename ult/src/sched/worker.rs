@@ -166,6 +166,9 @@ impl Worker {
             worker.as_ref().discard_stale_entries();
             // Only ULTs that can migrate are left here. Waking them early makes them set their timers elsewhere.
             worker.as_ref().port.timers.fire(|_| true);
+            if !worker.as_ref().is_member() {
+                worker.as_ref().disown_residents();
+            }
             Host::install(ptr::null());
             workers::depart(worker.as_ref());
             drop(Box::from_raw(worker.as_ptr()));

@@ -84,6 +84,11 @@ impl Residence {
     pub fn set(&self, port: *const Port) {
         self.0.store(port.cast_mut(), Relaxed);
     }
+
+    /// If it is `port`, makes it a pointer that no worker has, since a later one may get that address.
+    pub fn forget(&self, port: &Port) {
+        let _ = self.0.compare_exchange(ptr::from_ref(port).cast_mut(), ptr::dangling_mut(), Relaxed, Relaxed);
+    }
 }
 
 /// A ULT's descriptor. What a switch touches comes first, to share cache lines.
