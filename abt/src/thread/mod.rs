@@ -27,7 +27,7 @@ mod task;
 use std::ffi::c_void;
 use std::ops::Deref;
 use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Mutex};
 
@@ -246,7 +246,8 @@ impl Thread {
     #[inline(always)]
     pub fn set_pool(&self, pool: Option<&Pool>) {
         self.pool.set(pool);
-        self.0.marks.queue.store(Pool::queue_of(pool), Relaxed);
+        // Release: pairs with the acquire in `marked_pool`.
+        self.0.marks.queue.store(Pool::queue_of(pool), Release);
     }
 
     /// Readies the marks of a unit that is new to us.

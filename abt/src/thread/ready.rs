@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Acquire;
 
 use roving_ult::raw::{self, Home, Policy, Runnable, Stage, Ult, Why};
 
@@ -64,12 +65,20 @@ impl Thread {
     /// Keeps its pool's scheduler from stopping while it waits.
     #[inline(always)]
     pub(super) fn count_as_blocked(&self) {
-        let pool = self.pool.get();
+        let pool = self.marked_pool();
         if let Some(pool) = pool {
             pool.queue.block();
         }
         self.0.set_blocked_in(Pool::queue_of(pool));
         self.hints().clear();
+    }
+
+    /// Its pool, without the record. Among thousands of waiters that saves a cache miss for each wait.
+    #[inline(always)]
+    fn marked_pool<'a>(&self) -> Option<&'a Pool> {
+        // Acquire: pairs with the release in `set_pool`.
+        // SAFETY: the pointer came from `Pool::queue_of`, and a program keeps a pool that has units.
+        unsafe { self.0.marks.queue.load(Acquire).cast::<Pool>().as_ref() }
     }
 
     /// For a unit that is blocked, the pool that counts it so.
@@ -154,7 +163,9 @@ impl Ready {
     pub fn resume(self) {
         tool::emit(Event::Resume, &self);
         match self.blocked_in() {
-            Some(pool) if self.pool.is(pool) && !self.has_request(request::MIGRATE) => {
+            Some(pool)
+                if self.marked_pool().is_some_and(|own| ptr::eq(own, pool)) && !self.has_request(request::MIGRATE) =>
+            {
                 self.set_stage(Stage::Ready);
                 pool.push(self, Context::RESUME, true);
             }
