@@ -6,6 +6,7 @@ pub(crate) mod overflow;
 mod slabs;
 pub(crate) mod stack_cache;
 pub(crate) mod stacks;
+pub(crate) mod valgrind;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

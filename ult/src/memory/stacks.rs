@@ -9,15 +9,14 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{io, ptr};
-
-use corosensei::stack::valgrind::ValgrindStackRegistration;
 
 use super::guard::{GUARD_SIZE, Guard, Mapping, page_size};
 use super::slabs::{MAX_SLOTS, Slabs};
+use super::valgrind::Registration;
 use super::{lock, overflow};
 use crate::inspect::workers::STACK_BYTES;
 
@@ -57,7 +56,7 @@ struct Slab {
     /// A bit for each stack that has its guard, and one for each that valgrind knows of.
     guarded: u64,
     announced: u64,
-    registrations: Vec<ValgrindStackRegistration>,
+    registrations: Vec<Registration>,
     bytes: usize,
     _mapping: Mapping,
 }
@@ -132,10 +131,9 @@ impl Class {
     fn take_cold(&mut self) -> (usize, bool) {
         let (slot, index, slab) = self.slabs.take().expect("a promised stack exists");
         let (bottom, bit) = (slot + GUARD_SIZE, 1 << index);
-        if slab.announced & bit == 0 && slab.registrations.try_reserve(1).is_ok() {
+        if slab.announced & bit == 0 {
             slab.announced |= bit;
-            slab.registrations
-                .push(ValgrindStackRegistration::new(ptr::with_exposed_provenance_mut(bottom), self.size));
+            slab.registrations.extend(Registration::of(Stack { bottom, size: self.size }));
         }
         let unguarded = slab.guarded & bit == 0;
         slab.guarded |= bit;

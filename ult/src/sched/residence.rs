@@ -9,6 +9,7 @@ use super::port::Port;
 use super::worker::Worker;
 use crate::memory::descriptors::holds_for_all;
 use crate::memory::stacks::Stack;
+use crate::memory::valgrind;
 use crate::unit::observe::{self, Event};
 use crate::unit::{Footing, Placement, Runnable, Ult};
 
@@ -18,6 +19,8 @@ impl Worker {
     pub(crate) fn retire(&self, ult: Runnable) {
         if ult.has_pooled_stack() {
             self.stacks.put(ult.stack());
+        } else if ult.footing.get() == Footing::Borrowed {
+            valgrind::give_back(ult.stack());
         }
         if !ult.resident_on.get().is_null() {
             self.port.tally.add_residents(-1);
@@ -47,7 +50,7 @@ impl Worker {
             (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => return false,
             (_, Footing::Stackless | Footing::OsStack) => return false,
             _ if started => self.adopt(ult),
-            (_, Footing::Borrowed) => self.start(ult, ult.stack()),
+            (_, Footing::Borrowed) => self.start(ult, valgrind::borrow(ult.stack())),
             (_, Footing::Pooled) => match self.stacks.redeem_hot(ult.stack().size) {
                 Some(stack) => self.start(ult, stack),
                 None => return false,
