@@ -34,10 +34,12 @@ impl Site {
 
 /// Returns the new text, with the same line numbers, and appends its sites. It relies on `rustfmt`'s layout.
 pub fn rewrite(path: &str, source: &str, sites: &mut Vec<Site>) -> String {
-    let (mut text, mut function, mut in_import) = (String::new(), "", false);
+    let (mut text, mut function, mut in_import, mut in_enum) = (String::new(), "", false, false);
     for (index, line) in source.lines().enumerate() {
         let (code, comment) = line.split_at(line.find("//").unwrap_or(line.len()));
         in_import |= code.split_whitespace().take(2).any(|word| word == "use");
+        // A variant may have an ordering's name. Its uses are qualified, and so are not taken for one.
+        in_enum = (in_enum || code.split_whitespace().take(2).any(|word| word == "enum")) && !code.ends_with('}');
         let mut copied = 0;
         let mut previous = "";
         for word in code.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':').filter(|word| !word.is_empty()) {
@@ -46,7 +48,7 @@ pub fn rewrite(path: &str, source: &str, sites: &mut Vec<Site>) -> String {
             if before == "fn" {
                 function = word;
             }
-            let Some(written) = ordering(word).filter(|_| !in_import) else { continue };
+            let Some(written) = ordering(word).filter(|_| !in_import && !in_enum) else { continue };
             let is_fence = before.ends_with("fence") && code[..start].ends_with("fence(");
             let site = sites.len();
             if is_fence {
