@@ -68,6 +68,7 @@ static void run_on_lent_stack(void (*body)(void *))
     OK(ABT_thread_attr_create(&attr));
     OK(ABT_thread_attr_set_stack(attr, lent, sizeof lent));
     OK(ABT_thread_create(pool, body, NULL, attr, &thread));
+    OK(ABT_thread_attr_free(&attr));
     OK(ABT_thread_free(&thread));
 }
 
