@@ -29,7 +29,7 @@ fn dump(ults: u64) -> f64 {
     while diagnosis::counters().parks < ults {
         yield_now();
     }
-    diagnosis::dump();
+    std::hint::black_box(diagnosis::dump());
     let start = Instant::now();
     let text = diagnosis::dump();
     let time = start.elapsed();
