@@ -79,10 +79,9 @@ impl Thread {
         }
         let target = ptr::from_ref(self).cast_mut().cast();
         tool::emit_for(Event::Suspend, joiner, Cause(SyncKind::ThreadJoin, target));
-        joiner.0.begin_wait(&JOINING.on(self));
         // SAFETY: the joiner is the caller, and may suspend.
-        unsafe { raw::suspend(Action::Call(offer, target), raw::pick().into_next()) };
-        joiner.0.end_wait();
+        let suspend = || unsafe { raw::suspend(Action::Call(offer, target), raw::pick().into_next()) };
+        joiner.0.wait_during(&JOINING.on(self), suspend);
     }
 
     /// Frees a named unit that has ended.

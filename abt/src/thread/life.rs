@@ -104,6 +104,8 @@ impl Thread {
     #[inline(never)]
     pub(super) fn end(&self, how: Event, next: Option<Ready>) -> ! {
         tool::emit(how, self);
+        // A key's destructor may yield, which must not end it a second time.
+        self.0.marks.requests.fetch_and(!request::CANCEL, Relaxed);
         if self.is_guarded_inside {
             guard::remove(self.stack());
         }

@@ -83,13 +83,11 @@ impl Thread {
             unit.0.marks.stage.store(Stage::Suspended as u8, Release);
         }
         tool::emit_for(Event::Suspend, self, Cause::USER);
-        self.0.begin_wait(&SUSPENDED.with([0; 3]));
         // SAFETY: the caller may suspend.
-        unsafe {
+        self.0.wait_during(&SUSPENDED.with([0; 3]), || unsafe {
             let next = next.map_or_else(|| raw::pick().into_next(), |(next, stream)| next.admit(stream));
             raw::suspend(Action::Call(settle, ptr::null_mut()), next);
-        }
-        self.0.end_wait();
+        });
         if self.role == Role::MainSched {
             tool::emit(Event::Run, self);
         }
@@ -109,10 +107,9 @@ impl Thread {
             (unsafe { *keep.cast::<&dyn Fn(Ready)>() })(unit);
         }
         tool::emit_for(Event::Suspend, self, Cause::OTHER);
-        self.0.begin_wait(&REPLACING.with([0; 3]));
         // SAFETY: the caller may suspend.
-        unsafe { raw::suspend(Action::Call(settle, ptr::from_ref(&keep).cast_mut().cast()), None) };
-        self.0.end_wait();
+        let suspend = || unsafe { raw::suspend(Action::Call(settle, ptr::from_ref(&keep).cast_mut().cast()), None) };
+        self.0.wait_during(&REPLACING.with([0; 3]), suspend);
     }
 
     fn claim_suspended(&self) -> Result<Ready, Error> {

@@ -379,6 +379,53 @@ TEST(a_value_is_destroyed_when_its_unit_is_freed_even_after_its_key)
     NOTED("primary");
 }
 
+static void yield_and_note(void *text)
+{
+    OK(ABT_thread_yield());
+    note(text);
+}
+
+static void set_key_and_cancel_self(void *value)
+{
+    ABT_thread self;
+    OK(ABT_key_set(key, value));
+    OK(ABT_thread_self(&self));
+    OK(ABT_thread_cancel(self));
+    yield_and_note("not cancelled");
+}
+
+TEST(a_destructor_that_yields_runs_to_its_end_in_a_cancelled_ult)
+{
+    ABT_pool pool = start();
+    OK(ABT_key_create(yield_and_note, &key));
+    OK(ABT_thread_create(pool, set_key_and_cancel_self, "destroyed", ABT_THREAD_ATTR_NULL, NULL));
+    OK(ABT_finalize());
+    NOTED("destroyed");
+}
+
+static int join_and_yield_when_cancelled(void *pool)
+{
+    ABT_thread self, other = spawn_in(pool, yield_and_note, "joined, ");
+    OK(ABT_thread_self(&self));
+    OK(ABT_thread_cancel(self));
+    OK(ABT_thread_free(&other));
+    yield_and_note("polled");
+    return 1;
+}
+
+static void poll_once(void *progress) { EQUAL(roving_progress_poll(progress), 1); }
+
+TEST(a_join_in_a_poll_function_does_not_let_a_cancellation_in)
+{
+    ABT_pool pool = start();
+    roving_progress *progress = roving_progress_create(join_and_yield_when_cancelled, pool);
+    ABT_thread poller = spawn_in(pool, poll_once, progress);
+    OK(ABT_thread_free(&poller));
+    NOTED("joined, polled");
+    roving_progress_free(progress);
+    OK(ABT_finalize());
+}
+
 static void misuse_from_tasklet(UNUSED void *arg)
 {
     ABT_thread self;

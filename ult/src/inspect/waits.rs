@@ -89,18 +89,29 @@ impl Ult {
 
     /// Records the start of a wait that lasts until [`end_wait`](Self::end_wait), however the ULT spends it.
     #[inline]
-    pub fn begin_wait(&self, reason: &Reason) {
+    pub(crate) fn begin_wait(&self, reason: &Reason) {
         self.wait_stamp.store(clock::stamp() | SPAN, Relaxed);
         self.wait.set(reason);
     }
 
     /// Records that the calling ULT's wait is over, which the watchdog takes for progress.
     #[inline]
-    pub fn end_wait(&self) {
+    pub(crate) fn end_wait(&self) {
         match Worker::current() {
             Some(worker) => worker.end_wait_of(self),
             None => self.wait.clear(),
         }
+    }
+
+    /// Records that the calling ULT waits while `suspend` runs, and afterwards any wait that it was in already.
+    #[inline(always)]
+    pub fn wait_during(&self, reason: &Reason, suspend: impl FnOnce()) {
+        if self.wait.is_set() {
+            return self.inside_span(reason, suspend);
+        }
+        self.begin_wait(reason);
+        suspend();
+        self.end_wait();
     }
 
     /// Records `reason` for one park or yield. No wait may be recorded.
