@@ -20,8 +20,8 @@ const MAX_STREAK: u32 = 64;
 /// Timers and outside work are looked at every so many picks, or at every pick while ULTs run for long.
 const MAX_TEND_INTERVAL: u32 = 255;
 const TEND_PERIOD: Duration = Duration::from_micros(100);
-/// How many ULTs joiners run before one yields. Each such yield may start another branch of a fork-join, so it is rare.
-const HELPS_PER_YIELD: u32 = 1 << 16;
+/// How long joiners run ULTs before one yields. Each such yield may start another branch of a fork-join, so it is rare.
+const HELPING_SPELL: Duration = Duration::from_millis(4);
 const MAX_STALE: usize = 32;
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ pub(super) struct Fairness {
     /// False only if the deque is empty.
     has_offers: Cell<bool>,
     streak: Cell<u32>,
-    helps: Cell<u32>,
+    helping_since: Cell<Option<Instant>>,
     /// About how many entries in the deque were claimed by their joiners.
     stale: Cell<usize>,
     tend_interval: Cell<u32>,
@@ -272,21 +272,25 @@ impl Worker {
 
     #[inline(always)]
     unsafe fn count_help(&self) {
-        let helps = self.fairness.helps.get().wrapping_add(1);
-        self.fairness.helps.set(helps);
-        if helps.is_multiple_of(HELPS_PER_YIELD) {
+        match self.fairness.until_tend.get() {
             // SAFETY: our callers' promise. They were runners, and so are still on this worker.
-            unsafe { self.yield_after_helping() };
+            0 => unsafe { self.tend_while_helping() },
+            left => self.fairness.until_tend.set(left - 1),
         }
     }
 
     /// A loop of spawns and joins never suspends, and would starve the rest of the worker.
     #[cold]
-    unsafe fn yield_after_helping(&self) {
-        self.fairness.until_tend.set(0);
-        if self.collect() {
-            // SAFETY: our caller's promise.
-            unsafe { self.yield_running() };
+    unsafe fn tend_while_helping(&self) {
+        let (has_others, since) = (self.collect(), &self.fairness.helping_since);
+        let Some(now) = self.fairness.last_tend.get() else { return };
+        since.set(since.get().or(Some(now)));
+        if since.get().is_some_and(|since| now - since >= HELPING_SPELL) {
+            since.set(None);
+            if has_others {
+                // SAFETY: our caller's promise.
+                unsafe { self.yield_running() };
+            }
         }
     }
 
