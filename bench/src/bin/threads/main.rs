@@ -18,8 +18,8 @@ type Runs = fn(Workload) -> bool;
 /// Each side, and what it can run.
 const SIDES: [(&str, Runs); 7] = [
     ("roving", |_| true),
-    // may runs out of mappings at about 32,000 coroutines.
-    ("may", |workload| !matches!(workload, Skynet | ParkedBytes(_) | ParkedCost(100_000..))),
+    // may runs out of mappings at about 32,000 coroutines, and did not finish parking even a thousand.
+    ("may", |workload| !matches!(workload, Skynet | ParkedBytes(_) | ParkedCost(_))),
     ("tokio", |_| true),
     ("std", Workload::suits_os_threads),
     ("parking_lot", locks_os_threads),
