@@ -27,8 +27,8 @@ const WARM: usize = 64;
 const NEAR: usize = 32;
 /// So many misses in a row mark the start of a run.
 const STRAGGLERS: usize = 3;
-/// The sweep tests one more waiter for each such time since the last round.
-const SWEEP_PACE: Duration = Duration::from_nanos(1024);
+/// The sweep tests one more waiter for each such time since the last round. A cold test can take a third of it.
+const SWEEP_PACE: Duration = Duration::from_nanos(2048);
 
 /// What a waiter waits for.
 pub(super) trait Condition {
