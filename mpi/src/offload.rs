@@ -36,9 +36,8 @@ pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32
 #[inline]
 pub fn in_place(reason: &Reason, call: impl FnOnce() -> i32) -> i32 {
     let Some(ult) = current() else { return call() };
-    ult.begin_wait(reason);
-    let code = call();
-    ult.end_wait();
+    let mut code = 0;
+    ult.wait_during(reason, || code = call());
     code
 }
 
