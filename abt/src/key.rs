@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::ffi::{Counted, Error, Handle, Kept, Kind, Object, Out, Status, lock};
+use roving_pthread::lock;
+
+use crate::ffi::{Counted, Error, Handle, Kept, Kind, Object, Out, Status};
 use crate::thread::Thread;
 use crate::{caller, open_mpi};
 

@@ -4,7 +4,7 @@
 use std::fmt;
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use mpi::datatype::{Buffer, BufferMut};
@@ -12,6 +12,7 @@ use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 use roving::diagnosis::RequestSpan;
+use roving_pthread::lock;
 
 use crate::comm::Started;
 use crate::point_to_point::Mode;
@@ -255,15 +256,12 @@ impl<B: Send + 'static> Lent<B> {
         let shared = self.0.clone();
         // The turn comes first, since waiting for it may yield.
         move |_| {
-            gate::exclusive(|| {
-                let mut request = shared.lock().unwrap_or_else(PoisonError::into_inner);
-                request.as_mut().is_none_or(|request| request.operation().test()).then_some(())
-            })
+            gate::exclusive(|| lock(&shared).as_mut().is_none_or(|request| request.operation().test()).then_some(()))
         }
     }
 
     fn take(&self) -> Option<Request<B>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+        lock(&self.0).take()
     }
 }
 

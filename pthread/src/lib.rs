@@ -20,6 +20,8 @@ mod spin;
 mod tls;
 mod watched;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use main_thread::is_thread_main;
 pub use parker::Parker;
 pub use service::spawn_service;
@@ -31,7 +33,17 @@ pub use {
     watched::{HAS_DIAGNOSIS, Watched, Word},
 };
 
+/// Locks an internal mutex. None is held across a switch or left inconsistent by a panic, so poison means nothing.
+///
+/// loom does not see it, so nothing that loom models may happen meanwhile. Where something does, use the shim's.
+#[doc(hidden)]
+#[inline]
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Marks the branch that calls it as unlikely, as `std::hint::cold_path` does from Rust 1.95.
+#[doc(hidden)]
 #[cold]
 #[inline]
 pub fn cold_path() {}

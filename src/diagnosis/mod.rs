@@ -15,7 +15,7 @@ use std::fmt::Write;
 use std::sync::{Mutex, OnceLock};
 use std::thread;
 
-use roving_pthread::shim::lock;
+use roving_pthread::lock;
 use roving_ult::inspect::{self, Registers};
 use roving_ult::raw::{self, Ult};
 

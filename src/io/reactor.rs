@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use mio::event::Event;
-use roving_pthread::shim::lock;
+use roving_pthread::lock;
 use roving_sync::wait::host;
 
 use super::poller::{Poller, own_shard};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Token};
-use roving_pthread::shim::lock;
+use roving_pthread::lock;
 
 use super::reactor::Source;
 

@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use std::{fmt, io, mem, thread};
 
 use pool::Job;
-use roving_pthread::shim::lock;
+use roving_pthread::lock;
 use roving_sync::wait::{self, Reason, WaitClass, WaitKind, host};
 use roving_ult::Loan;
 

@@ -10,7 +10,7 @@ use std::io::{BufRead, BufReader};
 use std::sync::{Arc, Mutex};
 use std::{ffi, ptr};
 
-use roving_pthread::shim::lock;
+use roving_pthread::lock;
 
 use crate::fork::{self, Uninheritable};
 use crate::{Error, ErrorKind, Settings};

@@ -3,14 +3,11 @@
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
+
+use roving_pthread::lock;
 
 use super::{Handle, Object};
-
-/// Locks a mutex that is never held across a suspension. A panic aborts, so none is ever poisoned.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The reference to a counted object that its C handle stands for, kept in the object itself.
 pub struct Kept<T> {

@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use roving_pthread::lock;
 use roving_ult::raw;
 
 use super::print::File;
-use crate::ffi::{Bool, Error, Status, lock};
+use crate::ffi::{Bool, Error, Status};
 use crate::thread::Thread;
 use crate::{stream, tool};
 

@@ -9,8 +9,10 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use roving_pthread::lock;
+
 use super::Pool;
-use crate::ffi::{Counted, Error, Handle, Kind, Out, Status, lock};
+use crate::ffi::{Counted, Error, Handle, Kind, Out, Status};
 use crate::thread::Thread;
 
 /// An `ABT_unit`.

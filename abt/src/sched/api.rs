@@ -3,10 +3,12 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::lock;
+
 use super::{Definition, Policy, Sched, Use, pools_from, request};
 use crate::caller;
 use crate::config::SchedConfig;
-use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, lock};
+use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
 use crate::pool::{Access, Context, Pool};
 use crate::thread::{Birth, Role};
 

@@ -15,11 +15,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8};
 use std::sync::{Arc, Mutex};
 
+use roving_pthread::lock;
 use roving_ult::raw::{self, ExtraWorker, WorkerRef};
 
 pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
 
-use crate::ffi::{Error, Handle, Kind, Link, Object, Status, lock};
+use crate::ffi::{Error, Handle, Kind, Link, Object, Status};
 use crate::pool::{Context, Pool};
 use crate::sched::{self, Sched, Use};
 use crate::thread::{Birth, Ready, Role, Thread};

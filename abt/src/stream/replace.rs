@@ -6,9 +6,11 @@
 use std::ptr;
 use std::sync::Arc;
 
+use roving_pthread::lock;
+
 use super::Stream;
 use crate::caller;
-use crate::ffi::{Error, Status, lock};
+use crate::ffi::{Error, Status};
 use crate::sched::{Sched, Use, request};
 use crate::thread::{Ready, Role, Thread};
 

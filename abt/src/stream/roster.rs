@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicUsize, fence};
 use std::sync::{Arc, Mutex};
 
-use roving_pthread::Backoff;
+use roving_pthread::{Backoff, lock};
 
 use super::Stream;
 use crate::caller;
-use crate::ffi::{Error, Handle, Link, Status, lock};
+use crate::ffi::{Error, Handle, Link, Status};
 use crate::runtime;
 use crate::thread::{Ready, Thread};
 

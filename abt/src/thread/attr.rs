@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 
+use roving_pthread::lock;
 use roving_ult::raw::Stack;
 
 use super::migrate::{Callback, CallbackFn};
 use super::{Role, Thread};
-use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status, lock};
+use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
 use crate::runtime;
 
 /// An `ABT_thread_attr`.

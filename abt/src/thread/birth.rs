@@ -5,13 +5,14 @@ use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::lock;
 use roving_ult::raw::{self, Home, Runnable, Spec, StackSpec, Stage, UltRef, WorkerRef};
 
 use super::attr::Attr;
 use super::life::{run_tasklet, run_ult};
 use super::{Function, Ready, Record, Role, Thread};
 use crate::env::StackGuard;
-use crate::ffi::{Error, Handle, Out, Status, lock};
+use crate::ffi::{Error, Handle, Out, Status};
 use crate::pool::{Context, Pool};
 use crate::runtime;
 use crate::stream::Stream;

@@ -4,8 +4,10 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::lock;
+
 use super::{Role, Thread, request};
-use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, lock};
+use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
 use crate::pool::Pool;
 use crate::sched::Sched;
 use crate::stream::{self, Stream};

@@ -31,12 +31,13 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Mutex};
 
+use roving_pthread::lock;
 use roving_ult::raw::{self, Payload, Stage, Successor, Ult};
 
 pub use birth::Birth;
 pub use ready::Ready;
 
-use crate::ffi::{Error, Kind, Link, Object, lock};
+use crate::ffi::{Error, Kind, Link, Object};
 use crate::key::Values;
 use crate::open_mpi::Hints;
 use crate::pool::Pool;

@@ -3,11 +3,12 @@
 
 use std::collections::VecDeque;
 use std::ptr::NonNull;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, PoisonError};
 
 use mpi::ffi::{self, MPI_Comm};
+use roving_pthread::lock;
 
 use super::{Envelope, Place, Receive, Room, Stage};
 use crate::reason::Reason;
@@ -30,7 +31,7 @@ pub(crate) unsafe fn prepare() -> Result<()> {
     let mut comm = raw::comm_null();
     // SAFETY: the caller's promise. The copy's errors return, as its parent's do.
     Error::check(unsafe { raw::MPI_Comm_dup(raw::comm_self(), &mut comm) }, &reason!("MPI_Comm_dup"))?;
-    *COPIER.lock().unwrap_or_else(PoisonError::into_inner) = Some(Copier(comm));
+    *lock(&COPIER) = Some(Copier(comm));
     Ok(())
 }
 
@@ -109,7 +110,7 @@ impl Dropped {
         let Fate::Arrived(outcome) = &self.fate else { unreachable!("only a message that has arrived is taken") };
         let status = outcome.clone()?;
         let copy = |Place(from, _, sent), Place(to, most, received)| {
-            let (copier, mut count) = (COPIER.lock().unwrap_or_else(PoisonError::into_inner), 0);
+            let (copier, mut count) = (lock(&COPIER), 0);
             let &Copier(comm) = copier.as_ref().expect("it was made with the world");
             // SAFETY: the status counts what the first buffer holds, and the lock keeps other copies apart.
             unsafe {
@@ -250,7 +251,7 @@ impl Unclaimed {
 
     /// To call MPI under the lock, enter [`gate::exclusive`] first, since that may yield.
     fn with_list<T>(&self, change: impl FnOnce(&mut VecDeque<Dropped>) -> T) -> T {
-        let mut list = self.list.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut list = lock(&self.list);
         let result = change(&mut list);
         self.has_any.store(!list.is_empty(), Relaxed);
         result

@@ -17,9 +17,10 @@ mod post;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use mpi::Rank;
+use roving_pthread::lock;
 
 pub(crate) use map::Map;
 use post::Post;
@@ -193,10 +194,7 @@ impl Team {
 
     fn child(&self, map: Map, split: Split) -> Option<Team> {
         let rank = map.member(self.0.post.rank())?;
-        let uses = {
-            let mut splits = self.0.splits.lock().unwrap_or_else(PoisonError::into_inner);
-            *splits.entry(split.id()).and_modify(|uses| *uses += 1).or_default()
-        };
+        let uses = *lock(&self.0.splits).entry(split.id()).and_modify(|uses| *uses += 1).or_default();
         let id = [&*self.0.id, split.id().map(u32::to_le_bytes).as_flattened(), &uses.to_le_bytes()].concat();
         Some(Self::new(map, rank, split.2, id.into(), self.0.post.clone()))
     }

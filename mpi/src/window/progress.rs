@@ -1,9 +1,10 @@
 //! Keeps this process answering its peers' operations, which some MPIs do only inside a call.
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use roving::ThreadLevel;
+use roving_pthread::lock;
 
 use crate::engine::Wakeful;
 use crate::reason::{WaitClass, WaitKind};
@@ -17,7 +18,7 @@ pub(super) type Attendance = Arc<Wakeful>;
 pub(super) fn attend() -> Attendance {
     static CURRENT: Mutex<Weak<Wakeful>> = Mutex::new(Weak::new());
 
-    let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut current = lock(&CURRENT);
     if let Some(attendance) = current.upgrade() {
         return attendance;
     }

@@ -22,9 +22,3 @@ pub fn has_passed(deadline: Option<Instant>) -> bool {
 pub fn deadline_after(timeout: std::time::Duration) -> Option<Instant> {
     now().checked_add(timeout)
 }
-
-/// Locks an internal mutex. None is held across a switch or left inconsistent by a panic, so poison means nothing.
-#[inline]
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

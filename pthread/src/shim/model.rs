@@ -1,7 +1,7 @@
 //! The shim on loom, with a futex and a clock that loom can see into.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use loom::cell::{Cell, UnsafeCell};
@@ -25,6 +25,11 @@ macro_rules! global {
     ($(#[$attribute:meta])* static $name:ident: $type:ty = $value:expr;) => {
         $crate::shim::lazy_static! { $(#[$attribute])* static ref $name: $type = $value; }
     };
+}
+
+/// [`lock`](crate::lock), for a mutex that loom sees.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A clock that stands still until a model moves it.

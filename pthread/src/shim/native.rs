@@ -4,8 +4,11 @@
 use std::ptr;
 use std::time::Instant;
 
+pub use std::cell::Cell;
 pub use std::sync::{Mutex, MutexGuard, atomic};
 pub use std::{thread, thread_local};
+
+pub use crate::lock;
 
 /// Makes a function `const`, except under loom, whose types cannot be built at compile time.
 #[doc(hidden)]
@@ -61,8 +64,6 @@ impl<T: ?Sized> UnsafeCell<T> {
         write(self.0.get())
     }
 }
-
-pub use std::cell::Cell;
 
 /// A word that a thread can sleep on.
 #[derive(Debug)]

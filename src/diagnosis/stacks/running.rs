@@ -8,7 +8,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use roving_pthread::shim::lock;
+use roving_pthread::lock;
 use roving_ult::inspect::{self, Registers, WorkerView};
 use roving_ult::raw;
 

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{LazyLock, Mutex, Once};
 use std::time::Instant;
 
-use roving_pthread::shim::lock;
+use roving_pthread::lock;
 use roving_sync::wait::Reason;
 use roving_ult::raw::{self, Audience, Event, Ult};
 use roving_ult::{current_worker, inspect};

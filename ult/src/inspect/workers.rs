@@ -1,13 +1,13 @@
 //! The process's workers, and their counts.
 
 use std::ptr::{self, NonNull};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use roving_pthread::Watched;
 use roving_pthread::shim::MODEL;
+use roving_pthread::{Watched, lock};
 
 use crate::sched::worker::Worker;
 use crate::unit::Ult;
@@ -51,10 +51,6 @@ struct Roll {
 unsafe impl Send for Roll {}
 
 impl Roll {
-    fn lock() -> MutexGuard<'static, Self> {
-        ROLL.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn workers(&self) -> impl Iterator<Item = (&Worker, &Entry)> {
         // SAFETY: a worker leaves the roll before it is freed.
         self.present.iter().map(|entry| (unsafe { entry.worker.as_ref() }, entry))
@@ -66,13 +62,13 @@ pub(crate) fn enrol(worker: NonNull<Worker>, os_stack: &Ult) {
     // An execution that loom abandons would leave its workers behind.
     if !MODEL {
         // SAFETY: it takes no argument.
-        Roll::lock().present.push(Entry { worker, thread: unsafe { libc::gettid() }, os_stack: os_stack.id() });
+        lock(&ROLL).present.push(Entry { worker, thread: unsafe { libc::gettid() }, os_stack: os_stack.id() });
         super::advance_clock();
     }
 }
 
 pub(crate) fn depart(worker: &Worker) {
-    let mut roll = Roll::lock();
+    let mut roll = lock(&ROLL);
     roll.present.retain(|entry| !ptr::eq(entry.worker.as_ptr(), worker));
     worker.add_counts_to(&mut roll.departed);
 }
@@ -119,14 +115,14 @@ pub fn workers() -> Vec<WorkerView> {
             is_late: worker.port().timers.earliest().is_some_and(|deadline| deadline < now),
         }
     };
-    let mut views: Vec<_> = Roll::lock().workers().map(view).collect();
+    let mut views: Vec<_> = lock(&ROLL).workers().map(view).collect();
     views.sort_by_key(|view| view.number);
     views
 }
 
 /// Whether `ult` has a worker's CPU at this instant.
 pub(super) fn is_running(ult: &Ult) -> bool {
-    Roll::lock().workers().any(|(worker, _)| worker.host.current.glance().addr() == ult.id())
+    lock(&ROLL).workers().any(|(worker, _)| worker.host.current.glance().addr() == ult.id())
 }
 
 /// Whether `ult` is the scheduler of the caller's own worker.
@@ -151,7 +147,7 @@ pub struct Totals {
 
 /// The counts at this moment.
 pub fn totals() -> Totals {
-    let roll = Roll::lock();
+    let roll = lock(&ROLL);
     let mut sums = roll.departed;
     roll.workers().for_each(|(worker, _)| worker.add_counts_to(&mut sums));
     let [switches, steals, parks, ended_waits] = sums;

@@ -10,9 +10,9 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 
+use roving_pthread::lock;
 use roving_pthread::shim::MODEL;
 
-use super::lock;
 use super::slabs::{Handful, MAX_SLOTS, Slabs};
 use crate::unit::{Ult, UltRef};
 

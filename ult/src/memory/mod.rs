@@ -7,10 +7,3 @@ mod slabs;
 pub(crate) mod stack_cache;
 pub(crate) mod stacks;
 pub(crate) mod valgrind;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Locks a depot. These are `std`'s mutexes under loom too: nothing that loom models happens while one is held.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{mem, ptr};
 
+use roving_pthread::lock;
 use roving_pthread::shim::MODEL;
 
 use super::guard::{GUARD_SIZE, Guard, Mapping};
-use super::lock;
 use crate::sched::worker::Worker;
 use crate::unit::Ult;
 

@@ -14,10 +14,12 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::lock;
+
 use super::guard::{GUARD_SIZE, Guard, Mapping, page_size};
+use super::overflow;
 use super::slabs::{MAX_SLOTS, Slabs};
 use super::valgrind::Registration;
-use super::{lock, overflow};
 use crate::inspect::workers::STACK_BYTES;
 
 /// Enough for the scheduler's own frames and a small body. A smaller request is rounded up to this.

@@ -7,7 +7,8 @@ use std::arch::asm;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::lock;
+use roving_pthread::lock;
+
 use super::stacks::Stack;
 
 /// The client requests of `valgrind.h` and `memcheck.h`.
