@@ -22,6 +22,8 @@ use crate::spin::Backoff;
 
 /// No thread has this name, not even one that goes by zero for want of another.
 const NOBODY: usize = usize::MAX;
+/// The favourite of a lock that must never be biased. No thread has this name either.
+const NOBODY_EVER: usize = NOBODY - 1;
 const SHORTEST_RUN: u32 = if MODEL { 1 } else { 128 };
 const LONGEST_RUN: u32 = if MODEL { 1 } else { 1 << 15 };
 /// How many pauses a withdrawer listens for. A few cache misses fit in them, and a barrier takes longer.
@@ -82,7 +84,7 @@ impl Held {
 impl<T> BiasedLock<T> {
     /// A lock with no bias. The first of a process registers with the kernel, which can take some milliseconds.
     pub fn new(value: T) -> Self {
-        let favourite = if can_fence_all_threads() { NOBODY } else { NOBODY - 1 };
+        let favourite = if can_fence_all_threads() { NOBODY } else { NOBODY_EVER };
         Self {
             biased_to: AtomicUsize::new(NOBODY),
             entered: AtomicBool::new(false),

@@ -4,16 +4,16 @@
 //! would put its primary stream on the same CPU.
 
 use std::ffi::c_int;
+use std::io::ErrorKind;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::affinity;
 use roving_ult::raw::ExtraWorker;
 
 use super::Stream;
 use crate::ffi::{Error, Handle, Out, Status};
 use crate::runtime;
-
-const MAX_CPUS: usize = libc::CPU_SETSIZE as usize;
 
 pub(super) struct Binding {
     thread: libc::pthread_t,
@@ -31,25 +31,17 @@ impl Binding {
     }
 
     fn set(&self, cpus: &[usize]) -> Status {
-        Error::CPUID.unless(cpus.iter().all(|&cpu| cpu < MAX_CPUS))?;
-        // SAFETY: all zero is an empty set, each index is within it, and the thread lives as long as the stream.
-        let error = unsafe {
-            let mut set = std::mem::zeroed();
-            cpus.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
-            libc::pthread_setaffinity_np(self.thread, size_of_val(&set), &set)
-        };
-        Error::CPUID.unless(error != libc::EINVAL).and(Error::SYS.unless(error == 0))?;
+        // SAFETY: the thread lives as long as the stream.
+        let bound = unsafe { affinity::bind(self.thread, cpus) };
+        bound.map_err(|error| if error.kind() == ErrorKind::InvalidInput { Error::CPUID } else { Error::SYS })?;
         self.is_changed.store(true, Relaxed);
         Ok(())
     }
 
     fn get(&self) -> Result<Vec<c_int>, Error> {
         // SAFETY: as in `set`.
-        unsafe {
-            let mut set = std::mem::zeroed();
-            Error::SYS.unless(libc::pthread_getaffinity_np(self.thread, size_of_val(&set), &mut set) == 0)?;
-            Ok((0..MAX_CPUS).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).map(|cpu| cpu as c_int).collect())
-        }
+        let cpus = unsafe { affinity::cpus_of(self.thread) }.map_err(|_| Error::SYS)?;
+        Ok(cpus.into_iter().map(|cpu| cpu as c_int).collect())
     }
 }
 

@@ -5,6 +5,7 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::HAS_DIAGNOSIS;
 use roving_pthread::shim::MODEL;
 
 /// A stamp counts in steps of this many milliseconds, which leaves its low bits free. It wraps after 49 days.
@@ -23,10 +24,7 @@ pub(super) fn stamp() -> u32 {
 /// Brings the clock up to date.
 #[inline(never)]
 pub fn advance_clock() {
-    if !roving_pthread::HAS_DIAGNOSIS {
-        return;
-    }
-    if MODEL {
+    if MODEL || !HAS_DIAGNOSIS {
         return;
     }
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -2,18 +2,14 @@
 
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use roving_pthread::shim::MODEL;
 use roving_pthread::{Watched, lock};
 
+use crate::memory::stacks;
 use crate::sched::worker::Worker;
 use crate::unit::Ult;
-
-/// The address space that is mapped for stacks and their guards.
-pub(crate) static STACK_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 static ROLL: Mutex<Roll> = Mutex::new(Roll { present: Vec::new(), departed: [0; 4] });
 
@@ -151,5 +147,5 @@ pub fn totals() -> Totals {
     let mut sums = roll.departed;
     roll.workers().for_each(|(worker, _)| worker.add_counts_to(&mut sums));
     let [switches, steals, parks, ended_waits] = sums;
-    Totals { switches, steals, parks, ended_waits, stack_bytes: STACK_BYTES.load(Relaxed) }
+    Totals { switches, steals, parks, ended_waits, stack_bytes: stacks::mapped_bytes() }
 }

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::lock;
@@ -20,7 +21,6 @@ use super::guard::{GUARD_SIZE, Guard, Mapping, page_size};
 use super::overflow;
 use super::slabs::{MAX_SLOTS, Slabs};
 use super::valgrind::Registration;
-use crate::inspect::workers::STACK_BYTES;
 
 /// Enough for the scheduler's own frames and a small body. A smaller request is rounded up to this.
 const MIN_SIZE: usize = 16 << 10;
@@ -30,6 +30,13 @@ const SLAB_BYTES: usize = 32 << 20;
 const SPARE_BYTES: usize = 2 << 30;
 /// Once there are stacks of so many sizes, a new size displaces those that are not in use.
 const MAX_CLASSES: usize = 16;
+
+static MAPPED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// The address space that the process has mapped for stacks and their guards.
+pub(crate) fn mapped_bytes() -> usize {
+    MAPPED_BYTES.load(Relaxed)
+}
 
 /// Where a ULT's stack is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,7 +72,7 @@ struct Slab {
 
 impl Drop for Slab {
     fn drop(&mut self) {
-        STACK_BYTES.fetch_sub(self.bytes, Relaxed);
+        MAPPED_BYTES.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -120,7 +127,7 @@ impl Class {
             u64::MAX
         };
         let bytes = count * stride;
-        STACK_BYTES.fetch_add(bytes, Relaxed);
+        MAPPED_BYTES.fetch_add(bytes, Relaxed);
         self.slabs.add(
             base,
             count,
