@@ -31,6 +31,12 @@ pub struct Globals {
     pub pool_ids: AtomicI32,
 }
 
+impl Globals {
+    pub fn note_rank(&self, rank: c_int) {
+        self.max_streams.fetch_max(rank.saturating_add(1), Relaxed);
+    }
+}
+
 struct Session {
     inits: usize,
     /// `None` if the runtime is a Rust program's.
@@ -172,10 +178,4 @@ extern "C" fn ABT_finalize() -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn ABT_initialized() -> Status {
     check_initialized()
-}
-
-impl Globals {
-    pub fn note_rank(&self, rank: c_int) {
-        self.max_streams.fetch_max(rank.saturating_add(1), Relaxed);
-    }
 }

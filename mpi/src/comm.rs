@@ -6,13 +6,12 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
 use mpi::Rank;
-use mpi::ffi::{MPI_Comm, MPI_Request};
+use mpi::ffi::MPI_Comm;
 use mpi::raw::{AsRaw, FromRaw};
 use mpi::topology::SimpleCommunicator;
 
-use crate::reason::Reason;
 use crate::receive::Unclaimed;
-use crate::{Error, ErrorKind, Result, engine, gate, raw, reason};
+use crate::{Error, Result, gate, raw, reason};
 
 /// A communicator, whose blocking calls suspend only their caller.
 ///
@@ -96,38 +95,6 @@ impl Comm {
     pub(crate) fn unclaimed(&self) -> &Unclaimed {
         &self.0.unclaimed
     }
-}
-
-/// What starting an operation gives: MPI's code, or else why its arguments were refused.
-pub(crate) trait Started {
-    fn check(self, call: &Reason) -> Result<()>;
-}
-
-impl Started for i32 {
-    #[inline]
-    fn check(self, call: &Reason) -> Result<()> {
-        Error::check(self, call)
-    }
-}
-
-impl Started for Result<i32, String> {
-    #[inline]
-    fn check(self, call: &Reason) -> Result<()> {
-        self.map_err(|cause| Error::new(ErrorKind::InvalidArgument, call, cause))?.check(call)
-    }
-}
-
-/// Makes a blocking call out of the nonblocking one that `start` makes.
-///
-/// # Safety
-///
-/// If `start` returns zero it must have started the request, on memory that is valid until this returns.
-#[inline(always)]
-pub(crate) unsafe fn run<S: Started>(call: &Reason, start: impl FnOnce(*mut MPI_Request) -> S) -> Result<()> {
-    let (_pass, mut request) = (gate::enter_to_wait(call)?, raw::request_null());
-    gate::exclusive(|| start(&mut request)).check(call)?;
-    // SAFETY: the request has been started, and is ours alone.
-    Error::check(unsafe { engine::wait(call, &mut request) }, call)
 }
 
 // SAFETY: the handle is valid for as long as `self` is, and MPI is initialised.

@@ -2,6 +2,7 @@
 #include <mpi.h>
 
 void *const roving_mpi_in_place = MPI_IN_PLACE;
+const MPI_Datatype roving_mpi_packed = MPI_PACKED;
 const MPI_Op roving_mpi_no_op = MPI_NO_OP;
 const MPI_Op roving_mpi_replace = MPI_REPLACE;
 
@@ -10,4 +11,3 @@ const int roving_mpi_open_mpi = OMPI_MAJOR_VERSION;
 #else
 const int roving_mpi_open_mpi = 0;
 #endif
-const MPI_Datatype roving_mpi_packed = MPI_PACKED;

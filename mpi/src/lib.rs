@@ -13,6 +13,7 @@
 //!
 //! This crate depends on `roving` and on rsmpi, whose buffers, datatypes, operations and communicators it accepts.
 
+mod blocking;
 mod collective;
 mod comm;
 mod creation;

@@ -6,7 +6,7 @@ use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 
-use crate::comm::run;
+use crate::blocking::run;
 use crate::reason::Reason;
 use crate::receive::{self, Envelope, Matched, Place, Receive};
 use crate::{Comm, Error, Request, Result, Select, Status, engine, gate, raw, reason};

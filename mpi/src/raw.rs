@@ -38,12 +38,12 @@ calls! {
     MPI_Error_string PMPI_Error_string;
     MPI_Finalize PMPI_Finalize;
     MPI_Get_count PMPI_Get_count;
+    MPI_Grequest_complete PMPI_Grequest_complete;
+    MPI_Grequest_start PMPI_Grequest_start;
     MPI_Group_free PMPI_Group_free;
     MPI_Group_incl PMPI_Group_incl;
     MPI_Iallgather PMPI_Iallgather;
     MPI_Iallgatherv PMPI_Iallgatherv;
-    MPI_Grequest_complete PMPI_Grequest_complete;
-    MPI_Grequest_start PMPI_Grequest_start;
     MPI_Iallreduce PMPI_Iallreduce;
     MPI_Ialltoall PMPI_Ialltoall;
     MPI_Ialltoallv PMPI_Ialltoallv;
@@ -80,8 +80,8 @@ calls! {
     MPI_Sendrecv PMPI_Sendrecv;
     MPI_Test PMPI_Test;
     MPI_Test_cancelled PMPI_Test_cancelled;
-    MPI_Type_size PMPI_Type_size;
     MPI_Topo_test PMPI_Topo_test;
+    MPI_Type_size PMPI_Type_size;
     MPI_Win_allocate PMPI_Win_allocate;
     MPI_Win_allocate_shared PMPI_Win_allocate_shared;
     MPI_Win_flush_all PMPI_Win_flush_all;

@@ -13,8 +13,9 @@ use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 use roving::diagnosis::RequestSpan;
 use roving_pthread::lock;
+use roving_pthread::shim::{deadline_after, has_passed};
 
-use crate::comm::Started;
+use crate::blocking::Started;
 use crate::point_to_point::Mode;
 use crate::reason::Reason;
 use crate::receive::{Dropped, Envelope, Matched, Receive, Room, Unclaimed};
@@ -212,7 +213,7 @@ impl<B: Send + 'static> Request<B> {
 
     /// Waits at most `timeout` for the operation to be done, and returns whether it is.
     pub fn wait_for(&mut self, timeout: Duration) -> Result<bool> {
-        self.wait_until_done(Instant::now().checked_add(timeout))
+        self.wait_until_done(deadline_after(timeout))
     }
 
     /// Waits no later than `deadline` for the operation to be done, and returns whether it is.
@@ -223,8 +224,7 @@ impl<B: Send + 'static> Request<B> {
     fn wait_until_done(&mut self, deadline: Option<Instant>) -> Result<bool> {
         let operation = self.operation();
         if operation.outcome.is_none() {
-            let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            wait_for(operation.call, || (operation.test() || is_late()).then_some(()))?;
+            wait_for(operation.call, || (operation.test() || has_passed(deadline)).then_some(()))?;
         }
         operation.is_reported = operation.outcome.is_some();
         Ok(operation.is_reported)

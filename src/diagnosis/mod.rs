@@ -4,6 +4,7 @@
 //! program. What they print is for people, and its wording may change.
 
 mod census;
+mod output;
 mod report;
 mod service;
 mod signal;
@@ -11,21 +12,18 @@ mod stacks;
 mod trace;
 mod watchdog;
 
-use std::fmt::Write;
-use std::sync::{Mutex, OnceLock};
 use std::thread;
 
-use roving_pthread::lock;
 use roving_ult::inspect::{self, Registers};
 use roving_ult::raw::{self, Ult};
 
 pub(crate) use service::Diagnosis;
-pub use signal::Signal;
 #[doc(hidden)]
-pub use trace::RequestSpan;
+pub use {output::set_rank, trace::RequestSpan};
 
 use crate::fork;
 use census::Census;
+use output::with_prefix;
 use stacks::{Caller, Stacks};
 
 /// Describes every ULT: its name, worker and state, what it waits for and for how long, and its backtrace.
@@ -106,42 +104,4 @@ pub fn counters() -> Counters {
     let [switches, steals, parks, stack_bytes] =
         [totals.switches, totals.steals, totals.parks, totals.stack_bytes].map(|count| count as u64);
     Counters { switches, steals, parks, stack_bytes }
-}
-
-static RANK: OnceLock<u32> = OnceLock::new();
-
-/// Gives the rank in `MPI_COMM_WORLD`, for a launcher that does not say.
-#[doc(hidden)]
-pub fn set_rank(rank: u32) {
-    let _ = RANK.set(rank);
-}
-
-fn rank() -> Option<u32> {
-    const LAUNCHERS: [&str; 5] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"];
-    static LAUNCHED_AS: OnceLock<Option<u32>> = OnceLock::new();
-    let from_launcher = || LAUNCHERS.iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
-    RANK.get().copied().or(*LAUNCHED_AS.get_or_init(from_launcher))
-}
-
-/// Starts each line with the rank, since a launcher mixes the output of all ranks.
-fn with_prefix(text: &str) -> String {
-    let prefix = rank().map_or_else(|| "roving:".to_owned(), |rank| format!("roving[rank {rank}]:"));
-    text.lines().fold(String::new(), |mut out, line| {
-        let _ = writeln!(out, "{prefix} {line}");
-        out
-    })
-}
-
-/// Writes to standard error without `std`'s lock, which a stuck ULT may hold.
-#[allow(unsafe_code)]
-fn print(text: &str) {
-    use std::io::Write;
-    use std::os::fd::FromRawFd;
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-
-    let _turn = lock(&ONE_AT_A_TIME);
-    // SAFETY: the descriptor is only written to, and never closed.
-    let mut out = std::mem::ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(libc::STDERR_FILENO) });
-    // Line by line, so that the lines of ranks which share a pipe stay whole.
-    let _ = with_prefix(text).split_inclusive('\n').try_for_each(|line| out.write_all(line.as_bytes()));
 }

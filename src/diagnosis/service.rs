@@ -9,10 +9,11 @@ use roving_pthread::{Parker, spawn_service};
 use roving_ult::inspect;
 
 use super::census::Census;
+use super::output::{print, rank};
+use super::report;
 use super::signal::Handler;
 use super::trace::{self, Trace};
 use super::watchdog::Watchdog;
-use super::{print, rank, report};
 use crate::{Error, ErrorKind, Settings};
 
 const SHORTEST_TICK: Duration = Duration::from_millis(1);

@@ -8,7 +8,6 @@ mod poller;
 pub(crate) mod reactor;
 mod readiness;
 mod shard;
-pub(crate) mod tcp;
 mod wait;
 
 pub use polled::Polled;

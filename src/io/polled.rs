@@ -12,7 +12,7 @@ use roving_pthread::shim::deadline_after;
 
 use super::Interest;
 use super::reactor::Registration;
-use super::readiness::Operation;
+use super::readiness::{Operation, StreamRead};
 
 /// A pipe, Unix socket, terminal or other pollable descriptor whose calls make a ULT yield and an OS thread sleep.
 ///
@@ -32,7 +32,7 @@ use super::readiness::Operation;
 /// ```
 pub struct Polled<T> {
     /// Declared first, so that it is dropped while the descriptor is still open.
-    pub(super) registration: Registration,
+    registration: Registration,
     inner: T,
     read_timeout: Timeout,
     write_timeout: Timeout,
@@ -48,7 +48,7 @@ impl<T: AsFd> Polled<T> {
         Ok(polled)
     }
 
-    pub(super) fn from_nonblocking(inner: T) -> io::Result<Self> {
+    pub(crate) fn from_nonblocking(inner: T) -> io::Result<Self> {
         let registration = Registration::lasting(inner.as_fd().as_raw_fd())?;
         Ok(Self { registration, inner, read_timeout: Timeout::default(), write_timeout: Timeout::default() })
     }
@@ -107,7 +107,17 @@ impl<T> Polled<T> {
         self.registration.run_async(Interest::WRITE, || call(&self.inner)).await
     }
 
-    pub(super) fn reading<R>(&self, operation: impl Operation<R>) -> io::Result<R> {
+    /// A read from a TCP stream into a buffer of `capacity` bytes. A short one saves the next a system call.
+    pub(crate) fn read_stream(&self, capacity: usize, read: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
+        self.reading(StreamRead { capacity, read })
+    }
+
+    /// Waits until there is room for output, or an error to report.
+    pub(crate) fn wait_until_writable(&self, deadline: Option<Instant>) -> io::Result<()> {
+        self.registration.run(Interest::WRITE, deadline, || Interest::WRITE.ready_on(self.registration.fd)).map(drop)
+    }
+
+    fn reading<R>(&self, operation: impl Operation<R>) -> io::Result<R> {
         self.registration.run(Interest::READ, self.read_timeout.deadline(), operation)
     }
 }

@@ -10,6 +10,7 @@
 //! ```
 
 mod lookup;
+mod signal;
 mod syntax;
 mod thread_level;
 
@@ -18,13 +19,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lookup::Lookup;
+pub use signal::Signal;
 #[doc(hidden)]
 pub use syntax::Value;
 pub use thread_level::ThreadLevel;
 
 use crate::Error;
 use crate::component::ComponentList;
-use crate::diagnosis::Signal;
 
 /// Declares [`Settings`] from rows of `NAME => field: Type = default, syntax;`, each under a one-line description.
 macro_rules! settings {

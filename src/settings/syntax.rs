@@ -4,9 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{ProgressDriver, ThreadLevel};
+use super::{ProgressDriver, Signal, ThreadLevel};
 use crate::component::ComponentList;
-use crate::diagnosis::Signal;
 
 /// One kind of value.
 pub(super) struct Syntax<T> {

@@ -1,10 +1,11 @@
 //! The functions of `roving.h`.
 
+mod blocking;
+mod caller;
 mod diagnosis;
-mod threads;
 mod wait_sync;
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;
 use std::num::NonZero;
 use std::time::Duration;
@@ -46,6 +47,14 @@ struct Argument(*mut c_void);
 
 // SAFETY: we only hand it back to its callback, and `roving.h` says on which threads that runs.
 unsafe impl Send for Argument {}
+
+/// # Safety
+///
+/// `text` must be null or a C string.
+unsafe fn string(text: *const c_char) -> Option<String> {
+    // SAFETY: as the caller promises.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+}
 
 /// A timeout in seconds. One that is negative, or too long to represent, is none.
 fn timeout(seconds: f64) -> Result<Option<Duration>, Errno> {

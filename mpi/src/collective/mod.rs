@@ -11,7 +11,7 @@ use mpi::collective::Operation;
 use mpi::datatype::{Buffer, BufferMut};
 use mpi::raw::AsRaw;
 
-use crate::comm::run;
+use crate::blocking::run;
 use crate::{Comm, Request, Result, reason};
 use span::Span;
 use start::{Arrays, Start};

@@ -18,32 +18,14 @@ type Room = *mut c_void;
 type Counts = *const i32;
 /// The blocks' lengths, and where each begins.
 type Layout = (Counts, Counts);
-type Reduction = unsafe extern "C" fn(Data, Room, i32, MPI_Datatype, MPI_Op, MPI_Comm, *mut MPI_Request) -> i32;
-type Exchange =
-    unsafe extern "C" fn(Data, i32, MPI_Datatype, Room, i32, MPI_Datatype, MPI_Comm, *mut MPI_Request) -> i32;
-type VaryingGather = unsafe extern "C" fn(
-    Data,
-    i32,
-    MPI_Datatype,
-    Room,
-    Counts,
-    Counts,
-    MPI_Datatype,
-    MPI_Comm,
-    *mut MPI_Request,
-) -> i32;
-type VaryingExchange = unsafe extern "C" fn(
-    Data,
-    Counts,
-    Counts,
-    MPI_Datatype,
-    Room,
-    Counts,
-    Counts,
-    MPI_Datatype,
-    MPI_Comm,
-    *mut MPI_Request,
-) -> i32;
+type Of = MPI_Datatype;
+type NewRequest = *mut MPI_Request;
+
+type Reduction = unsafe extern "C" fn(Data, Room, i32, Of, MPI_Op, MPI_Comm, NewRequest) -> i32;
+type Exchange = unsafe extern "C" fn(Data, i32, Of, Room, i32, Of, MPI_Comm, NewRequest) -> i32;
+type VaryingGather = unsafe extern "C" fn(Data, i32, Of, Room, Counts, Counts, Of, MPI_Comm, NewRequest) -> i32;
+type VaryingExchange =
+    unsafe extern "C" fn(Data, Counts, Counts, Of, Room, Counts, Counts, Of, MPI_Comm, NewRequest) -> i32;
 
 /// Counts and displacements, which MPI may read until the request is done.
 pub(super) type Arrays = Vec<Vec<i32>>;
@@ -54,7 +36,7 @@ pub(super) struct Start<'a> {
     rank: Rank,
     size: Rank,
     arrays: &'a mut Arrays,
-    request: *mut MPI_Request,
+    request: NewRequest,
 }
 
 impl<'a> Start<'a> {
@@ -63,7 +45,7 @@ impl<'a> Start<'a> {
     /// The caller must be inside `gate::exclusive`. The arrays, and the buffers and the operation that it passes next,
     /// must last until the request is done. That, with each method's own checks, is what makes its MPI call sound.
     #[inline]
-    pub unsafe fn new(comm: &Comm, arrays: &'a mut Arrays, request: *mut MPI_Request) -> Self {
+    pub unsafe fn new(comm: &Comm, arrays: &'a mut Arrays, request: NewRequest) -> Self {
         Self { comm: comm.as_raw(), rank: comm.rank(), size: comm.size(), arrays, request }
     }
 

@@ -76,6 +76,9 @@ enum Stage {
     Matched,
 }
 
+/// How a receive has ended, if it has.
+type Outcome = Option<Result<Status>>;
+
 /// A receive. Its unsafe methods need a pass, and the same communicator and room each time, which must be left alone
 /// until one of them has given the outcome.
 pub(crate) struct Receive {
@@ -95,12 +98,7 @@ impl Receive {
 
     /// Starts it, and gives the outcome if that is all.
     #[inline(always)]
-    pub unsafe fn start<R: Room + ?Sized>(
-        &mut self,
-        comm: &Comm,
-        room: *mut R,
-        call: &Reason,
-    ) -> Option<Result<Status>> {
+    pub unsafe fn start<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
         // SAFETY: the caller's promise.
         unsafe {
             if comm.unclaimed().is_empty() {
@@ -114,12 +112,7 @@ impl Receive {
     }
 
     /// Like [`start`](Self::start), for this very message.
-    pub unsafe fn start_on<R: Room + ?Sized>(
-        &mut self,
-        message: Matched,
-        room: *mut R,
-        call: &Reason,
-    ) -> Option<Result<Status>> {
+    pub unsafe fn start_on<R: Room + ?Sized>(&mut self, message: Matched, room: *mut R, call: &Reason) -> Outcome {
         self.stage = Stage::Matched;
         // SAFETY: the caller's promise, and the message is ours.
         unsafe {
@@ -137,12 +130,7 @@ impl Receive {
 
     /// Gives the outcome if there is one.
     #[inline(always)]
-    pub unsafe fn test<R: Room + ?Sized>(
-        &mut self,
-        comm: &Comm,
-        room: *mut R,
-        call: &Reason,
-    ) -> Option<Result<Status>> {
+    pub unsafe fn test<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
         // SAFETY: the caller's promise.
         unsafe {
             if self.stage == Stage::Withdrawn || !comm.unclaimed().is_empty() {
@@ -166,7 +154,7 @@ impl Receive {
     }
 
     #[inline(always)]
-    unsafe fn post<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Option<Result<Status>> {
+    unsafe fn post<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
         let (Envelope { source, tag }, request) = (self.envelope, &raw mut self.request);
         // SAFETY: the caller's promise.
         let code = gate::exclusive(|| unsafe {
@@ -176,12 +164,7 @@ impl Receive {
     }
 
     #[cold]
-    unsafe fn claim_or_post<R: Room + ?Sized>(
-        &mut self,
-        comm: &Comm,
-        room: *mut R,
-        call: &Reason,
-    ) -> Option<Result<Status>> {
+    unsafe fn claim_or_post<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
         self.stage = Stage::Posted;
         // SAFETY: the caller's promise.
         unsafe {
@@ -194,12 +177,7 @@ impl Receive {
 
     /// A message that has become unclaimed since this receive was posted may be the only one that will ever come.
     #[cold]
-    unsafe fn test_beside_unclaimed<R: Room + ?Sized>(
-        &mut self,
-        comm: &Comm,
-        room: *mut R,
-        call: &Reason,
-    ) -> Option<Result<Status>> {
+    unsafe fn test_beside_unclaimed<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
         // SAFETY: the caller's promise. MPI is done with the room once it has cancelled the request.
         unsafe {
             if self.stage == Stage::Posted && comm.unclaimed().peek(self.envelope).is_some() {
@@ -216,7 +194,7 @@ impl Receive {
     }
 
     #[inline(always)]
-    unsafe fn test_request(&mut self, call: &Reason) -> Option<Result<Status>> {
+    unsafe fn test_request(&mut self, call: &Reason) -> Outcome {
         let (mut done, mut status) = (0, raw::empty_status());
         // A test that fails may leave these as they are.
         (status.MPI_SOURCE, status.MPI_TAG) = (self.envelope.source, self.envelope.tag);

@@ -13,7 +13,7 @@ use mpi::ffi::{MPI_Aint, MPI_Datatype, MPI_Op, MPI_Request};
 use mpi::raw::AsRaw;
 
 use super::{Context, Segment, Strided};
-use crate::comm::run;
+use crate::blocking::run;
 use crate::element::{Element, Integer, bytes, check_operation, check_size, datatype};
 use crate::engine::Lane;
 use crate::reason::Reason;

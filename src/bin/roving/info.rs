@@ -69,6 +69,10 @@ fn setting_json(row: &Row) -> serde_json::Value {
 }
 
 fn family_json(report: &Report) -> serde_json::Value {
-    let candidate = |Candidate { name, priority, outcome, .. }: &Candidate| json!({ "name": name, "priority": priority, "chosen": *outcome == Outcome::Won, "reason": outcome.to_string() });
-    json!({ "chosen": report.winner(), "candidates": report.candidates().iter().map(candidate).collect::<Vec<_>>() })
+    let candidates: Vec<_> = report.candidates().iter().map(candidate_json).collect();
+    json!({ "chosen": report.winner(), "candidates": candidates })
+}
+
+fn candidate_json(Candidate { name, priority, outcome, .. }: &Candidate) -> serde_json::Value {
+    json!({ "name": name, "priority": priority, "chosen": *outcome == Outcome::Won, "reason": outcome.to_string() })
 }

@@ -8,7 +8,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use super::{Mark, Record};
-use crate::diagnosis::rank;
+use crate::diagnosis::output::rank;
 
 /// A JSON string.
 struct Text<'a>(&'a str);

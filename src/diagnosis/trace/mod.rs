@@ -17,7 +17,7 @@ use roving_sync::wait::Reason;
 use roving_ult::raw::{self, Audience, Event, Ult};
 use roving_ult::{current_worker, inspect};
 
-use super::{print, rank};
+use super::output::{print, rank};
 use crate::{Error, ErrorKind, fork};
 
 /// The most events that are kept in all, and the most bytes of a name in each.

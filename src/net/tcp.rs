@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 use roving_pthread::shim::deadline_after;
 use socket2::{Domain, SockRef, Socket, Type};
 
-use super::readiness::StreamRead;
-use super::{Interest, Polled};
-use crate::net::{ToSocketAddrs, try_each};
+use super::address::{ToSocketAddrs, try_each};
+use crate::io::Polled;
 
 /// Defines methods that pass straight to the `std` socket, since they never wait.
 macro_rules! delegate {
@@ -48,12 +47,8 @@ impl TcpStream {
             _ => {}
         }
         let stream = Self(Polled::from_nonblocking(socket.into())?);
-        stream.0.registration.run(Interest::WRITE, deadline, || {
-            // The state is read first: a failure that came between the two calls would otherwise pass for success.
-            Interest::WRITE.ready_on(stream.as_raw_fd())?;
-            stream.take_error()?.map_or(Ok(()), Err)
-        })?;
-        Ok(stream)
+        stream.0.wait_until_writable(deadline)?;
+        stream.take_error()?.map_or(Ok(stream), Err)
     }
 
     /// Takes over a `std` stream, and puts it in nonblocking mode.
@@ -134,7 +129,7 @@ impl Read for &TcpStream {
         if buffer.is_empty() {
             return Ok(0);
         }
-        self.0.reading(StreamRead { capacity: buffer.len(), read: || self.0.get_ref().read(buffer) })
+        self.0.read_stream(buffer.len(), || self.0.get_ref().read(buffer))
     }
 
     fn read_vectored(&mut self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {

@@ -1,23 +1,10 @@
-//! TCP and name look-ups, shaped like `std::net`. A ULT that has to wait yields, and an OS thread sleeps.
-//!
-//! ```
-//! use std::io::{Read, Write};
-//! use roving::net::{TcpListener, TcpStream};
-//!
-//! let listener = TcpListener::bind("127.0.0.1:0")?;
-//! TcpStream::connect(listener.local_addr()?)?.write_all(b"hello")?;
-//! let mut text = String::new();
-//! listener.accept()?.0.read_to_string(&mut text)?;
-//! assert_eq!(text, "hello");
-//! # Ok::<(), std::io::Error>(())
-//! ```
+//! Turns names into addresses, without holding up a worker.
 
 use std::io::{self, ErrorKind};
 use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 
 use roving_sync::wait::{WaitClass, WaitKind};
 
-pub use crate::io::tcp::{TcpListener, TcpStream};
 use crate::offload::blocking_for;
 
 static LOOKING_UP: WaitKind = WaitKind::plain("name look-up", WaitClass::Idle);
@@ -73,7 +60,7 @@ impl<T: ToSocketAddrs + ?Sized> ToSocketAddrs for &T {
 }
 
 /// The first success among the addresses, or else the last failure.
-pub(crate) fn try_each<T>(
+pub(super) fn try_each<T>(
     addresses: impl ToSocketAddrs,
     mut attempt: impl FnMut(SocketAddr) -> io::Result<T>,
 ) -> io::Result<T> {

@@ -1,23 +1,15 @@
-//! Service threads, the other ways to block without holding up a stream, and questions about the caller.
+//! Service threads, and the other ways to block without holding up a stream.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::os::fd::BorrowedFd;
 
 use roving::ServiceHandle;
 use roving::io::Interest;
 
-use super::{Argument, Errno, Outcome, timeout};
+use super::{Argument, Errno, Outcome, string, timeout};
 use crate::ffi::Out;
 
 type Body = extern "C" fn(Argument);
-
-/// # Safety
-///
-/// `text` must be null or a C string.
-unsafe fn string(text: *const c_char) -> Option<String> {
-    // SAFETY: as the caller promises.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
-}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn roving_service_spawn(
@@ -67,29 +59,4 @@ extern "C" fn roving_fd_wait(fd: c_int, events: c_int, seconds: f64) -> Outcome 
 extern "C" fn roving_sleep(seconds: f64) -> Outcome {
     roving_ult::sleep(timeout(seconds)?.ok_or(Errno::INVALID)?);
     Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn roving_is_thread_main() -> c_int {
-    roving_pthread::is_thread_main().into()
-}
-
-fn calling_ult<'a>() -> Result<&'a roving_ult::raw::Ult, Errno> {
-    roving_ult::raw::current().ok_or(Errno::new(libc::EPERM))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn roving_ult_set_name(name: *const c_char) -> Outcome {
-    // SAFETY: `roving.h` asks for a string or null.
-    calling_ult()?.set_name(unsafe { string(name) }.map(Into::into));
-    Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn roving_ult_get_name(buffer: Out<u8>, size: usize) -> Outcome {
-    let name = calling_ult()?.name().unwrap_or_default();
-    if name.len() >= size {
-        return Err(Errno::new(libc::ERANGE));
-    }
-    buffer.fill(name.bytes().chain([0])).map_err(|_| Errno::INVALID)
 }
