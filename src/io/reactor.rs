@@ -89,25 +89,14 @@ impl Registration {
     /// For as long as the descriptor lives.
     pub fn lasting(fd: RawFd) -> io::Result<Self> {
         fork::check()?;
-        let mut reactor = lock(&REACTOR);
-        let reactor = match &mut *reactor {
+        let mut guard = lock(&REACTOR);
+        let reactor = match &mut *guard {
             Some(reactor) => reactor,
-            None => reactor.insert(Reactor::open().map_err(|error| explain("cannot start the reactor", error))?),
+            None => guard.insert(Reactor::open().map_err(|error| explain("cannot start the reactor", error))?),
         };
-        let known = reactor.sources.get(&fd).map(|(source, _)| source.clone());
-        let own = Some(own_shard()).filter(|&own| reactor.poller.is_open(own));
-        let source = known.unwrap_or_else(|| Arc::new(Source::new(own.unwrap_or(0))));
-        // The kernel is asked even if the number is known: C code may have closed and reused it under another waiter.
-        reactor.poller.shard(source.shard.load(Relaxed)).add(fd, &source).map_err(|error| {
-            if error.raw_os_error() == Some(libc::EPERM) {
-                let cure = "a file on disk cannot be polled: use roving::fs or roving::blocking";
-                return io::Error::new(ErrorKind::InvalidInput, cure);
-            }
-            explain(&format!("cannot watch descriptor {fd}"), error)
-        })?;
-        let (source, registrations) = reactor.sources.entry(fd).or_insert((source, 0));
-        *registrations += 1;
-        Ok(Self { fd, source: source.clone(), poller: Some(reactor.poller.clone()) })
+        let registration = reactor.register(fd);
+        guard.take_if(|reactor| reactor.is_unused());
+        registration
     }
 
     /// For a caller that is about to wait. If it is a ULT, its worker takes to polling for the descriptor.
@@ -160,6 +149,23 @@ impl Reactor {
     fn open() -> io::Result<Self> {
         let poller = Arc::new(Poller::new()?);
         Ok(Self { poller, sources: BTreeMap::new(), thread: Thread::Absent, _alive: Uninheritable::new() })
+    }
+
+    fn register(&mut self, fd: RawFd) -> io::Result<Registration> {
+        let known = self.sources.get(&fd).map(|(source, _)| source.clone());
+        let own = Some(own_shard()).filter(|&own| self.poller.is_open(own));
+        let source = known.unwrap_or_else(|| Arc::new(Source::new(own.unwrap_or(0))));
+        // The kernel is asked even if the number is known: C code may have closed and reused it under another waiter.
+        self.poller.shard(source.shard.load(Relaxed)).add(fd, &source).map_err(|error| {
+            if error.raw_os_error() == Some(libc::EPERM) {
+                let cure = "a file on disk cannot be polled: use roving::fs or roving::blocking";
+                return io::Error::new(ErrorKind::InvalidInput, cure);
+            }
+            explain(&format!("cannot watch descriptor {fd}"), error)
+        })?;
+        let (source, registrations) = self.sources.entry(fd).or_insert((source, 0));
+        *registrations += 1;
+        Ok(Registration { fd, source: source.clone(), poller: Some(self.poller.clone()) })
     }
 
     fn is_unused(&self) -> bool {

@@ -143,6 +143,8 @@ impl Write for &TcpStream {
     }
 
     fn write_vectored(&mut self, data: &[IoSlice<'_>]) -> io::Result<usize> {
+        // The kernel refuses more slices than this, where a short write is what the caller expects.
+        let data = &data[..data.len().min(libc::UIO_MAXIOV as usize)];
         self.0.write_with(|stream| SockRef::from(stream).send_vectored_with_flags(data, libc::MSG_NOSIGNAL))
     }
 

@@ -71,6 +71,15 @@ fn far_more_than_a_pipe_holds_passes_through_intact() {
 }
 
 #[test]
+fn a_refused_file_leaves_no_reactor_behind() {
+    in_runtime(ONE_WORKER, || {
+        let before = process::open_descriptors();
+        assert_eq!(Polled::new(File::open("Cargo.toml").unwrap()).unwrap_err().kind(), ErrorKind::InvalidInput);
+        assert_eq!(process::open_descriptors(), before);
+    });
+}
+
+#[test]
 fn timeouts_are_never_early_and_leave_the_descriptor_usable() {
     in_runtime(BACKENDS, || {
         let (near, mut far) = UnixStream::pair().unwrap();

@@ -105,6 +105,16 @@ fn peek_leaves_the_data_and_a_std_stream_blocks_again() {
 }
 
 #[test]
+fn a_write_of_more_slices_than_the_kernel_takes_is_partial_and_no_error() {
+    in_runtime(ONE_WORKER, || {
+        let (mut near, mut far) = pair();
+        let written = near.write_vectored(&[io::IoSlice::new(b"x"); 2000]).unwrap();
+        drop(near);
+        assert_eq!((written, far.read_to_end(&mut Vec::new()).unwrap()), (1024, 1024));
+    });
+}
+
+#[test]
 fn a_connect_is_refused_times_out_or_moves_on_to_the_next_address() {
     in_runtime(BACKENDS, || {
         let [(_closed, closed), (listening, open)] = [(); 2].map(|()| reserved_port());
