@@ -1,3 +1,5 @@
+/* The crowd of ULTs and pthreads. */
+
 #include "crowd.h"
 
 #include <pthread.h>
@@ -34,25 +36,4 @@ void run_crowd(void (*body)(int))
 
     OK(ABT_xstream_free(&streams[1]));
     OK(ABT_finalize());
-}
-
-static ABT_pool own_pool(void)
-{
-    ABT_pool pool;
-    OK(ABT_self_get_last_pool(&pool));
-    return pool;
-}
-
-ABT_thread start_ult(void (*body)(void *), void *arg)
-{
-    ABT_thread ult;
-    OK(ABT_thread_create(own_pool(), body, arg, ABT_THREAD_ATTR_NULL, &ult));
-    return ult;
-}
-
-ABT_task start_tasklet(void (*body)(void *), void *arg)
-{
-    ABT_task tasklet;
-    OK(ABT_task_create(own_pool(), body, arg, &tasklet));
-    return tasklet;
 }

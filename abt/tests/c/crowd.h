@@ -2,16 +2,12 @@
 #ifndef CROWD_H
 #define CROWD_H
 
-#include "harness.h"
+#include "rig.h"
 
 /* Members 0 and 2 are ULTs on the primary stream, 1 and 3 on another, and the last two are pthreads. */
 enum { CROWD_ULTS = 4, CROWD = 6 };
 
 /* Starts a runtime, runs `body` for each member, and finalizes. */
 void run_crowd(void (*body)(int member));
-
-/* Queues a ULT, or a tasklet, behind the caller. */
-ABT_thread start_ult(void (*body)(void *), void *arg);
-ABT_task start_tasklet(void (*body)(void *), void *arg);
 
 #endif

@@ -1,5 +1,6 @@
 /* Dumps, counters, traces and the watchdog, from C. */
-#include "harness.h"
+
+#include "rig.h"
 
 #include <roving.h>
 #include <signal.h>
@@ -19,15 +20,6 @@ static int capture_stderr(void)
 }
 
 static bool has(int log, const char *words) { return pread(log, text, sizeof text - 1, 0) > 0 && strstr(text, words); }
-
-static ABT_thread start(void (*body)(void *), void *arg)
-{
-    ABT_pool pool;
-    ABT_thread thread;
-    OK(ABT_self_get_last_pool(&pool));
-    OK(ABT_thread_create(pool, body, arg, ABT_THREAD_ATTR_NULL, &thread));
-    return thread;
-}
 
 static void take_both(void *name)
 {
@@ -51,8 +43,8 @@ TEST(a_lock_cycle_is_in_the_stall_report_and_in_a_dump)
     int log = capture_stderr();
     roving_counters counters = {.reserved[11] = 1};
     OK(ABT_init(0, NULL));
-    start(take_both, "east");
-    start(take_both, "west");
+    start_ult(take_both, "east");
+    start_ult(take_both, "west");
     EQUAL(roving_offload(await_deadlock, &log), 0);
     CHECK(has(log, "stall: deadlock in a cycle of 2 ULTs") && has(log, "held by ULT \"west\""));
 
@@ -117,7 +109,7 @@ TEST(the_signal_prints_a_dump_and_writes_the_trace)
     unsetenv("ROVING_STALL_TIMEOUT");
     OK(ABT_init(0, NULL));
     OK(ABT_eventual_create(0, &eventual));
-    start(wait_for_the_eventual, eventual);
+    start_ult(wait_for_the_eventual, eventual);
     OK(ABT_thread_yield());
     raise(SIGUSR2);
     await_words(log, "wait_for_the_eventual at");

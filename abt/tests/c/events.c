@@ -170,9 +170,8 @@ TEST(a_barrier_can_change_its_size)
     OK(ABT_barrier_free(&barrier));
 }
 
-static void wait_in_a_tasklet(void *unused)
+static void wait_in_a_tasklet(UNUSED void *arg)
 {
-    (void)unused;
     EQUAL(ABT_eventual_wait(eventual, NULL), ABT_ERR_EVENTUAL);
     EQUAL(ABT_future_wait(future), ABT_ERR_FUTURE);
     EQUAL(ABT_barrier_wait(barrier), ABT_ERR_BARRIER);

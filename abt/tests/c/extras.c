@@ -1,169 +1,24 @@
-/* The functions of roving.h. */
+/* What roving.h adds for ULTs: waits for a thread, a call, a descriptor or a time, and names. */
 
 #include "crowd.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <roving.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-static roving_progress *engine;
-static _Atomic(roving_wait_sync *) posted[CROWD];
-static atomic_int pollers, counter;
-
-static int complete_posted(void *unused)
-{
-    (void)unused;
-    int events = 0;
-    EQUAL(++pollers, 1);
-    for (int i = 0; i < CROWD; i++) {
-        roving_wait_sync *sync = atomic_exchange(&posted[i], NULL);
-        if (sync) {
-            roving_wait_sync_complete(sync, 0);
-            events++;
-        }
-    }
-    pollers--;
-    counter += events;
-    return events;
-}
-
-static void post_and_wait(int member)
-{
-    for (int round = 0; round < 300; round++) {
-        roving_wait_sync sync;
-        roving_wait_sync_init(&sync, 1);
-        posted[member] = &sync;
-        EQUAL(roving_wait_sync_wait(&sync, engine), 0);
-        roving_wait_sync_destroy(&sync);
-    }
-}
-
-TEST(waiters_take_turns_to_poll)
-{
-    engine = roving_progress_create(complete_posted, NULL);
-    run_crowd(post_and_wait);
-    EQUAL(counter, CROWD * 300);
-    roving_progress_free(engine);
-}
-
-static int yield_and_try_to_exit(void *unused)
-{
-    OK(ABT_thread_yield());
-    EQUAL(ABT_self_exit(), ABT_ERR_INV_THREAD);
-    return complete_posted(unused);
-}
-
-static void wait_and_yield(void *sync)
-{
-    EQUAL(roving_wait_sync_wait(sync, engine), 0);
-    counter += 10;
-    OK(ABT_thread_yield());
-    abort();
-}
-
-static void poll_for_ever(void *unused)
-{
-    (void)unused;
-    for (;;) {
-        roving_progress_poll(engine);
-        OK(ABT_thread_yield());
-    }
-}
-
-TEST(a_ult_does_not_end_inside_a_poll_that_others_need)
-{
-    roving_wait_sync sync;
-    OK(ABT_init(0, NULL));
-    engine = roving_progress_create(yield_and_try_to_exit, NULL);
-    void (*bodies[])(void *) = {poll_for_ever, wait_and_yield};
-    for (int i = 0; i < 2; i++) {
-        roving_wait_sync_init(&sync, 1);
-        ABT_thread poller = start_ult(bodies[i], &sync);
-        OK(ABT_thread_yield());
-        OK(ABT_thread_cancel(poller));
-        posted[0] = &sync;
-        OK(ABT_thread_free(&poller));
-        EQUAL(counter, i == 0 ? 1 : 12);
-        roving_wait_sync_destroy(&sync);
-    }
-    roving_progress_free(engine);
-    OK(ABT_finalize());
-}
-
-static void complete_late(void *sync)
-{
-    counter++;
-    roving_wait_sync_complete(sync, 9);
-}
-
-TEST(the_first_error_ends_the_wait_and_destroy_waits_for_the_rest)
-{
-    roving_wait_sync sync;
-    OK(ABT_init(0, NULL));
-    roving_wait_sync_init(&sync, 3);
-    roving_wait_sync_detach(&sync);
-    roving_wait_sync_complete(&sync, 7);
-    ABT_thread straggler = start_ult(complete_late, &sync);
-    EQUAL(roving_wait_sync_wait(&sync, NULL), 7);
-    EQUAL(counter, 0);
-    roving_wait_sync_destroy(&sync);
-    EQUAL(counter, 1);
-    OK(ABT_thread_free(&straggler));
-    OK(ABT_finalize());
-}
-
-TEST(a_wait_can_end_on_time_on_one_completion_or_on_a_global_failure)
-{
-    roving_wait_sync sync;
-    int status = -1;
-    engine = roving_progress_create(complete_posted, NULL);
-    roving_wait_sync_init(&sync, 2);
-    EQUAL(roving_wait_sync_wait_for(&sync, engine, 0.001, &status), ETIMEDOUT);
-    EQUAL(status, -1);
-
-    posted[0] = &sync;
-    EQUAL(roving_wait_sync_wait_any(&sync, engine), 0);
-    EQUAL(roving_progress_poll(engine), 0);
-    roving_wait_sync_fail_all(75);
-    OK(roving_wait_sync_wait_for(&sync, engine, 0, &status));
-    EQUAL(status, 75);
-
-    posted[0] = &sync;
-    roving_wait_sync_drain(&sync, engine);
-    EQUAL(counter, 2);
-    roving_wait_sync_destroy(&sync);
-    roving_progress_free(engine);
-}
-
-TEST(one_completion_too_many_aborts)
-{
-    int status;
-    if (fork() == 0) {
-        roving_wait_sync sync;
-        close(STDERR_FILENO);
-        roving_wait_sync_init(&sync, 0);
-        roving_wait_sync_complete(&sync, 0);
-        _exit(0);
-    }
-    wait(&status);
-    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
-}
-
 static int ends[2];
+static atomic_int counter;
 
-static void read_pipe(void *unused)
+static void read_pipe(UNUSED void *arg)
 {
-    (void)unused;
     char byte;
     EQUAL(read(ends[0], &byte, 1), 1);
     counter += !roving_is_thread_main();
 }
 
-static void write_pipe(void *unused)
+static void write_pipe(UNUSED void *arg)
 {
-    (void)unused;
     EQUAL(write(ends[1], "x", 1), 1);
 }
 

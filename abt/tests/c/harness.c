@@ -27,21 +27,10 @@ void check_equal(intptr_t actual, intptr_t expected, const char *text, const cha
 {
     if (actual == expected)
         return;
-    fprintf(stderr, "%s:%d: %s is %td, not %td\n", file, line, text, actual, expected);
+    /* Not on standard error, which some tests capture. */
+    printf("%s:%d: %s is %td, not %td\n", file, line, text, actual, expected);
+    fflush(stdout);
     _exit(1);
-}
-
-double cpu_seconds(void)
-{
-    return (double)clock() / CLOCKS_PER_SEC;
-}
-
-struct timespec seconds_from_now(double seconds)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_REALTIME, &time);
-    long long nanoseconds = time.tv_sec * 1000000000LL + time.tv_nsec + (long long)(seconds * 1e9);
-    return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
 }
 
 static bool passes(const struct test *test)

@@ -1,4 +1,4 @@
-/* What the C tests share. Each TEST runs in a process of its own, under a deadline, with no runtime started. */
+/* Tests and checks. Each TEST runs in a process of its own, under a deadline, with no runtime started. */
 #ifndef HARNESS_H
 #define HARNESS_H
 
@@ -19,11 +19,5 @@
 
 void register_test(const char *file, const char *name, void (*body)(void));
 void check_equal(intptr_t actual, intptr_t expected, const char *text, const char *file, int line);
-
-/* The CPU time that the process has used, in seconds. */
-double cpu_seconds(void);
-
-/* The time on CLOCK_REALTIME after so many seconds. */
-struct timespec seconds_from_now(double seconds);
 
 #endif

@@ -1,19 +1,10 @@
-/* Mutexes, condition variables and rwlocks. */
+/* Mutexes and rwlocks, and what a caller may not do with any lock. */
 
-#include "rig.h"
+#include "locks.h"
 
 #include <unistd.h>
 
-enum { ROUNDS = 300 };
-
-static ABT_mutex_memory plain_memory = ABT_MUTEX_INITIALIZER, recursive_memory = ABT_RECURSIVE_MUTEX_INITIALIZER;
-static ABT_cond_memory cond_memory = ABT_COND_INITIALIZER;
-#define PLAIN ABT_MUTEX_MEMORY_GET_HANDLE(&plain_memory)
-#define RECURSIVE ABT_MUTEX_MEMORY_GET_HANDLE(&recursive_memory)
-#define COND ABT_COND_MEMORY_GET_HANDLE(&cond_memory)
-
 static ABT_rwlock rwlock;
-static int counter;
 
 /* Loses updates unless the caller has excluded the others. */
 static void add_across_a_yield(void)
@@ -95,40 +86,6 @@ TEST(a_ult_that_polls_under_a_mutex_lets_in_the_primary_ult_that_another_stream_
     OK(ABT_finalize());
 }
 
-static void wait_once_and_report_the_pool(void *pool)
-{
-    OK(ABT_mutex_lock(PLAIN));
-    OK(ABT_cond_wait(COND, PLAIN));
-    OK(ABT_mutex_unlock(PLAIN));
-    OK(ABT_self_get_last_pool(pool));
-}
-
-static size_t total_size(ABT_pool pool)
-{
-    size_t size;
-    OK(ABT_pool_get_total_size(pool, &size));
-    return size;
-}
-
-TEST(a_cond_waiter_is_counted_where_it_blocked_and_resumes_where_it_now_belongs)
-{
-    ABT_pool own = start(), other = new_pool();
-    ABT_xstream stream = new_stream(ABT_SCHED_DEFAULT, 1, &other);
-    for (int round = 0; round < ROUNDS; round++) {
-        ABT_pool wanted = round % 3 ? own : other, reported;
-        ABT_thread waiter = spawn_in(own, wait_once_and_report_the_pool, &reported);
-        await_state(waiter, ABT_THREAD_STATE_BLOCKED);
-        EQUAL(total_size(own), 1);
-        OK(ABT_thread_set_associated_pool(waiter, wanted));
-        OK(ABT_cond_signal(COND));
-        OK(ABT_thread_free(&waiter));
-        CHECK(reported == wanted);
-        EQUAL(total_size(own), 0);
-    }
-    OK(ABT_xstream_free(&stream));
-    OK(ABT_finalize());
-}
-
 TEST(a_static_mutex_stays_in_its_memory_at_either_alignment)
 {
     for (int offset = 1; offset <= 2; offset++) {
@@ -176,15 +133,13 @@ TEST(a_mutex_takes_its_attributes_and_reports_them)
     EQUAL(mutex, ABT_MUTEX_NULL);
 }
 
-static void count_one(void *unused)
+static void count_one(UNUSED void *arg)
 {
-    (void)unused;
     counter++;
 }
 
-static void unlock_later(void *unused)
+static void unlock_later(UNUSED void *arg)
 {
-    (void)unused;
     usleep(20000);
     OK(ABT_mutex_unlock(PLAIN));
 }
@@ -204,63 +159,37 @@ TEST(a_spinlock_lets_no_other_ult_run)
     OK(ABT_finalize());
 }
 
-static void take_turns(int member)
-{
-    ABT_mutex mutex = RECURSIVE;
-    OK(ABT_mutex_lock(mutex));
-    for (int round = 0; round < ROUNDS; round++) {
-        while (counter % CROWD != member)
-            OK(ABT_cond_wait(COND, mutex));
-        counter++;
-        OK(ABT_cond_broadcast(COND));
-    }
-    OK(ABT_mutex_unlock(mutex));
-}
-
-TEST(a_cond_passes_turns_between_ults_and_pthreads)
-{
-    run_crowd(take_turns);
-    EQUAL(counter, CROWD * ROUNDS);
-}
-
-static void wait_once(void *cond)
+static void unlock_then_yield(void)
 {
     OK(ABT_mutex_lock(PLAIN));
-    OK(ABT_cond_wait(cond, PLAIN));
-    counter++;
     OK(ABT_mutex_unlock(PLAIN));
-}
-
-TEST(a_signal_wakes_one_and_a_cond_is_not_freed_under_the_rest)
-{
-    ABT_cond cond;
-    OK(ABT_init(0, NULL));
-    OK(ABT_cond_create(&cond));
-    ABT_thread waiters[] = {start_ult(wait_once, cond), start_ult(wait_once, cond)};
     OK(ABT_thread_yield());
-    OK(ABT_cond_signal(cond));
-    OK(ABT_thread_free(&waiters[0]));
-    EQUAL(counter, 1);
-    EQUAL(ABT_cond_free(&cond), ABT_ERR_COND);
-    OK(ABT_cond_signal(cond));
-    OK(ABT_cond_free(&cond));
-    OK(ABT_thread_free(&waiters[1]));
+}
+
+/* How many unlocks and yields it takes until another ULT has run. */
+static int yields_until_obeyed(const char *setting)
+{
+    atomic_int ran = 0;
+    int yields = 0;
+    OK(setenv("ROVING_SKIP_UNLOCK_YIELDS", setting, 1));
+    ABT_pool pool = start();
+    OK(ABT_thread_create(pool, count_up, &ran, ABT_THREAD_ATTR_NULL, NULL));
+    for (; !ran; yields++)
+        unlock_then_yield();
+
+    unlock_then_yield();
+    OK(ABT_thread_create(pool, count_up, &ran, ABT_THREAD_ATTR_NULL, NULL));
+    OK(ABT_thread_yield());
+    EQUAL(ran, 2);
     OK(ABT_finalize());
+    return yields;
 }
 
-static void time_out(int member)
+TEST(a_yield_after_an_unlock_is_skipped_only_for_open_mpi_and_not_for_ever)
 {
-    struct timespec deadline = seconds_from_now(member == 0 ? -1 : 0.5);
-    OK(ABT_mutex_lock(PLAIN));
-    EQUAL(ABT_cond_timedwait(COND, PLAIN, &deadline), ABT_ERR_COND_TIMEDOUT);
-    CHECK(ABT_get_wtime() >= deadline.tv_sec + deadline.tv_nsec * 1e-9 - 1e-6);
-    OK(ABT_mutex_unlock(PLAIN));
-}
-
-TEST(a_timed_wait_sleeps_and_returns_with_the_mutex)
-{
-    run_crowd(time_out);
-    CHECK(cpu_seconds() < 0.2);
+    EQUAL(yields_until_obeyed("auto"), 1);
+    EQUAL(yields_until_obeyed("no"), 1);
+    EQUAL(yields_until_obeyed("yes"), 128);
 }
 
 static void read_and_write(int member)
@@ -291,9 +220,8 @@ TEST(an_rwlock_keeps_writers_from_everybody)
     OK(ABT_rwlock_free(&rwlock));
 }
 
-static void lock_in_a_tasklet(void *unused)
+static void lock_in_a_tasklet(UNUSED void *arg)
 {
-    (void)unused;
     OK(ABT_mutex_lock(PLAIN));
     EQUAL(ABT_cond_wait(COND, PLAIN), ABT_ERR_COND);
     EQUAL(ABT_cond_timedwait(COND, PLAIN, &(struct timespec){0}), ABT_ERR_COND_TIMEDOUT);

@@ -1,3 +1,5 @@
+/* The helpers of rig.h. */
+
 #include "rig.h"
 
 #include <sys/resource.h>
@@ -6,8 +8,13 @@
 
 ABT_pool start(void)
 {
-    ABT_pool pool;
     OK(ABT_init(0, NULL));
+    return own_pool();
+}
+
+ABT_pool own_pool(void)
+{
+    ABT_pool pool;
     OK(ABT_self_get_last_pool(&pool));
     return pool;
 }
@@ -31,6 +38,18 @@ ABT_thread spawn_in(ABT_pool pool, void (*body)(void *), void *arg)
     ABT_thread thread;
     OK(ABT_thread_create(pool, body, arg, ABT_THREAD_ATTR_NULL, &thread));
     return thread;
+}
+
+ABT_thread start_ult(void (*body)(void *), void *arg)
+{
+    return spawn_in(own_pool(), body, arg);
+}
+
+ABT_task start_tasklet(void (*body)(void *), void *arg)
+{
+    ABT_task tasklet;
+    OK(ABT_task_create(own_pool(), body, arg, &tasklet));
+    return tasklet;
 }
 
 ABT_thread_state state_of(ABT_thread thread)
@@ -66,6 +85,12 @@ void note_arg(void *text)
     note(text);
 }
 
+void yield_and_note(void *text)
+{
+    OK(ABT_thread_yield());
+    note(text);
+}
+
 bool has_noted(const char *text)
 {
     bool same = strcmp(notes, text) == 0;
@@ -93,6 +118,24 @@ void yield_until_set(void *flag)
 void suspend_once(UNUSED void *arg)
 {
     OK(ABT_self_suspend());
+}
+
+void join_arg(void *thread)
+{
+    OK(ABT_thread_join(thread));
+}
+
+double cpu_seconds(void)
+{
+    return (double)clock() / CLOCKS_PER_SEC;
+}
+
+struct timespec seconds_from_now(double seconds)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    long long nanoseconds = time.tv_sec * 1000000000LL + time.tv_nsec + (long long)(seconds * 1e9);
+    return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
 }
 
 int run_in_child(void (*body)(void), char *text, size_t size)

@@ -1,10 +1,8 @@
-/* ULTs, tasklets and keys. */
+/* When and where ULTs and tasklets run: turns, successors, suspending, cancelling and migrating. */
 
 #include "rig.h"
 
-#include <fenv.h>
 #include <pthread.h>
-#include <roving.h>
 
 static void note_thrice(void *text)
 {
@@ -25,59 +23,6 @@ TEST(ults_take_turns_in_order_and_a_joiner_follows_its_target)
         OK(ABT_thread_free(&b));
         NOTED("ababab");
     }
-    OK(ABT_finalize());
-}
-
-static void inspect_joiner(void *joiner)
-{
-    ABT_pool pool;
-    size_t ready, total;
-    OK(ABT_self_get_last_pool(&pool));
-    OK(ABT_pool_get_size(pool, &ready));
-    OK(ABT_pool_get_total_size(pool, &total));
-    EQUAL(ready, 0);
-    EQUAL(total, 1);
-    EQUAL(state_of(joiner), ABT_THREAD_STATE_BLOCKED);
-}
-
-TEST(a_joiner_counts_as_blocked_in_its_pool)
-{
-    ABT_pool pool = start();
-    ABT_thread self;
-    OK(ABT_thread_self(&self));
-    for (int round = 0; round < 1000; round++) {
-        ABT_thread child = spawn_in(pool, inspect_joiner, self);
-        OK(round % 2 ? ABT_thread_join(child) : ABT_SUCCESS);
-        OK(ABT_thread_free(&child));
-        EQUAL(state_of(self), ABT_THREAD_STATE_RUNNING);
-    }
-    OK(ABT_finalize());
-}
-
-static void join_arg(void *thread)
-{
-    OK(ABT_thread_join(thread));
-}
-
-static void *join_from_pthread(void *thread)
-{
-    join_arg(thread);
-    return NULL;
-}
-
-TEST(several_callers_can_join_one_ult)
-{
-    ABT_pool pool = start();
-    atomic_int go = 0;
-    pthread_t foreign;
-    ABT_thread target = spawn_in(pool, yield_until_set, &go);
-    ABT_thread joiners[] = {spawn_in(pool, join_arg, target), spawn_in(pool, join_arg, target)};
-    OK(pthread_create(&foreign, NULL, join_from_pthread, target));
-    await_state(joiners[1], ABT_THREAD_STATE_BLOCKED);
-    go = 1;
-    OK(ABT_thread_free_many(2, joiners));
-    OK(pthread_join(foreign, NULL));
-    OK(ABT_thread_free(&target));
     OK(ABT_finalize());
 }
 
@@ -193,239 +138,6 @@ TEST(a_ult_migrates_when_it_yields_and_calls_back)
     OK(ABT_finalize());
 }
 
-static void keep_rounding(void *mode)
-{
-    volatile double one = 1, three = 3;
-    EQUAL(fegetround(), FE_TONEAREST);
-    OK(fesetround((intptr_t)mode));
-    volatile double third = one / three;
-    for (int i = 0; i < 500; i++) {
-        if (i % 2) {
-            OK(ABT_thread_yield());
-        } else {
-            ABT_thread child = start_ult(do_nothing, NULL);
-            OK(ABT_thread_free(&child));
-        }
-        EQUAL(fegetround(), mode);
-        CHECK(one / three == third);
-    }
-}
-
-TEST(each_ult_keeps_its_rounding_mode)
-{
-    ABT_pool pool = start();
-    ABT_thread threads[] = {spawn_in(pool, keep_rounding, (void *)FE_UPWARD),
-                            spawn_in(pool, keep_rounding, (void *)FE_DOWNWARD)};
-    OK(ABT_thread_free_many(2, threads));
-    EQUAL(fegetround(), FE_TONEAREST);
-    OK(ABT_finalize());
-}
-
-static void check_own_stack(void *expected_size)
-{
-    ABT_thread self;
-    void *bottom;
-    size_t size;
-    OK(ABT_thread_self(&self));
-    OK(ABT_thread_get_stack(self, &bottom, &size));
-    EQUAL(size, expected_size);
-    CHECK((uintptr_t)__builtin_frame_address(0) - (uintptr_t)bottom < size);
-}
-
-static void change_rounding(UNUSED void *arg)
-{
-    EQUAL(fegetround(), FE_TONEAREST);
-    OK(fesetround(FE_DOWNWARD));
-}
-
-TEST(a_joiner_and_the_ult_that_it_runs_keep_their_own_rounding_modes)
-{
-    ABT_pool pool = start();
-    OK(fesetround(FE_UPWARD));
-    for (int i = 0; i < 10; i++) {
-        ABT_thread child = spawn_in(pool, change_rounding, NULL);
-        OK(ABT_thread_free(&child));
-        EQUAL(fegetround(), FE_UPWARD);
-    }
-    OK(ABT_finalize());
-}
-
-static void sleep_and_count(void *counter)
-{
-    EQUAL(roving_sleep(0.01), 0);
-    count_up(counter);
-}
-
-TEST(a_loop_of_joins_lets_a_sleeper_wake)
-{
-    ABT_pool pool = start();
-    atomic_int woken = 0;
-    ABT_thread sleeper = spawn_in(pool, sleep_and_count, &woken);
-    while (!woken) {
-        ABT_thread child = spawn_in(pool, do_nothing, NULL);
-        OK(ABT_thread_free(&child));
-    }
-    OK(ABT_thread_free(&sleeper));
-    OK(ABT_finalize());
-}
-
-static void create_in_forked_child(void)
-{
-    ABT_pool pool;
-    ABT_thread thread;
-    OK(ABT_self_get_last_pool(&pool));
-    EQUAL(ABT_thread_create(pool, do_nothing, NULL, ABT_THREAD_ATTR_NULL, &thread), ABT_ERR_OTHER);
-}
-
-TEST(a_forked_child_cannot_create_a_unit_and_is_told_why)
-{
-    char text[1024];
-    ABT_thread earlier = spawn_in(start(), do_nothing, NULL);
-    OK(ABT_thread_free(&earlier));
-    EQUAL(run_in_child(create_in_forked_child, text, sizeof text), 0);
-    CHECK(strstr(text, "forked child"));
-    OK(ABT_finalize());
-}
-
-static ABT_thread joiner, successor;
-static atomic_int has_joined;
-
-static void exit_to_successor(UNUSED void *arg)
-{
-    ABT_pool pool;
-    OK(ABT_self_get_last_pool(&pool));
-    OK(ABT_pool_pop_thread(pool, &successor));
-    OK(ABT_self_exit_to(successor));
-}
-
-static void yield_to_joiner(UNUSED void *arg)
-{
-    while (!has_joined)
-        OK(ABT_thread_yield_to(joiner));
-}
-
-TEST(a_joiner_is_ready_once_its_target_has_exited_to_another_ult)
-{
-    ABT_pool pool = start();
-    OK(ABT_thread_self(&joiner));
-    for (int round = 0; round < 10; round++) {
-        has_joined = 0;
-        ABT_thread target = spawn_in(pool, exit_to_successor, NULL), other = spawn_in(pool, yield_to_joiner, NULL);
-        OK(ABT_thread_free(&target));
-        has_joined = 1;
-        OK(ABT_thread_free(&other));
-    }
-    OK(ABT_finalize());
-}
-
-static void free_arg(void *thread) { OK(ABT_thread_free(thread)); }
-
-TEST(a_caller_that_frees_a_ult_does_not_strand_an_earlier_joiner)
-{
-    ABT_pool pool = start();
-    for (int round = 0; round < 10; round++) {
-        ABT_thread target, freer = spawn_in(pool, free_arg, &target);
-        target = spawn_in(pool, do_nothing, NULL);
-        OK(ABT_thread_join(target));
-        OK(ABT_thread_free(&freer));
-        CHECK(target == ABT_THREAD_NULL);
-    }
-    OK(ABT_finalize());
-}
-
-TEST(a_stack_is_reported_as_it_was_asked_for)
-{
-    static _Alignas(16) char own[70000];
-    OK(setenv("ABT_THREAD_STACKSIZE", "100032", 1));
-    ABT_pool pool = start();
-    ABT_thread_attr attr;
-    ABT_thread threads[] = {spawn_in(pool, check_own_stack, (void *)100032), NULL, NULL};
-    OK(ABT_thread_attr_create(&attr));
-    OK(ABT_thread_attr_set_stacksize(attr, 50001));
-    OK(ABT_thread_create(pool, check_own_stack, (void *)50001, attr, &threads[1]));
-    OK(ABT_thread_attr_set_stack(attr, own, sizeof own));
-    OK(ABT_thread_create(pool, check_own_stack, (void *)sizeof own, attr, &threads[2]));
-    OK(ABT_thread_attr_free(&attr));
-    OK(ABT_thread_free_many(3, threads));
-    OK(ABT_finalize());
-}
-
-static ABT_key key;
-
-static void set_key(void *value)
-{
-    void *found;
-    OK(ABT_key_get(key, &found));
-    EQUAL(found, NULL);
-    OK(ABT_key_set(key, value));
-    OK(ABT_thread_yield());
-    OK(ABT_key_get(key, &found));
-    EQUAL(found, value);
-}
-
-TEST(a_value_is_destroyed_when_its_unit_is_freed_even_after_its_key)
-{
-    ABT_pool pool = start();
-    OK(ABT_key_create(note_arg, &key));
-    OK(ABT_key_set(key, "primary"));
-    ABT_thread named = spawn_in(pool, set_key, "named");
-    OK(ABT_task_create(pool, set_key, "unnamed", NULL));
-    OK(ABT_thread_join(named));
-    NOTED("unnamed");
-    OK(ABT_key_free(&key));
-    OK(ABT_thread_free(&named));
-    NOTED("named");
-    OK(ABT_finalize());
-    NOTED("primary");
-}
-
-static void yield_and_note(void *text)
-{
-    OK(ABT_thread_yield());
-    note(text);
-}
-
-static void set_key_and_cancel_self(void *value)
-{
-    ABT_thread self;
-    OK(ABT_key_set(key, value));
-    OK(ABT_thread_self(&self));
-    OK(ABT_thread_cancel(self));
-    yield_and_note("not cancelled");
-}
-
-TEST(a_destructor_that_yields_runs_to_its_end_in_a_cancelled_ult)
-{
-    ABT_pool pool = start();
-    OK(ABT_key_create(yield_and_note, &key));
-    OK(ABT_thread_create(pool, set_key_and_cancel_self, "destroyed", ABT_THREAD_ATTR_NULL, NULL));
-    OK(ABT_finalize());
-    NOTED("destroyed");
-}
-
-static int join_and_yield_when_cancelled(void *pool)
-{
-    ABT_thread self, other = spawn_in(pool, yield_and_note, "joined, ");
-    OK(ABT_thread_self(&self));
-    OK(ABT_thread_cancel(self));
-    OK(ABT_thread_free(&other));
-    yield_and_note("polled");
-    return 1;
-}
-
-static void poll_once(void *progress) { EQUAL(roving_progress_poll(progress), 1); }
-
-TEST(a_join_in_a_poll_function_does_not_let_a_cancellation_in)
-{
-    ABT_pool pool = start();
-    roving_progress *progress = roving_progress_create(join_and_yield_when_cancelled, pool);
-    ABT_thread poller = spawn_in(pool, poll_once, progress);
-    OK(ABT_thread_free(&poller));
-    NOTED("joined, polled");
-    roving_progress_free(progress);
-    OK(ABT_finalize());
-}
-
 static void misuse_from_tasklet(UNUSED void *arg)
 {
     ABT_thread self;
@@ -437,7 +149,7 @@ static void misuse_from_tasklet(UNUSED void *arg)
     EQUAL(ABT_finalize(), ABT_ERR_INV_THREAD);
 }
 
-static void *misuse_from_pthread(UNUSED void *arg)
+static void *misuse_from_pthread(void *key)
 {
     ABT_thread self;
     OK(ABT_thread_yield());
@@ -451,6 +163,7 @@ TEST(misused_units_give_their_error_codes)
 {
     ABT_thread self, thread;
     ABT_thread_attr attr;
+    ABT_key key;
     pthread_t foreign;
     OK(ABT_thread_yield());
     EQUAL(ABT_thread_self(&self), ABT_ERR_UNINITIALIZED);
@@ -481,7 +194,7 @@ TEST(misused_units_give_their_error_codes)
     OK(ABT_task_free(&thread));
     EQUAL(thread, ABT_TASK_NULL);
     OK(ABT_key_create(NULL, &key));
-    OK(pthread_create(&foreign, NULL, misuse_from_pthread, NULL));
+    OK(pthread_create(&foreign, NULL, misuse_from_pthread, key));
     OK(pthread_join(foreign, NULL));
     OK(ABT_key_free(&key));
     OK(ABT_finalize());

@@ -1,101 +1,15 @@
-/* Where Roving promises more than Argobots. */
+/* What the library takes from the system: CPU time, memory and threads. */
 
 #include "rig.h"
 
 #include <dirent.h>
 #include <malloc.h>
 #include <roving.h>
-#include <signal.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-static int recurse(int depth)
-{
-    volatile char frame[3 * 4096];
-    frame[0] = depth;
-    return depth < 0 ? 0 : recurse(depth + 1) + frame[0];
-}
-
-static void overflow(UNUSED void *arg)
-{
-    OK(roving_ult_set_name("deep"));
-    recurse(0);
-}
-
-static void overflow_on_another_stream(void)
-{
-    ABT_thread_attr attr;
-    ABT_thread thread;
-    start();
-    OK(ABT_thread_attr_create(&attr));
-    OK(ABT_thread_attr_set_stacksize(attr, 65536));
-    OK(ABT_thread_create_on_xstream(new_stream(ABT_SCHED_DEFAULT, 0, NULL), overflow, NULL, attr, &thread));
-    OK(ABT_thread_join(thread));
-}
-
-static void overflow_in_tasklet(void)
-{
-    start();
-    OK(ABT_task_join(start_tasklet(overflow, NULL)));
-}
-
-TEST(an_overflow_aborts_and_names_the_ult)
-{
-    char text[1024];
-    int status = run_in_child(overflow_on_another_stream, text, sizeof text);
-    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
-    CHECK(strstr(text, "stack overflow") && strstr(text, "\"deep\"") && strstr(text, "65536"));
-    CHECK(strstr(text, "ABT_THREAD_STACKSIZE"));
-
-    status = run_in_child(overflow_in_tasklet, text, sizeof text);
-    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
-    CHECK(strstr(text, "stack overflow") && strstr(text, "ABT_SCHED_STACKSIZE"));
-}
-
-static _Alignas(65536) char lent[1 << 18];
-
-static void touch_lent(UNUSED void *arg)
-{
-    *(volatile char *)lent = 1;
-}
-
-static void run_on_lent_stack(void (*body)(void *))
-{
-    ABT_thread_attr attr;
-    ABT_thread thread;
-    OK(setenv("ABT_STACK_OVERFLOW_CHECK", "mprotect", 1));
-    ABT_pool pool = start();
-    OK(ABT_thread_attr_create(&attr));
-    OK(ABT_thread_attr_set_stack(attr, lent, sizeof lent));
-    OK(ABT_thread_create(pool, body, NULL, attr, &thread));
-    OK(ABT_thread_attr_free(&attr));
-    OK(ABT_thread_free(&thread));
-}
-
-static void touch_guard(void)
-{
-    /* A sanitizer would turn the signal into a report. */
-    signal(SIGSEGV, SIG_DFL);
-    run_on_lent_stack(touch_lent);
-}
-
-TEST(the_mprotect_mode_guards_a_lent_stack_while_it_is_in_use)
-{
-    char text[256];
-    int status = run_in_child(touch_guard, text, sizeof text);
-    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
-    run_on_lent_stack(do_nothing);
-    touch_lent(NULL);
-}
 
 static void wait_for_ever(void *eventual)
 {
     OK(ABT_eventual_wait(eventual, NULL));
-}
-
-static void join_arg(void *thread)
-{
-    OK(ABT_thread_join(thread));
 }
 
 static void wait_a_while(UNUSED void *arg)
@@ -170,8 +84,7 @@ static void churn(ABT_pool remote, int rounds)
         }
         ABT_thread last = spawn_in(remote, do_nothing, NULL);
         OK(ABT_thread_free(&last));
-        ABT_pool own;
-        OK(ABT_self_get_last_pool(&own));
+        ABT_pool own = own_pool();
         for (int i = 0; i < 50; i++) {
             OK(ABT_thread_migrate_to_pool(threads[i], own));
             OK(ABT_thread_resume(threads[i]));
@@ -194,31 +107,6 @@ TEST(memory_stays_bounded_however_units_come_and_go)
     churn(remote, 800);
     /* One page or one descriptor kept for each ULT would come to over 30 MiB. */
     CHECK(resident_mib() - warm < 12);
-    OK(ABT_finalize());
-}
-
-static void sleep_in_pool(void *pool)
-{
-    ABT_thread thread;
-    OK(ABT_pool_pop_wait_thread(pool, &thread, 50));
-    OK(ABT_pool_free((ABT_pool *)&pool));
-    OK(ABT_self_schedule(thread, ABT_POOL_NULL));
-}
-
-TEST(a_pool_a_unit_and_a_stream_may_go_as_soon_as_their_waits_return)
-{
-    /* Freed memory is overwritten, so that a late access would fail. */
-    mallopt(M_PERTURB, 0xa5);
-    start();
-    for (int round = 0; round < 100; round++) {
-        ABT_pool pool = new_pool();
-        ABT_xstream stream = new_stream(ABT_SCHED_DEFAULT, 0, NULL);
-        OK(ABT_thread_create_on_xstream(stream, sleep_in_pool, pool, ABT_THREAD_ATTR_NULL, NULL));
-        ABT_task task;
-        OK(ABT_task_create(pool, do_nothing, NULL, &task));
-        OK(ABT_task_free(&task));
-        OK(ABT_xstream_free(&stream));
-    }
     OK(ABT_finalize());
 }
 
@@ -277,39 +165,4 @@ TEST(the_last_finalize_leaves_nothing_behind_and_init_works_again)
     /* The kernel lists a thread for a moment after it has been joined. */
     while (os_threads() > 1)
         roving_sleep(1e-3);
-}
-
-static ABT_mutex_memory mutex;
-
-static void unlock_then_yield(void)
-{
-    OK(ABT_mutex_lock((ABT_mutex)&mutex));
-    OK(ABT_mutex_unlock((ABT_mutex)&mutex));
-    OK(ABT_thread_yield());
-}
-
-/* How many unlocks and yields it takes until another ULT has run. */
-static int yields_until_obeyed(const char *setting)
-{
-    atomic_int ran = 0;
-    int yields = 0;
-    OK(setenv("ROVING_SKIP_UNLOCK_YIELDS", setting, 1));
-    ABT_pool pool = start();
-    OK(ABT_thread_create(pool, count_up, &ran, ABT_THREAD_ATTR_NULL, NULL));
-    for (; !ran; yields++)
-        unlock_then_yield();
-
-    unlock_then_yield();
-    OK(ABT_thread_create(pool, count_up, &ran, ABT_THREAD_ATTR_NULL, NULL));
-    OK(ABT_thread_yield());
-    EQUAL(ran, 2);
-    OK(ABT_finalize());
-    return yields;
-}
-
-TEST(a_yield_after_an_unlock_is_skipped_only_for_open_mpi_and_not_for_ever)
-{
-    EQUAL(yields_until_obeyed("auto"), 1);
-    EQUAL(yields_until_obeyed("no"), 1);
-    EQUAL(yields_until_obeyed("yes"), 128);
 }
