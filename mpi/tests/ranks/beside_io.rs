@@ -9,20 +9,13 @@ use std::time::Duration;
 
 use roving::io::Interest;
 use roving::sync::channel;
-use roving_mpi::Mpi;
 
 use crate::job::Job;
-
-fn in_runtime(ranks: usize, body: impl FnOnce(&Mpi)) {
-    Job::new(ranks).run_bare(|| {
-        let _runtime = roving::Runtime::new().unwrap();
-        body(&Mpi::init().unwrap());
-    });
-}
+use crate::support::on_runtime_first;
 
 #[test]
 fn the_tokio_server_answers_every_client() {
-    in_runtime(2, |mpi| {
+    on_runtime_first(Job::new(2), |mpi| {
         let total = tokio_server::run(&mpi.world()).unwrap();
         assert_eq!(total, (mpi.world().rank() == 0).then_some(200 * 201 * 401 / 6));
     });
@@ -30,7 +23,7 @@ fn the_tokio_server_answers_every_client() {
 
 #[test]
 fn a_receive_that_lost_a_race_takes_no_later_message() {
-    in_runtime(2, |mpi| {
+    on_runtime_first(Job::new(2), |mpi| {
         let world = mpi.world();
         if world.rank() == 1 {
             world.barrier().unwrap();
@@ -64,7 +57,7 @@ fn a_receive_that_lost_a_race_takes_no_later_message() {
 
 #[test]
 fn a_receive_that_is_lent_to_each_race_loses_no_message() {
-    in_runtime(2, |mpi| {
+    on_runtime_first(Job::new(2), |mpi| {
         let world = mpi.world();
         for number in 0..200 {
             if world.rank() == 1 {

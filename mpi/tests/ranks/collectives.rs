@@ -1,12 +1,10 @@
-//! The collectives that move blocks, the making of communicators, and the awaitable form of each call.
+//! A communicator's collectives, blocking and awaited.
 
-use std::future::Future;
-use std::task::{Context, Waker};
+use roving::block_on;
+use roving_mpi::{ErrorKind, Result, SystemOperation};
 
-use roving::{Runtime, block_on, scope};
-use roving_mpi::{Any, Comm, ErrorKind, Result, SystemOperation};
-
-use crate::job::{Job, on_ranks};
+use crate::job::on_ranks;
+use crate::support::assert_error;
 
 /// Runs a collective in both forms, on this data and a result of zeros, and checks what each gives.
 macro_rules! both {
@@ -18,6 +16,32 @@ macro_rules! both {
         assert_eq!(result, expected, stringify!($blocking));
         assert_eq!(block_on(request.into_future()).unwrap().0, (data, expected), stringify!($started));
     }};
+}
+
+#[test]
+fn collectives_combine_every_rank() {
+    on_ranks(3, |mpi| {
+        let (world, sum) = (mpi.world().duplicate().unwrap(), SystemOperation::sum());
+        let (me, mut result) = (world.rank(), 0);
+        world.barrier().unwrap();
+        let mut word = if me == 2 { *b"word" } else { [0; 4] };
+        world.broadcast(&mut word, 2).unwrap();
+        assert_eq!(&word, b"word");
+        world.reduce(&(me + 1), &mut result, sum, 1).unwrap();
+        assert_eq!(result, if me == 1 { 6 } else { 0 });
+        world.all_reduce(&me, &mut result, SystemOperation::max()).unwrap();
+        assert_eq!(result, 2);
+        world.all_reduce(&[0; 0], &mut [0; 0], sum).unwrap();
+        let mut pair = [me, 1];
+        world.all_reduce_in_place(&mut pair, sum).unwrap();
+        assert_eq!(pair, [3, 3]);
+        world.scan(&(me + 1), &mut result, sum).unwrap();
+        assert_eq!(result, [1, 3, 6][me as usize]);
+        world.exclusive_scan(&(me + 1), &mut result, sum).unwrap();
+        assert!(me == 0 || result == [0, 1, 3][me as usize]);
+        world.reduce_scatter_block(&[me, 10 * me, 100 * me], &mut result, sum).unwrap();
+        assert_eq!(result, [3, 30, 300][me as usize]);
+    });
 }
 
 #[test]
@@ -65,8 +89,7 @@ fn every_collective_gives_the_same_blocking_and_awaited() {
 #[test]
 fn buffers_and_ranks_that_do_not_fit_are_refused() {
     fn refused<T>(result: Result<T>, cause: &str) {
-        let error = result.map(drop).unwrap_err();
-        assert!(error.kind() == ErrorKind::InvalidArgument && error.to_string().contains(cause), "{error}");
+        assert_error(result.map(drop).unwrap_err(), ErrorKind::InvalidArgument, cause);
     }
     on_ranks(2, |mpi| {
         let (world, me) = (mpi.world(), mpi.world().rank());
@@ -83,72 +106,5 @@ fn buffers_and_ranks_that_do_not_fit_are_refused() {
         refused(world.grid(&[(3, false)]), "3 places");
         refused(world.graph(&[2], &[]), "lists rank 2");
         world.barrier().unwrap();
-    });
-}
-
-#[test]
-fn a_rank_answers_while_it_makes_a_communicator() {
-    /// Rank 1 joins the call only once another ULT of rank 0's one worker has answered it.
-    fn answering<T: Send>(world: &Comm, make: impl FnOnce() -> Result<T> + Send) -> T {
-        scope(|scope| {
-            if world.rank() == 0 {
-                scope.spawn(|| world.recv(&mut 0, 1, 0).and_then(|_| world.send(&0, 1, 0)).unwrap());
-                world.send(&0, 1, 1).unwrap();
-            } else {
-                world.recv(&mut 0, 0, 1).unwrap();
-                world.sendrecv(&0, 0, 0, &mut 0, 0, 0).unwrap();
-            }
-            make().unwrap()
-        })
-    }
-    on_ranks(2, |mpi| {
-        let _runtime = Runtime::new().unwrap();
-        let (world, me) = (&mpi.world(), mpi.world().rank());
-        let place = |comm: Comm| (comm.rank(), comm.size());
-        macro_rules! made {
-            ($blocking:ident / $awaited:ident($($argument:expr),*) == $expected:expr) => {
-                let blocking = answering(world, || world.$blocking($($argument),*));
-                let awaited = answering(world, || block_on(world.$awaited($($argument),*)));
-                assert_eq!([blocking, awaited].map(|made| Option::from(made).map(place)), [$expected; 2]);
-            };
-        }
-        made!(duplicate / duplicate_async() == Some((me, 2)));
-        made!(split / split_async(Some(4), -me) == Some((1 - me, 2)));
-        made!(split / split_async((me == 1).then_some(0), 0) == (me == 1).then_some((0, 1)));
-        made!(split_shared / split_shared_async(0) == Some((me, 2)));
-        made!(subset / subset_async(&[1, 0], 3) == Some((1 - me, 2)));
-        made!(grid / grid_async(&[(1, false)]) == (me == 0).then_some((0, 1)));
-        made!(graph / graph_async(&[], &[]) == Some((me, 2)));
-    });
-}
-
-#[test]
-fn below_the_level_multiple_only_the_blocking_form_splits() {
-    Job::new(2).env("ROVING_THREAD_LEVEL", "funneled").run(|mpi| {
-        let world = mpi.world();
-        assert_eq!(block_on(world.split_async(Some(0), 0)).unwrap_err().kind(), ErrorKind::ThreadLevel);
-        assert_eq!(world.split(Some(0), 0).unwrap().unwrap().size(), 2);
-        assert_eq!(block_on(world.duplicate_async()).unwrap().size(), 2);
-    });
-}
-
-#[test]
-fn messages_can_be_awaited_and_a_dropped_wait_takes_none() {
-    fn abandon(future: impl Future + Send) {
-        assert!(std::pin::pin!(future).poll(&mut Context::from_waker(Waker::noop())).is_pending());
-    }
-    on_ranks(2, |mpi| {
-        let (world, me) = (mpi.world(), mpi.world().rank());
-        let peer = 1 - me;
-        abandon(world.recv_vec_async::<i32>(peer, 1));
-        abandon(world.probe_async(peer, 1));
-        block_on(async {
-            assert_eq!(world.sendrecv_async(me, peer, 0, 0, peer, Any).await?.1, peer);
-            let sending = world.issend(vec![me; 3], peer, 1)?;
-            assert_eq!(world.probe_async(Any, Any).await?.count::<i32>(), Some(3));
-            assert_eq!(world.recv_vec_async::<i32>(peer, 1).await?.0, [peer; 3]);
-            sending.await.map(drop)
-        })
-        .unwrap();
     });
 }

@@ -10,6 +10,8 @@ use roving_mpi::Mpi;
 const RANK_OF: &str = "TEST_RANK_OF_JOB";
 /// Unless `DEADLINE` is set.
 const DEADLINE_SECONDS: &str = "120";
+/// The status of a job that its deadline ended.
+const TIMED_OUT: i32 = 124;
 /// Each rank prints this once its body has returned, so that a job in which no test ran cannot pass.
 const FINISHED: &str = "the rank has finished";
 
@@ -49,8 +51,17 @@ impl Job {
         }
     }
 
+    /// Runs `body` on each rank. The job must fail before its deadline, with these words on standard error.
+    pub fn fails_with(self, words: &[&str], body: impl FnOnce()) {
+        if let Some(Output { status, stderr, .. }) = self.launch(body) {
+            let printed = String::from_utf8_lossy(&stderr);
+            let has_failed = !matches!(status.code(), Some(0 | TIMED_OUT));
+            assert!(has_failed && words.iter().all(|word| printed.contains(word)), "{status}\n{printed}");
+        }
+    }
+
     /// In the test itself, launches the job and gives its output. In a rank of that job, runs `body` and exits.
-    pub fn launch(self, body: impl FnOnce()) -> Option<Output> {
+    fn launch(self, body: impl FnOnce()) -> Option<Output> {
         thread_local!(static JOBS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
         /// Ranks spin, so jobs side by side on few cores would only slow each other down.
         static TURN: Mutex<()> = Mutex::new(());

@@ -6,7 +6,7 @@ use roving::{Runtime, Settings};
 use roving_mpi::{ErrorKind, Mpi, ThreadLevel};
 
 use crate::job::Job;
-use crate::ults::{exchange, on_runtime};
+use crate::support::{assert_error, exchange, on_runtime};
 
 #[test]
 fn funneled_serves_the_main_threads_ults_and_refuses_the_rest() {
@@ -16,7 +16,7 @@ fn funneled_serves_the_main_threads_ults_and_refuses_the_rest() {
         let refused = || {
             assert!(!Mpi::is_thread_main());
             let error = world.send(&0, 1 - world.rank(), 0).unwrap_err();
-            assert!(error.kind() == ErrorKind::ThreadLevel && error.to_string().contains("`funneled`"), "{error}");
+            assert_error(error, ErrorKind::ThreadLevel, "`funneled`");
         };
         std::thread::scope(|scope| scope.spawn(refused).join().unwrap());
         roving::scope(|scope| {
@@ -47,7 +47,7 @@ fn serialized_refuses_a_call_inside_another() {
     on_runtime(Job::new(1).env("ROVING_THREAD_LEVEL", "serialized"), |world| {
         let request = world.irecv(0, 0, 0).unwrap();
         let error = world.with_rsmpi(|_| (drop(request), world.barrier()).1).unwrap().unwrap_err();
-        assert!(error.kind() == ErrorKind::ThreadLevel && error.to_string().contains("`with_rsmpi`"), "{error}");
+        assert_error(error, ErrorKind::ThreadLevel, "`with_rsmpi`");
         world.sendrecv(&0, 0, 0, &mut 0, 0, 0).unwrap();
     });
 }
@@ -68,8 +68,7 @@ fn ranks_may_hold_different_levels() {
 #[test]
 fn a_bad_level_is_an_error_that_names_the_setting() {
     Job::new(1).env("ROVING_THREAD_LEVEL", "plenty").run_bare(|| {
-        let error = Mpi::init().unwrap_err();
-        assert!(error.kind() == ErrorKind::BadSetting && error.to_string().contains("ROVING_THREAD_LEVEL"), "{error}");
+        assert_error(Mpi::init().unwrap_err(), ErrorKind::BadSetting, "ROVING_THREAD_LEVEL");
     });
 }
 

@@ -3,8 +3,11 @@
 mod beside_io;
 mod calls;
 mod collectives;
+mod communicators;
 mod job;
 mod levels;
+mod lifecycle;
+mod support;
 mod tasks;
 mod teams;
 mod ults;

@@ -8,11 +8,14 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use roving_mpi::rsmpi::datatype::{AsDatatype, Buffer, BufferMut, Collection, Equivalence, Pointer, PointerMut};
-use roving_mpi::{ErrorKind, Mpi, Request, Result, SystemOperation, Team, TeamConfig, ThreadLevel, Window, wait_any};
+use roving_mpi::{
+    Any, ErrorKind, Mpi, Request, Result, SystemOperation, Team, TeamConfig, ThreadLevel, Window, wait_any,
+};
 
-use crate::job::Job;
+use crate::job::{Job, on_ranks};
+use crate::support::{abandon, assert_error};
 
-pub fn on_tokio<T>(future: impl Future<Output = T>) -> T {
+fn on_tokio<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }
 
@@ -65,11 +68,6 @@ mod as_its_vector {
     }
 }
 
-/// Starts a future, and drops it while it waits.
-fn abandon(future: impl IntoFuture) {
-    assert!(std::pin::pin!(future.into_future()).poll(&mut Context::from_waker(Waker::noop())).is_pending());
-}
-
 #[test]
 fn tasks_complete_with_no_blocking_waiter_at_every_level() {
     for level in [ThreadLevel::Funneled, ThreadLevel::Serialized, ThreadLevel::Multiple] {
@@ -86,6 +84,24 @@ fn tasks_complete_with_no_blocking_waiter_at_every_level() {
             });
         });
     }
+}
+
+#[test]
+fn messages_can_be_awaited_and_a_dropped_wait_takes_none() {
+    on_ranks(2, |mpi| {
+        let (world, me) = (mpi.world(), mpi.world().rank());
+        let peer = 1 - me;
+        abandon(world.recv_vec_async::<i32>(peer, 1));
+        abandon(world.probe_async(peer, 1));
+        roving::block_on(async {
+            assert_eq!(world.sendrecv_async(me, peer, 0, 0, peer, Any).await?.1, peer);
+            let sending = world.issend(vec![me; 3], peer, 1)?;
+            assert_eq!(world.probe_async(Any, Any).await?.count::<i32>(), Some(3));
+            assert_eq!(world.recv_vec_async::<i32>(peer, 1).await?.0, [peer; 3]);
+            sending.await.map(drop)
+        })
+        .unwrap();
+    });
 }
 
 #[test]
@@ -119,7 +135,7 @@ fn a_blocking_call_inside_a_poll_is_refused_before_it_starts() {
                 window.wait_until(0, |_| false).map(drop),
             ];
             for error in results.map(Result::unwrap_err) {
-                assert!(error.kind() == ErrorKind::InsidePoll && error.to_string().contains("`.await`"), "{error}");
+                assert_error(error, ErrorKind::InsidePoll, "`.await`");
             }
             // What need not wait is allowed, and none of the sends above was made.
             assert_eq!(pending[0].wait_for(Duration::ZERO), Ok(false));

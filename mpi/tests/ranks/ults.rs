@@ -4,32 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
-use roving::Runtime;
-use roving::sync::Event;
-use roving_mpi::{Comm, SystemOperation};
+use roving_mpi::SystemOperation;
 
 use crate::job::Job;
-
-/// Runs `body` as the primary ULT of each rank.
-pub fn on_runtime(job: Job, body: impl FnOnce(&Comm)) {
-    job.run(|mpi| {
-        let _runtime = Runtime::new().unwrap();
-        body(&mpi.world());
-    });
-}
-
-/// A round trip with the peer's caller that has the same tag. The synchronous send makes both halves block.
-pub fn exchange(world: &Comm, tag: i32) {
-    let (peer, mut word) = (1 - world.rank(), 0);
-    if world.rank() == 0 {
-        world.ssend(&tag, peer, tag).unwrap();
-    }
-    world.recv(&mut word, peer, tag).unwrap();
-    if world.rank() == 1 {
-        world.ssend(&word, peer, tag).unwrap();
-    }
-    assert_eq!(word, tag);
-}
+use crate::support::{exchange, on_runtime};
 
 #[test]
 fn on_one_worker_a_receive_lets_a_later_ult_send_its_match() {
@@ -185,42 +163,6 @@ fn blocked_callers_leave_the_core_nearly_idle() {
             assert!(used < Duration::from_millis(150), "{used:?}");
         });
     });
-}
-
-#[test]
-fn finalising_waits_for_a_call_that_is_under_way() {
-    Job::new(2).run_bare(|| {
-        static WAITING: Event = Event::new();
-
-        let (_runtime, mpi) = (Runtime::new().unwrap(), roving_mpi::Mpi::init().unwrap());
-        let world = mpi.world();
-        if world.rank() == 0 {
-            roving::sleep(Duration::from_millis(50));
-            return world.send(&5, 1, 0).unwrap();
-        }
-        let receiver = roving::spawn_local(move || {
-            WAITING.set();
-            world.irecv(0, 0, 0).unwrap().wait().unwrap().0
-        });
-        WAITING.wait();
-        drop(mpi);
-        assert_eq!(receiver.join().unwrap(), 5);
-    });
-}
-
-#[test]
-fn the_overflow_report_survives_the_handlers_that_mpi_installs() {
-    fn recurse(depth: u64) -> u64 {
-        if std::hint::black_box(depth) == u64::MAX { 0 } else { std::hint::black_box([recurse(depth + 1); 64])[0] }
-    }
-    let output = Job::new(1).launch(|| {
-        let (_runtime, _mpi) = (Runtime::new().unwrap(), roving_mpi::Mpi::init().unwrap());
-        roving::Builder::new().name("bottomless").spawn(|| recurse(0)).unwrap().join().unwrap();
-    });
-    if let Some(output) = output {
-        let report = String::from_utf8_lossy(&output.stderr);
-        assert!(report.contains("stack overflow") && report.contains("bottomless"), "{report}");
-    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use roving::block_on;
 use roving_mpi::{Any, Comm, ErrorKind, ThreadLevel, wait_any};
 
 use crate::job::Job;
-use crate::ults::on_runtime;
+use crate::support::on_runtime;
 
 /// Sends each value to this rank under its own number as the tag, into receives that are dropped, the last one first.
 fn leave_unclaimed(world: &Comm, values: &[i32]) {

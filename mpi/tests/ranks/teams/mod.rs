@@ -13,16 +13,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use roving_mpi::{ErrorKind, Mpi, Rank, Result, Team, TeamConfig};
 
 use crate::job::Job;
+use crate::support::{assert_error, on_runtime_first};
 
 const FULL: TeamConfig = TeamConfig::new();
 
 /// Runs `body` on each rank's primary ULT, with the world's team.
 fn on_team(job: Job, body: impl FnOnce(&Mpi, &Team)) {
-    job.run_bare(|| {
-        let _runtime = roving::Runtime::new().unwrap();
-        let mpi = Mpi::init().unwrap();
-        body(&mpi, &Team::world(&mpi).unwrap());
-    });
+    on_runtime_first(job, |mpi| body(mpi, &Team::world(mpi).unwrap()));
 }
 
 fn split(parent: &Team, start: Rank, stride: Rank, size: Rank) -> Option<Team> {
@@ -45,7 +42,6 @@ fn draw(seed: impl Hash) -> u64 {
 #[track_caller]
 fn refused<T: Debug>(cause: &str, call: impl FnOnce() -> Result<T>) {
     let (result, calls) = spy::watch(call);
-    let error = result.unwrap_err();
-    assert!(error.kind() == ErrorKind::InvalidArgument && error.to_string().contains(cause), "{error}");
+    assert_error(result.unwrap_err(), ErrorKind::InvalidArgument, cause);
     assert_eq!(calls, []);
 }
