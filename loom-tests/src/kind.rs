@@ -74,11 +74,16 @@ impl<T> Handle<T> {
     }
 }
 
+/// Starts a real scheduler, whose first worker is the calling thread.
+pub fn start_scheduler(workers: usize) -> Scheduler {
+    let config = Config { workers, stack_size: 256 << 10, guard: Guard::Mprotect, switch: Switch::Corosensei };
+    Scheduler::start(config).expect("the scheduler starts")
+}
+
 /// Runs `body` as the primary ULT of a real scheduler, whose one worker is the calling thread.
 fn as_ult<T>(body: impl FnOnce() -> T) -> T {
-    let config = Config { workers: 1, stack_size: 256 << 10, guard: Guard::Mprotect, switch: Switch::Corosensei };
     // A failing model must not drain, which would hide its failure behind another.
-    let scheduler = ManuallyDrop::new(Scheduler::start(config).expect("the scheduler starts"));
+    let scheduler = ManuallyDrop::new(start_scheduler(1));
     let result = body();
     drop(ManuallyDrop::into_inner(scheduler));
     result

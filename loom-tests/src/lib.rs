@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use roving_pthread::shim;
 
-pub use kind::{Handle, Kind};
+pub use kind::{Handle, Kind, start_scheduler};
 pub use probe::{Freeable, Plain, share};
 pub use task::{Polled, block_on};
 

@@ -4,18 +4,13 @@
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use roving_loom_tests::{Kind, Plain, block_on, deadline, model, model_with, race_deadlines};
+use roving_loom_tests::{Kind, Plain, block_on, deadline, model, model_with, race_deadlines, start_scheduler};
 use roving_pthread::Parker;
 use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::Relaxed;
 use roving_sync::Event;
 use roving_sync::wait::{self, WaitClass, WaitKind};
-use roving_ult::{Builder, Config, Guard, Scheduler, Switch, scope, spawn, spawn_migrating, spawn_on, yield_now};
-
-pub fn start(workers: usize) -> Scheduler {
-    let config = Config { workers, stack_size: 256 << 10, guard: Guard::Mprotect, switch: Switch::Corosensei };
-    Scheduler::start(config).unwrap()
-}
+use roving_ult::{Builder, scope, spawn, spawn_migrating, spawn_on, yield_now};
 
 /// Data whose destructor writes it, so that loom checks who drops it and when.
 #[derive(Default)]
@@ -48,7 +43,7 @@ fn park_until_woken(wake: fn(Waker)) -> roving_loom_tests::Handle<()> {
 fn a_wake_is_never_lost_and_may_outlive_the_runtime() {
     for wake in [Waker::wake, |waker: Waker| waker.wake_by_ref()] {
         model_with(3, move || {
-            let scheduler = start(1);
+            let scheduler = start_scheduler(1);
             let waking = spawn(move || park_until_woken(wake)).join().unwrap();
             drop(scheduler);
             waking.join();
@@ -59,7 +54,7 @@ fn a_wake_is_never_lost_and_may_outlive_the_runtime() {
 #[test]
 fn a_migrating_ult_is_resumed_only_after_its_switch() {
     model(|| {
-        let _scheduler = start(2);
+        let _scheduler = start_scheduler(2);
         let (event, data) = (Arc::new(Event::new()), Plain::default());
         let awaited = event.clone();
         let wander = move || {
@@ -79,7 +74,7 @@ fn a_migrating_ult_is_resumed_only_after_its_switch() {
 #[test]
 fn a_deadline_and_a_wake_resume_a_ult_once() {
     model(|| {
-        let _scheduler = start(1);
+        let _scheduler = start_scheduler(1);
         let (event, deadline) = (Arc::new(Event::new()), deadline());
         let (setting, clock) = (event.clone(), race_deadlines());
         let setter = Kind::Thread.spawn(move || _ = setting.set());
@@ -94,7 +89,7 @@ fn a_deadline_and_a_wake_resume_a_ult_once() {
 fn every_kind_of_joiner_sees_the_result() {
     for joiner in [None, Some(Kind::Thread), Some(Kind::Task)] {
         model(move || {
-            let scheduler = start(if joiner.is_none() { 2 } else { 1 });
+            let scheduler = start_scheduler(if joiner.is_none() { 2 } else { 1 });
             let produce = || {
                 let data = Plain::default();
                 data.set(7);
@@ -112,7 +107,7 @@ fn every_kind_of_joiner_sees_the_result() {
 #[test]
 fn a_result_is_dropped_once_when_its_handle_is_dropped() {
     model_with(3, || {
-        let scheduler = start(1);
+        let scheduler = start_scheduler(1);
         let token = Arc::new(());
         let held = token.clone();
         let ult = spawn(move || (held, Owned::default()));
@@ -126,7 +121,7 @@ fn a_result_is_dropped_once_when_its_handle_is_dropped() {
 #[test]
 fn a_joiner_and_a_thief_start_a_ult_once() {
     model_with(1, || {
-        let _scheduler = start(2);
+        let _scheduler = start_scheduler(2);
         let runs = Arc::new(Plain::default());
         let counted = runs.clone();
         let (buried, newest) = (spawn(move || counted.increment()), spawn(|| ()));
@@ -139,7 +134,7 @@ fn a_joiner_and_a_thief_start_a_ult_once() {
 #[test]
 fn a_scope_outlives_what_its_ults_do() {
     model(|| {
-        let _scheduler = start(2);
+        let _scheduler = start_scheduler(2);
         let data = Owned::default();
         scope(|scope| drop(scope.spawn_on(1, || data.0.increment())));
         assert_eq!(data.0.get(), 1);
@@ -150,7 +145,7 @@ fn a_scope_outlives_what_its_ults_do() {
 #[test]
 fn a_sleeping_worker_takes_offered_work() {
     model_with(3, || {
-        let _scheduler = start(2);
+        let _scheduler = start_scheduler(2);
         let ran = Arc::new(Parker::new());
         let running = ran.clone();
         spawn(move || running.unpark());
@@ -162,7 +157,7 @@ fn a_sleeping_worker_takes_offered_work() {
 #[test]
 fn a_worker_that_finds_work_calls_the_next() {
     model_with(1, || {
-        let _scheduler = start(3);
+        let _scheduler = start_scheduler(3);
         let parkers = Arc::new([(); 2].map(|()| Parker::new()));
         let (first, second) = (parkers.clone(), parkers.clone());
         spawn(move || {
@@ -178,7 +173,7 @@ fn a_worker_that_finds_work_calls_the_next() {
 fn a_sleeping_worker_takes_work_from_a_foreign_thread() {
     for pinned in [false, true] {
         model_with(3, move || {
-            let scheduler = start(1);
+            let scheduler = start_scheduler(1);
             let (builder, ran) = (Builder::new().spawner(scheduler.spawner()), Arc::new(Event::new()));
             let running = ran.clone();
             let run = move || _ = running.set();
@@ -194,7 +189,7 @@ fn a_sleeping_worker_takes_work_from_a_foreign_thread() {
 #[test]
 fn shutdown_runs_or_refuses_a_late_spawn() {
     model_with(3, || {
-        let scheduler = start(1);
+        let scheduler = start_scheduler(1);
         let (builder, runs) = (Builder::new().spawner(scheduler.spawner()), Arc::new(Plain::default()));
         let counted = runs.clone();
         let foreign = Kind::Thread.spawn(move || builder.spawn(move || counted.increment()).is_ok());
@@ -207,7 +202,7 @@ fn shutdown_runs_or_refuses_a_late_spawn() {
 #[test]
 fn shutdown_waits_for_a_ult_that_a_ult_spawned() {
     model(|| {
-        let scheduler = start(2);
+        let scheduler = start_scheduler(2);
         let runs = Arc::new(Plain::default());
         let counted = runs.clone();
         spawn_on(1, move || drop(spawn_on(0, move || counted.increment())));

@@ -4,13 +4,11 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_loom_tests::{Freeable, Kind, Plain, model, model_with, share};
+use roving_loom_tests::{Freeable, Kind, Plain, model, model_with, share, start_scheduler};
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_sync::{Condvar, Mutex};
 use roving_ult::raw::{self, End, Home, Pick, Policy, Pool, Queue, Runnable, Spec, StackSpec, Ult, UltRef, Why};
 use roving_ult::{spawn, spawn_local, spawn_on, yield_now};
-
-use crate::scheduler::start;
 
 struct Flag {
     is_set: Mutex<bool>,
@@ -45,7 +43,7 @@ impl Flag {
 #[test]
 fn a_ult_that_hands_over_is_resumed_once_and_only_after_its_switch() {
     model_with(3, || {
-        let _scheduler = start(1);
+        let _scheduler = start_scheduler(1);
         let flag = Flag::share();
         let neighbour = spawn_local(yield_now);
         yield_now();
@@ -141,7 +139,7 @@ fn yield_as_c_does() {
 #[test]
 fn a_ult_that_hands_over_in_a_lane_comes_back_to_its_queue() {
     model(|| {
-        let _scheduler = start(1);
+        let _scheduler = start_scheduler(1);
         let (lane, flag) = (share(Lane::default()), Flag::share());
         let waiter = lane.add(move || {
             yield_as_c_does();
@@ -160,7 +158,7 @@ fn a_ult_that_hands_over_in_a_lane_comes_back_to_its_queue() {
 #[test]
 fn a_ult_that_yields_in_a_lane_is_taken_only_after_its_switch() {
     model(|| {
-        let _scheduler = start(2);
+        let _scheduler = start_scheduler(2);
         let lane = share(Lane::default());
         let counts = [(); 2].map(|()| share(Plain::default()));
         let _units = counts.map(|count| {
@@ -181,7 +179,7 @@ fn a_ult_that_yields_in_a_lane_is_taken_only_after_its_switch() {
 #[test]
 fn another_joiner_sees_the_end_of_a_child() {
     model_with(3, || {
-        let _scheduler = start(1);
+        let _scheduler = start_scheduler(1);
         // Leaves two stacks at hand.
         spawn(|| spawn(|| ()).join().unwrap()).join().unwrap();
         let (lane, data) = (share(Lane::default()), share(Plain::default()));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use loom::sync::atomic::AtomicBool;
 use loom::sync::atomic::Ordering::{Acquire, Release};
 use roving_loom_tests::{
-    Freeable, Kind, Plain, Polled, deadline, model, model_each, model_each_with, model_with, race_deadlines, share,
+    Freeable, Handle, Kind, Plain, Polled, deadline, model, model_each, model_each_with, model_with, race_deadlines,
+    share,
 };
 use roving_sync::{Failures, Progress, WaitSync, Waiting};
 
@@ -172,14 +173,15 @@ impl Relay {
         self.syncs[index].all().polling(&self.progress)
     }
 
+    fn spawn_second(self: Arc<Self>, kind: Kind) -> Handle<()> {
+        kind.spawn(move || assert_eq!(self.waiting(1).wait(), Ok(())))
+    }
+
     /// Races `first`, which makes the first wait, against a second waiter that must not be left without a poller.
-    fn run(self: Arc<Self>, [first_kind, second_kind]: [Kind; 2], first: fn(Kind, Waiting<'_>)) {
-        let second = second_kind.spawn({
-            let relay = self.clone();
-            move || assert_eq!(relay.waiting(1).wait(), Ok(()))
-        });
+    fn run(self: Arc<Self>, [first_kind, second_kind]: [Kind; 2], first: fn(Waiting<'_>)) {
+        let second = self.clone().spawn_second(second_kind);
         first_kind.run(move || {
-            first(first_kind, self.waiting(0));
+            first(self.waiting(0));
             self.first_has_left.store(true, Release);
         });
         second.join();
@@ -189,7 +191,7 @@ impl Relay {
 #[test]
 fn a_poller_that_finishes_first_hands_the_duty_on() {
     model_each([Kind::BLOCKING, Kind::BLOCKING], |kinds| {
-        Relay::new(true).run(kinds, |_, waiting| assert_eq!(waiting.wait(), Ok(())));
+        Relay::new(true).run(kinds, |waiting| assert_eq!(waiting.wait(), Ok(())));
     });
 }
 
@@ -197,10 +199,7 @@ fn a_poller_that_finishes_first_hands_the_duty_on() {
 fn a_poller_that_times_out_hands_the_duty_on() {
     model_each_with(1, [Kind::BLOCKING, Kind::BLOCKING], |kinds| {
         let relay = Relay::new(false);
-        let second = kinds[1].spawn({
-            let relay = relay.clone();
-            move || assert_eq!(relay.waiting(1).wait(), Ok(()))
-        });
+        let second = relay.clone().spawn_second(kinds[1]);
         let (deadline, clock) = (deadline(), race_deadlines());
         kinds[0].run(move || {
             assert_eq!(relay.waiting(0).wait_until(deadline), None);
@@ -214,14 +213,14 @@ fn a_poller_that_times_out_hands_the_duty_on() {
 #[test]
 fn a_task_that_is_never_polled_again_keeps_no_duty() {
     model_each([&[Kind::Task], Kind::BLOCKING], |kinds| {
-        Relay::new(false).run(kinds, |_, waiting| assert!(Polled::new(waiting.wait_async()).poll().is_pending()));
+        Relay::new(false).run(kinds, |waiting| assert!(Polled::new(waiting.wait_async()).poll().is_pending()));
     });
 }
 
 #[test]
 fn a_waiter_that_stalls_its_worker_polls_without_the_duty() {
     model_each([&[Kind::Stalling], Kind::BLOCKING], |kinds| {
-        Relay::new(true).run(kinds, |_, waiting| assert_eq!(waiting.wait(), Ok(())));
+        Relay::new(true).run(kinds, |waiting| assert_eq!(waiting.wait(), Ok(())));
     });
 }
 
