@@ -115,13 +115,15 @@ fn no_message_is_lost_when_channels_and_a_deadline_race() {
 
 #[test]
 fn losers_are_dropped_on_return_unless_they_were_lent() {
-    let dropped = AtomicBool::new(false);
-    let witness = OnDrop(|| dropped.store(true, Relaxed));
-    let (sender, receiver) = channel::unbounded();
-    let mut kept = pin!(receiver.recv_async());
-    let race = first().or(async move { (pending::<()>().await, witness) }, |_| 1).or(kept.as_mut(), |_| 2);
-    assert_eq!(race.or(ready(()), |()| 3).wait_until(Instant::now()), Some(3));
-    assert!(dropped.load(Relaxed));
-    sender.send("later").unwrap();
-    assert_eq!(block_on(kept), Ok("later"));
+    isolated(DEFAULTS, || {
+        let dropped = AtomicBool::new(false);
+        let witness = OnDrop(|| dropped.store(true, Relaxed));
+        let (sender, receiver) = channel::unbounded();
+        let mut kept = pin!(receiver.recv_async());
+        let race = first().or(async move { (pending::<()>().await, witness) }, |_| 1).or(kept.as_mut(), |_| 2);
+        assert_eq!(race.or(ready(()), |()| 3).wait_until(Instant::now()), Some(3));
+        assert!(dropped.load(Relaxed));
+        sender.send("later").unwrap();
+        assert_eq!(block_on(kept), Ok("later"));
+    });
 }

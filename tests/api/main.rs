@@ -7,6 +7,8 @@ mod components;
 mod descriptors;
 mod diagnosis;
 mod faults;
+mod files;
+mod forks;
 mod futures;
 #[cfg(feature = "command")]
 mod manual;

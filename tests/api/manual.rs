@@ -17,7 +17,7 @@ fn the_manual_has_a_row_for_every_setting() {
 }
 
 #[test]
-fn its_console_example_prints_what_it_shows() {
+fn the_manuals_console_example_prints_what_it_shows() {
     let (_, example) = SETTINGS.split_once("```console\n$ ").unwrap();
     let (line, shown) = example.split_once("```").unwrap().0.split_once('\n').unwrap();
     let mut shell = without_settings("/bin/sh");

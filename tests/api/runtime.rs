@@ -1,4 +1,4 @@
-//! The runtime's life: starting, being the only one, shutting down and forking.
+//! The runtime's life: starting, being the only one, and shutting down.
 
 use std::ffi::{CString, c_void};
 use std::io::{Read, Write};
@@ -6,20 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{env, io, mem, thread};
 
-use roving::io::{Interest, Polled};
+use roving::io::Polled;
 use roving::sync::{Condvar, Event, Mutex};
 use roving::{Builder, ErrorKind, Runtime, SpawnError};
 
-use crate::support::process::{fork, in_forked_child, open_descriptors, threads, wait_for};
+use crate::support::process::{open_descriptors, threads};
 use crate::support::*;
-
-/// Starts the offload pool and the reactor's thread.
-fn use_every_service() {
-    roving::block_on(roving::blocking_async(|| ())).unwrap();
-    let (reader, _writer) = io::pipe().unwrap();
-    let waited = roving::io::wait(&reader, Interest::READ, Some(MILLISECOND));
-    assert_eq!(waited.unwrap_err().kind(), io::ErrorKind::TimedOut);
-}
 
 #[test]
 fn the_same_program_runs_on_every_component() {
@@ -202,100 +194,5 @@ fn an_offloaded_call_can_have_a_runtime_of_its_own() {
     isolated(BACKENDS, || {
         let whole_life = || Runtime::new().map(|_runtime| roving::spawn(use_every_service).join().unwrap());
         roving::block_on(roving::blocking_async(whole_life)).unwrap().unwrap();
-    });
-}
-
-#[test]
-fn a_forked_child_is_refused_everything_and_disturbs_nothing() {
-    isolated(BACKENDS, || {
-        static GO: Event = Event::new();
-        let mut runtime = Some(Runtime::new().unwrap());
-        let (reader, mut writer) = io::pipe().unwrap();
-        let mut reader = Some(Polled::new(reader).unwrap());
-        let mut waiting = vec![roving::spawn(|| GO.wait()), roving::spawn(|| GO.wait())];
-        let service = || roving::spawn_service("parent's", || GO.wait());
-        let mut services = vec![service().unwrap(), service().unwrap()];
-        let mut offloaded = roving::blocking_async(|| GO.wait());
-        use_every_service();
-
-        let status = in_forked_child(|| {
-            let refusals = [
-                Runtime::new().unwrap_err().to_string(),
-                Builder::new().spawn(|| ()).unwrap_err().to_string(),
-                panic_of(|| waiting.pop().unwrap().join()),
-                panic_of(|| roving::block_on(waiting.pop().unwrap())),
-                service().unwrap_err().to_string(),
-                panic_of(|| services.pop().unwrap().join()),
-                panic_of(|| roving::block_on(services.pop().unwrap())),
-                panic_of(|| roving::block_on(&mut offloaded)),
-                roving::block_on(roving::blocking_async(|| ())).unwrap_err().to_string(),
-                reader.take().unwrap().read(&mut [0]).unwrap_err().to_string(),
-            ];
-            if roving::is_ult() {
-                assert_mentions(panic_of(|| GO.wait()), &["cannot wait for event", "forked child"]);
-            }
-            refusals.iter().for_each(|refusal| assert_mentions(refusal, &["forked child", "exec"]));
-            runtime = None;
-        });
-        assert_eq!(status, 0);
-
-        let reading = roving::spawn(|| reader.unwrap().read(&mut [0]).unwrap());
-        roving::sleep(10 * MILLISECOND);
-        writer.write_all(b"x").unwrap();
-        assert_eq!(reading.join().unwrap(), 1);
-        GO.set();
-    });
-}
-
-#[test]
-fn a_forked_child_never_runs_its_parents_ults() {
-    let scenario = || {
-        static RAN: AtomicBool = AtomicBool::new(false);
-        let _runtime = Runtime::new().unwrap();
-        let forker = roving::spawn(|| {
-            roving::spawn(|| RAN.store(true, Relaxed));
-            let child = fork();
-            if child == 0 {
-                roving::yield_now();
-                roving::sleep(MILLISECOND);
-                eprintln!("ran in the child: {}", RAN.load(Relaxed));
-            }
-            child
-        });
-        assert_eq!(libc::WTERMSIG(wait_for(forker.join().unwrap())), libc::SIGABRT);
-    };
-    observed(ONE_WORKER, scenario, |ended| {
-        ended.assert_completed();
-        assert_mentions(&ended.output, &["ran in the child: false", "ended in the child"]);
-    });
-}
-
-#[test]
-fn a_forked_child_aborts_at_the_end_of_its_parents_scope() {
-    let scenario = || {
-        let (_runtime, go) = (Runtime::new().unwrap(), Event::new());
-        roving::scope(|scope| {
-            scope.spawn(|| go.wait());
-            if let child @ 1.. = fork() {
-                assert_eq!(libc::WTERMSIG(wait_for(child)), libc::SIGABRT);
-                go.set();
-            }
-        });
-    };
-    observed(BACKENDS, scenario, |ended| {
-        ended.assert_completed();
-        assert_mentions(&ended.output, &["the ULTs of scope", "forked child"]);
-    });
-}
-
-#[test]
-fn a_child_forked_between_runtimes_starts_its_own() {
-    isolated(BACKENDS, || {
-        let cycle = || {
-            let _runtime = Runtime::new().unwrap();
-            roving::spawn(use_every_service).join().unwrap();
-        };
-        cycle();
-        assert_eq!(in_forked_child(cycle), 0);
     });
 }

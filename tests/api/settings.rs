@@ -59,6 +59,18 @@ fn thread_levels_go_by_name_constant_or_number() {
 }
 
 #[test]
+fn signals_are_taken_by_name_or_number_unless_they_are_fatal() {
+    let read = |text| with("ROVING_DUMP_SIGNAL", text).map(|all| all.dump_signal.value);
+    for (text, number) in [("SIGUSR2", libc::SIGUSR2), ("3", libc::SIGQUIT), ("rtmin+2", libc::SIGRTMIN() + 2)] {
+        assert_eq!(read(text).unwrap().unwrap().number(), number);
+    }
+    assert_eq!(read("off"), Ok(None));
+    for text in ["KILL", "9", "SEGV", "RTMIN+99", "-1", "SIG"] {
+        assert_mentions(read(text).unwrap_err(), &["ROVING_DUMP_SIGNAL", "USR1"]);
+    }
+}
+
+#[test]
 fn a_bad_value_names_the_setting_and_what_it_accepts() {
     let cases: [(&str, &str, &[&str]); 5] = [
         ("ROVING_WORKERS", "1 to 4096", &["0", "-1", "2.5", "two", "4097", "1 2", ""]),

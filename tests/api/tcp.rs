@@ -18,6 +18,13 @@ fn pair() -> (TcpStream, TcpStream) {
     (near, far)
 }
 
+/// A stream whose other end a new ULT echoes.
+fn echoed() -> TcpStream {
+    let (near, far) = pair();
+    roving::spawn(move || io::copy(&mut &far, &mut &far).unwrap());
+    near
+}
+
 /// A loopback port that is ours and does not listen yet.
 fn reserved_port() -> (Socket, SocketAddr) {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
@@ -29,8 +36,7 @@ fn reserved_port() -> (Socket, SocketAddr) {
 #[test]
 fn a_ult_and_an_os_thread_share_a_stream_in_both_directions() {
     in_runtime(BACKENDS, || {
-        let ((near, far), sent) = (pair(), b"0123456789abcdefg".repeat(500_000));
-        roving::spawn(move || io::copy(&mut &far, &mut &far).unwrap());
+        let (near, sent) = (echoed(), b"0123456789abcdefg".repeat(500_000));
         thread::scope(|scope| {
             scope.spawn(|| (&near).write_all(&sent).and_then(|()| near.shutdown(Shutdown::Write)).unwrap());
             let mut received = Vec::new();
@@ -142,8 +148,7 @@ fn a_name_is_looked_up_on_the_offload_pool_and_a_number_is_not() {
 #[test]
 fn a_worker_that_is_hogged_in_the_midst_of_traffic_holds_up_nobody_elses() {
     in_runtime(ONE_WORKER, || {
-        let [(mut near, far), (mut foreign_near, mut foreign_far)] = [pair(), pair()];
-        roving::spawn(move || io::copy(&mut &far, &mut &far).unwrap());
+        let (mut near, (mut foreign_near, mut foreign_far)) = (echoed(), pair());
         for _ in 0..20 {
             for _ in 0..50 {
                 near.write_all(b"x").and_then(|()| near.read_exact(&mut [0])).unwrap();
@@ -161,8 +166,7 @@ fn a_worker_that_is_hogged_in_the_midst_of_traffic_holds_up_nobody_elses() {
 #[test]
 fn once_the_traffic_ends_open_connections_cost_no_cpu() {
     in_runtime(BACKENDS, || {
-        let (mut near, far) = pair();
-        roving::spawn(move || io::copy(&mut &far, &mut &far).unwrap());
+        let mut near = echoed();
         (0..1000).for_each(|_| near.write_all(b"x").and_then(|()| near.read_exact(&mut [0])).unwrap());
         let idle = cpu_time_of(|| roving::sleep(200 * MILLISECOND));
         assert!(idle < 10 * MILLISECOND, "{idle:?}");

@@ -3,9 +3,9 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving::Runtime;
 use roving::diagnosis::{counters, dump};
 use roving::sync::{Condvar, Event, Mutex};
-use roving::{Runtime, Settings};
 
 use super::{AWKWARD, Stderr, named, section};
 use crate::support::*;
@@ -135,36 +135,4 @@ fn dumps_leave_a_busy_program_unharmed() {
         }
         dumper.join().unwrap();
     });
-}
-
-#[test]
-fn counters_follow_what_the_program_does() {
-    in_runtime(&["ROVING_WORKERS=2 ROVING_STACK_SIZE=64k"], || {
-        let before = counters();
-        let waiters: Vec<_> = (0..1000).map(|_| roving::spawn_local(|| GO.wait())).collect();
-        eventually(|| counters().parks >= before.parks + 1000);
-        GO.set();
-        waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
-        let after = counters();
-        assert!(after.switches >= before.switches + 1000 && after.stack_bytes >= before.stack_bytes + (900 << 16));
-        assert_eq!(after.steals, before.steals);
-
-        let stolen = roving::spawn(|| ());
-        while !stolen.is_finished() {
-            std::thread::yield_now();
-        }
-        assert_eq!(counters().steals, before.steals + 1);
-    });
-}
-
-#[test]
-fn signals_are_taken_by_name_or_number_unless_they_are_fatal() {
-    let read = |text| Settings::with_overrides([("ROVING_DUMP_SIGNAL", text)]).map(|all| all.dump_signal.value);
-    for (text, number) in [("SIGUSR2", libc::SIGUSR2), ("3", libc::SIGQUIT), ("rtmin+2", libc::SIGRTMIN() + 2)] {
-        assert_eq!(read(text).unwrap().unwrap().number(), number);
-    }
-    assert_eq!(read("off"), Ok(None));
-    for text in ["KILL", "9", "SEGV", "RTMIN+99", "-1", "SIG"] {
-        assert_mentions(read(text).unwrap_err(), &["ROVING_DUMP_SIGNAL", "USR1"]);
-    }
 }

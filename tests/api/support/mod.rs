@@ -5,10 +5,12 @@ pub mod process;
 mod random;
 mod scenario;
 
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 pub use random::Random;
+use roving::io::Interest;
 pub use scenario::*;
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
@@ -36,6 +38,14 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
     while !condition() {
         roving::sleep(MILLISECOND);
     }
+}
+
+/// Starts the offload pool and the reactor's thread.
+pub fn use_every_service() {
+    roving::block_on(roving::blocking_async(|| ())).unwrap();
+    let (reader, _writer) = io::pipe().unwrap();
+    let waited = roving::io::wait(&reader, Interest::READ, Some(MILLISECOND));
+    assert_eq!(waited.unwrap_err().kind(), io::ErrorKind::TimedOut);
 }
 
 /// Runs a closure when dropped.

@@ -48,33 +48,3 @@ pub fn set_limit(resource: libc::__rlimit_resource_t, value: u64) -> u64 {
     }
     limit.rlim_cur
 }
-
-/// Runs `body` in a forked child, and returns its wait status, which is zero if `body` returned.
-pub fn in_forked_child(body: impl FnOnce()) -> i32 {
-    let child = fork();
-    if child == 0 {
-        let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err();
-        // SAFETY: ends the child without running its parent's exit handlers.
-        unsafe { libc::_exit(panicked.into()) };
-    }
-    wait_for(child)
-}
-
-/// A child that hangs ends itself.
-pub fn fork() -> libc::pid_t {
-    // SAFETY: glibc keeps its allocator usable in the child, and the scenarios' other threads print nothing.
-    unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            libc::alarm(60);
-        }
-        child
-    }
-}
-
-pub fn wait_for(child: libc::pid_t) -> i32 {
-    let mut status = 0;
-    // SAFETY: the pointer is to a live `int`.
-    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
-    status
-}

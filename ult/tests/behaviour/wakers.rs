@@ -6,9 +6,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
-use roving_ult::{Config, JoinHandle, Scheduler, sleep, spawn_local, ult_local};
+use roving_ult::{JoinHandle, Scheduler, sleep, spawn_local, ult_local};
 
-use crate::on_workers;
+use crate::{on_each_switch, on_workers};
 
 struct Calls<F>(F);
 
@@ -34,11 +34,13 @@ fn a_panic_in_a_waker_unwinds_no_bystander() {
 #[test]
 fn the_ult_locals_that_a_waker_makes_end_with_the_worker() {
     ult_local!(static KEPT: Cell<Option<Arc<()>>> = Cell::new(None));
-    let token = Arc::new(());
-    let scheduler = Scheduler::start(Config { workers: 1, ..Config::default() }).unwrap();
-    let theirs = token.clone();
-    // A live handle keeps the slab of descriptors, which later ULTs would reuse on any thread.
-    let _handle = end_with_waker(move || KEPT.set(Some(theirs.clone())));
-    drop(scheduler);
-    assert_eq!(Arc::strong_count(&token), 1);
+    on_each_switch(1, |config| {
+        let token = Arc::new(());
+        let scheduler = Scheduler::start(config).unwrap();
+        let theirs = token.clone();
+        // A live handle keeps the slab of descriptors, which later ULTs would reuse on any thread.
+        let _handle = end_with_waker(move || KEPT.set(Some(theirs.clone())));
+        drop(scheduler);
+        assert_eq!(Arc::strong_count(&token), 1);
+    });
 }

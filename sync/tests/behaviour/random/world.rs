@@ -30,7 +30,7 @@ pub struct World {
     pub abandoned_futures: Record<Vec<Box<dyn Send>>>,
     pub children: Record<Vec<Running<()>>>,
     kept: Record<Vec<Arc<dyn Send + Sync>>>,
-    /// How much of each lock is held, by rank.
+    /// How much is held of each mutex, of the reader-writer lock and of the semaphore.
     held: [AtomicUsize; 4],
 }
 
