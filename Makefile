@@ -2,6 +2,8 @@
 
 CARGO ?= cargo
 CFLAGS_STRICT := -Wall -Wextra -Werror
+# The name of the variable that gives cargo a command to run each test program under.
+RUNNER = CARGO_TARGET_$(shell rustc --print host-tuple | tr a-z- A-Z_)_RUNNER
 
 # Targets that install what the checks need, that lint, and that test.
 SETUP :=

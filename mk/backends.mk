@@ -2,7 +2,7 @@
 # The first run takes about a quarter of an hour longer. BACKENDS picks the MPIs, and FILTER the checks.
 
 BACKENDS ?= openmpi mpich
-BACKEND_CACHE = $(shell bash -c '. scripts/backends/cache.sh && echo "$$cache"')
+BACKEND_CACHE = $(shell bash -c '. scripts/cache.sh && echo "$$cache"')
 BACKEND_ROVING = $(BACKEND_CACHE)/roving
 BACKEND_OUT := target/backends
 WITH_BACKEND = LD_LIBRARY_PATH=$(BACKEND_ROVING)/lib MPICC=$(BACKEND_CACHE)/$*/bin/mpicc

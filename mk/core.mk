@@ -3,7 +3,10 @@
 LINTS += lint-core
 TESTS += test-core
 
-.PHONY: lint-core test-core
+# For the examples in the docs and the unit tests, which have no deadline of their own.
+WITH_DEADLINE = $(RUNNER)='timeout 900'
+
+.PHONY: lint-core test-core test-lto
 
 lint-core:
 	$(CARGO) fmt --all --check
@@ -11,4 +14,8 @@ lint-core:
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --no-deps --all-features
 
 test-core:
-	$(CARGO) test --all-features
+	$(WITH_DEADLINE) $(CARGO) test --all-features
+
+# Only an optimiser that sees the whole program can keep a thread-local's address across a yield.
+test-lto:
+	$(WITH_DEADLINE) $(CARGO) test --release -p roving --test api thread_locals

@@ -39,7 +39,7 @@ lint-mpi: setup-mpis
 	$(MPI_CARGO) clippy -p roving-mpi --all-targets --features bench -- -D warnings
 	RUSTDOCFLAGS='-D warnings' $(MPI_CARGO) doc -p roving-mpi --no-deps --lib
 
-ON_TWO_RANKS = DEADLINE=120 CARGO_TARGET_$(shell rustc --print host-tuple | tr a-z- A-Z_)_RUNNER='scripts/mpirun 2'
+ON_TWO_RANKS = DEADLINE=120 $(RUNNER)='scripts/mpirun 2'
 
 test-mpi: setup-mpis
 	set -e; for compiler in $(TEST_MPICCS); do \

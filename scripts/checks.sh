@@ -7,6 +7,7 @@ export TEST_FOLDER
 trap 'rm -rf "$TEST_FOLDER"' EXIT
 passed=0 failed=0
 
+# two COMMAND...: runs it on two ranks.
 two() { "$root/scripts/mpirun" 2 "$@"; }
 
 # check NAME COMMAND...
@@ -22,6 +23,7 @@ check() {
     fi
 }
 
+# conclude SUBJECT: prints the counts, and fails if a check did or none ran.
 conclude() {
     echo "$1: $passed passed, $failed failed"
     ((failed == 0 && passed > 0))

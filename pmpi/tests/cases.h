@@ -17,6 +17,7 @@
     __attribute__((constructor)) static void register_##name(void) { register_case(#name, name, is_bare); }           \
     static void name(void)
 
+#define WORLD MPI_COMM_WORLD
 #define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)
 
 extern int me, peer;

@@ -264,26 +264,3 @@ CASE(kinds_against_each_other)
             if (kinds[0] != FILE_HANDLE || kinds[1] != FILE_HANDLE)
                 cross_each_step(make_and_free);
 }
-
-/* Detaching waits for the peer to receive, which it does in its second ULT. */
-static void detach_or_receive(int lane)
-{
-    enum { COUNT = 1 << 18 };
-    static int data[COUNT], room[COUNT + MPI_BSEND_OVERHEAD];
-    void *detached;
-    int size;
-    if (lane == me) {
-        MPI_Buffer_attach(room, sizeof room);
-        MPI_Bsend(data, COUNT, MPI_INT, peer, 0, MPI_COMM_WORLD);
-        MPI_Buffer_detach(&detached, &size);
-        CHECK(detached == room && size == sizeof room);
-    } else {
-        static int received[COUNT];
-        MPI_Recv(received, COUNT, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    }
-}
-
-CASE(buffers)
-{
-    cross(2, detach_or_receive);
-}

@@ -1,3 +1,4 @@
+/* Prints thread levels by name. */
 #ifndef LEVEL_H
 #define LEVEL_H
 

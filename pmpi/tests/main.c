@@ -1,8 +1,12 @@
+/* Usage: cases CASE...
+   Runs those cases in one job, with the helpers of cases.h. */
 #include "cases.h"
 
 #include <pthread.h>
 #include <stdint.h>
 #include <unistd.h>
+
+enum { MAX_CASES = 64 };
 
 int me, peer;
 
@@ -10,13 +14,14 @@ static struct {
     const char *name;
     void (*body)(void);
     bool is_bare;
-} cases[64];
+} cases[MAX_CASES];
 static int case_count;
 
 static void (*lane_body)(int);
 
 void register_case(const char *name, void (*body)(void), bool is_bare)
 {
+    CHECK(case_count < MAX_CASES);
     cases[case_count].name = name;
     cases[case_count].body = body;
     cases[case_count++].is_bare = is_bare;

@@ -1,18 +1,8 @@
-# Sourced by the scripts beside it: the cache outside the tree, and Debian's source packages in it.
+# Sourced by the scripts beside it: what building an MPI on the cache's Roving needs.
 
-cache=${MPI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/roving}
+source "$(dirname "${BASH_SOURCE[0]}")/../cache.sh"
 # The MPIs do not record where their libabt.so.1 is, and even Open MPI's compiler wrapper needs it.
 export LD_LIBRARY_PATH=$cache/roving/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-
-# logged LOG COMMAND...: runs a long command quietly, and shows the end of its output if it fails.
-logged() {
-    local log=$1
-    shift
-    "$@" >"$log" 2>&1 && return
-    tail -n 30 "$log" >&2
-    echo "failed: $* (see $log)" >&2
-    return 1
-}
 
 # unpack_source PACKAGE VERSION SUITE: puts upstream's tarball, without Debian's patches, in $cache/src/PACKAGE.
 # It reads the archive that apt is set up for, through lists of its own, and leaves the system's as they are.
