@@ -7,7 +7,6 @@ use crate::ffi::Error;
 use crate::runtime;
 use crate::stream::Stream;
 use crate::thread::{Role, Thread};
-pub use crate::tool::{SyncKind, waiting_on};
 
 /// The calling unit, if we have a record of it already.
 #[inline(always)]

@@ -7,12 +7,15 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `context` | Switching between stacks |
-//! | `memory` | Stacks, their guards, descriptors and the overflow report |
+//! | `memory` | Stacks, their guards, descriptors and the fault handler |
 //! | `unit` | One ULT: its descriptor, states and waker |
+//! | `pool` | What a worker knows of the C library's schedulers |
 //! | `sched` | Workers: queues, suspension, idling, timers, start and shutdown |
 //! | `api` | The safe interface |
 //! | `raw` | The unsafe interface for the C library |
 //! | `inspect` | What dumps and the watchdog see of workers and ULTs |
+//!
+//! `unit`, `pool` and `sched` are one mechanism. They know each other, and keep the records that `inspect` defines.
 //!
 //! ```
 //! let _scheduler = roving_ult::Scheduler::start(roving_ult::Config::default())?;
@@ -29,6 +32,8 @@ mod context;
 #[doc(hidden)]
 pub mod inspect;
 mod memory;
+mod pool;
+mod published;
 #[doc(hidden)]
 pub mod raw;
 mod sched;
@@ -41,7 +46,7 @@ pub use api::error::SpawnError;
 pub use api::join::JoinHandle;
 pub use api::local::LocalKey;
 pub use api::scope::{Scope, ScopedJoinHandle, scope};
-pub use memory::overflow::rearm_overflow_report;
+pub use memory::faults::rearm_overflow_report;
 pub use sched::ban::{NoSuspend, no_suspend};
 #[doc(hidden)]
 pub use {

@@ -3,8 +3,8 @@
 use roving_sync::Barrier;
 
 use super::{refuse_tasklet, waiting_on};
-use crate::caller::SyncKind;
 use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::tool::SyncKind;
 
 struct StreamBarrier(Barrier);
 

@@ -8,9 +8,9 @@ use roving_ult::raw;
 use super::memory::{Memory, Zeroable};
 use super::mutex::Mutex;
 use super::{refuse_tasklet, waiting_on};
-use crate::caller::SyncKind;
 use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
 use crate::time::deadline_at;
+use crate::tool::SyncKind;
 
 type Cond = Memory<Condvar>;
 

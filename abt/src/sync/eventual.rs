@@ -8,9 +8,9 @@ use roving_sync::Event;
 
 use super::memory::{Memory, Zeroable};
 use super::{refuse_tasklet, waiting_on};
-use crate::caller::SyncKind;
 use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
 use crate::time::deadline_at;
+use crate::tool::SyncKind;
 
 type Eventual = Memory<State>;
 

@@ -1,13 +1,13 @@
 //! `ABT_future`: an event that happens once a number of values are in.
 
 use std::ffi::c_void;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use roving_sync::Event;
 
 use super::{refuse_tasklet, waiting_on};
-use crate::caller::SyncKind;
 use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
+use crate::tool::SyncKind;
 
 type Callback = extern "C" fn(*mut *mut c_void);
 
@@ -35,7 +35,7 @@ impl Future {
     }
 
     fn values(&self) -> MutexGuard<'_, Vec<*mut c_void>> {
-        self.values.lock().unwrap_or_else(PoisonError::into_inner)
+        roving_pthread::lock(&self.values)
     }
 
     fn set(&self, value: *mut c_void) -> Status {

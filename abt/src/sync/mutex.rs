@@ -8,10 +8,10 @@ use roving_sync::{RawMutex, RawReentrantMutex};
 
 use super::memory::{Memory, Zeroable};
 use super::waiting_on;
-use crate::caller::SyncKind;
 use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
 use crate::open_mpi;
 use crate::stream::Stream;
+use crate::tool::SyncKind;
 
 static CONTENDED: WaitKind = WaitKind::on_object("mutex", WaitClass::Other);
 

@@ -3,8 +3,8 @@
 use roving_sync::RawRwLock;
 
 use super::{refuse_tasklet, waiting_on};
-use crate::caller::SyncKind;
 use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::tool::SyncKind;
 
 impl Object for RawRwLock {
     const KIND: Kind = Kind::Rwlock;

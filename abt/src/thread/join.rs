@@ -79,6 +79,8 @@ impl Thread {
         }
         let target = ptr::from_ref(self).cast_mut().cast();
         tool::emit_for(Event::Suspend, joiner, Cause(SyncKind::ThreadJoin, target));
+        // SAFETY: our caller goes on to wait until the unit is done, and no wait can be cancelled.
+        unsafe { self.0.note_joiner() };
         // SAFETY: the joiner is the caller, and may suspend.
         let suspend = || unsafe { raw::suspend(Action::Call(offer, target), raw::pick().into_next()) };
         joiner.0.wait_during(&JOINING.on(self), suspend);

@@ -101,6 +101,12 @@ impl RawMutex {
         self.state.load(Relaxed) & LOCKED != 0
     }
 
+    /// The same, for a copy of the word at the address in a waiter's reason.
+    #[doc(hidden)]
+    pub fn is_locked_state(word: usize) -> bool {
+        word as u32 & LOCKED != 0
+    }
+
     /// Unlocks. The store that frees the mutex is the last access to it, so the next holder may free its memory.
     ///
     /// # Safety

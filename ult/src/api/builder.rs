@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{mem, thread};
+use std::{mem, ptr, thread};
 
 use roving_pthread::fork;
 
@@ -10,6 +10,7 @@ use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::local;
 use super::spawner::{Place, Request, Spawner, launch};
+use crate::unit::awaited::Group;
 use crate::unit::{Payload, Ult};
 
 /// Spawns a ULT with a name or a stack size, and returns an error where the free functions panic.
@@ -118,9 +119,9 @@ impl Builder {
 
 /// Travels with a closure, and is dropped once the ULT has no more use for the closure or its result.
 pub(super) trait Witness {
-    /// What marks the ULTs that one joiner waits for together.
-    fn group(&self) -> usize {
-        0
+    /// Null, or the ULT's group, which lasts as long as this does.
+    fn group(&self) -> *const Group {
+        ptr::null()
     }
 
     /// The closure panicked.
@@ -150,6 +151,9 @@ unsafe fn run<F: FnOnce() -> T, T, W: Witness>(ult: &Ult) {
         if needs_drop && ult.state.offer_result() {
             drop(ult.payload().take::<thread::Result<T>>());
         }
+    }
+    if !witness.group().is_null() {
+        ult.awaited_by.clear();
     }
     drop(witness);
 }

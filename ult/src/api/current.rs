@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use roving_pthread::shim::{self, deadline_after};
 use roving_sync::wait::{WaitClass, WaitKind, block_on};
 
-use super::spawner::Spawner;
+use super::os_threads;
 use crate::sched::worker::Worker;
 use crate::unit::Footing;
 
@@ -86,7 +86,7 @@ pub fn is_ult() -> bool {
 pub fn is_primary() -> bool {
     match Worker::current() {
         Some(worker) => worker.port().number == 0 && worker.running().footing.get() == Footing::OsStack,
-        None => roving_pthread::is_thread_main() && Spawner::published().is_some_and(|runtime| runtime.is_os_threads()),
+        None => roving_pthread::is_thread_main() && os_threads::PUBLISHED.get().is_some(),
     }
 }
 

@@ -1,13 +1,16 @@
 //! The `pthread` backend: the same handles and scopes, with an OS thread for each spawn.
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fmt, io, thread};
 
 use super::error::SpawnError;
 use super::spawner::{Place, Request, Spawner};
 use crate::memory::stacks::Stack;
+use crate::published::Published;
 use crate::unit::{Footing, Placement, Runnable, UltRef};
+
+pub(super) static PUBLISHED: Published<Threads> = Published::new();
 
 /// A runtime that gives each spawn an OS thread. Dropping it waits for them all.
 ///
@@ -40,7 +43,7 @@ impl Drop for OsThreads {
             let _ = thread.join();
         }
         *self.0.started() = None;
-        self.spawner().withdraw();
+        PUBLISHED.withdraw(&self.0);
     }
 }
 
@@ -52,7 +55,7 @@ impl fmt::Debug for OsThreads {
 
 impl Threads {
     fn started(&self) -> MutexGuard<'_, Option<Vec<thread::JoinHandle<()>>>> {
-        self.started.lock().unwrap_or_else(PoisonError::into_inner)
+        roving_pthread::lock(&self.started)
     }
 
     /// With no thread left to join, it shuts down in the same step, so that none is started unseen.

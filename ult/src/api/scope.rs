@@ -3,11 +3,11 @@
 
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::{fmt, thread};
 
 use roving_sync::operation::{Operation, Step};
-use roving_sync::wait::{CallerKind, Locked, Reason, WaitClass, WaitKind, WaitQueue};
+use roving_sync::wait::{CallerKind, Locked, WaitClass, WaitKind, WaitQueue};
 
 use super::builder::{Builder, Witness, or_panic};
 use super::error::SpawnError;
@@ -15,19 +15,21 @@ use super::join::JoinHandle;
 use super::spawner::Place;
 use crate::sched::loan::Loan;
 use crate::sched::worker::Worker;
+use crate::unit::awaited::Group;
 
 static ENDING: WaitKind = WaitKind::on_object("the ULTs of scope", WaitClass::JoinAll);
-
-/// Whether the wait is for a scope's ULTs, whose group is then its first detail.
-pub(crate) fn is_ending(wait: &Reason) -> bool {
-    ptr::eq(wait.kind, &ENDING)
-}
 
 #[derive(Default)]
 struct Counts {
     running: usize,
     /// Panics that no `join` has returned.
     unseen_panics: usize,
+}
+
+/// What a scope shares with its ULTs.
+struct Members {
+    counts: WaitQueue<Counts>,
+    group: Group,
 }
 
 /// Runs `f`, in which ULTs may borrow from the caller, and then waits for all of them, even those whose handles were
@@ -62,9 +64,11 @@ where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
     let _loan = Loan::open();
-    let scope = Scope { counts: WaitQueue::new(Counts::default()), _scope: PhantomData, _env: PhantomData };
+    // SAFETY: the scope is dropped here.
+    let members = Members { counts: WaitQueue::new(Counts::default()), group: unsafe { Group::of_caller() } };
+    let scope = Scope { members, _scope: PhantomData, _env: PhantomData };
     let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
-    let unseen_panics = wait_for_all(&scope.counts);
+    let unseen_panics = wait_for_all(&scope.members);
     let value = result.unwrap_or_else(|panic| resume_unwind(panic));
     assert!(unseen_panics == 0, "a scoped ULT panicked, and was not joined");
     value
@@ -72,10 +76,10 @@ where
 
 /// Being `extern "C"`, it aborts if a wait is refused with a panic, which must not unwind past what the ULTs borrow.
 #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
-extern "C" fn wait_for_all(counts: &WaitQueue<Counts>) -> usize {
+extern "C" fn wait_for_all(Members { counts, group }: &Members) -> usize {
     // SAFETY: the worker is ours, and is looked up anew after each ULT.
-    while Worker::suspendable().is_some_and(|worker| unsafe { worker.help_group(ptr::from_ref(counts).addr()) }) {}
-    AllEnded.block(counts, ENDING.on(counts), None).expect("there is no deadline")
+    while Worker::suspendable().is_some_and(|worker| unsafe { worker.help_group(group) }) {}
+    AllEnded.block(counts, ENDING.on(group), None).expect("there is no deadline")
 }
 
 /// The wait for a scope's ULTs, which gives the number of unseen panics.
@@ -95,7 +99,7 @@ impl Operation<Counts> for AllEnded {
 
 /// Spawns ULTs that may borrow for `'env`. See [`scope`].
 pub struct Scope<'scope, 'env: 'scope> {
-    counts: WaitQueue<Counts>,
+    members: Members,
     _scope: PhantomData<&'scope mut &'scope ()>,
     _env: PhantomData<&'env mut &'env ()>,
 }
@@ -132,10 +136,10 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        self.counts.lock().running += 1;
+        self.members.counts.lock().running += 1;
         // SAFETY: the closure and its result are `Send`, and the scope does not end until the witness is dropped.
-        let handle = unsafe { builder.launch(place, f, Membership(NonNull::from(&self.counts))) }?;
-        Ok(ScopedJoinHandle { handle, counts: &self.counts })
+        let handle = unsafe { builder.launch(place, f, Membership(NonNull::from(&self.members))) }?;
+        Ok(ScopedJoinHandle { handle, counts: &self.members.counts })
     }
 }
 
@@ -175,23 +179,25 @@ impl Builder {
 }
 
 /// One ULT's count in its scope. It is a pointer because the scope may end before `drop` has returned.
-struct Membership(NonNull<WaitQueue<Counts>>);
+struct Membership(NonNull<Members>);
 
 impl Witness for Membership {
-    fn group(&self) -> usize {
-        self.0.addr().get()
+    #[inline]
+    fn group(&self) -> *const Group {
+        // SAFETY: the scope waits for this membership.
+        &unsafe { self.0.as_ref() }.group
     }
 
     fn saw_panic(&self) {
         // SAFETY: the scope waits for this membership.
-        unsafe { self.0.as_ref() }.lock().unseen_panics += 1;
+        unsafe { self.0.as_ref() }.counts.lock().unseen_panics += 1;
     }
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
         // SAFETY: the scope reads the count under this lock, and unlocking is our last access.
-        let mut counts = unsafe { self.0.as_ref() }.lock();
+        let mut counts = unsafe { &(*self.0.as_ptr()).counts }.lock();
         counts.running -= 1;
         if counts.running == 0 {
             counts.claim_one();

@@ -2,20 +2,19 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use super::error::SpawnError;
-use super::os_threads::Threads;
+use super::os_threads::{self, Threads};
 use crate::memory::stacks::Stack;
-use crate::raw::Why;
+use crate::pool::Why;
 use crate::sched;
-use crate::sched::team::Team;
+use crate::sched::scheduler::Scheduler;
+use crate::sched::team::{self, Team};
 use crate::sched::worker::Worker;
+use crate::unit::awaited::Group;
 use crate::unit::observe::{self, Event};
 use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef};
-
-/// The runtime in which threads that are not workers spawn.
-static PUBLISHED: RwLock<Option<Spawner>> = RwLock::new(None);
 
 /// Where a new ULT may run.
 #[derive(Clone, Copy)]
@@ -32,7 +31,8 @@ pub(crate) struct Request {
     pub place: Place,
     pub stack_size: Option<usize>,
     pub name: Option<Box<str>>,
-    pub group: usize,
+    /// Null, or a group that lasts until the body has taken the ULT out of it.
+    pub group: *const Group,
 }
 
 /// A handle to a runtime, for threads that are not its workers.
@@ -46,49 +46,25 @@ enum Backend {
 }
 
 impl Spawner {
-    pub(crate) fn for_team(team: Arc<Team>) -> Self {
-        Self(Backend::Workers(team))
-    }
-
     pub(crate) fn for_os_threads(threads: Arc<Threads>) -> Self {
         Self(Backend::OsThreads(threads))
     }
 
     /// Makes this the runtime in which every thread that is not a worker spawns, until it shuts down.
     pub fn publish(self) {
-        *PUBLISHED.write().unwrap_or_else(PoisonError::into_inner) = Some(self);
+        let (team, threads) = match self.0 {
+            Backend::Workers(team) => (Some(team), None),
+            Backend::OsThreads(threads) => (None, Some(threads)),
+        };
+        team::PUBLISHED.set(team);
+        os_threads::PUBLISHED.set(threads);
     }
+}
 
-    pub(crate) fn withdraw(&self) {
-        let mut published = PUBLISHED.write().unwrap_or_else(PoisonError::into_inner);
-        let _withdrawn = published.take_if(|published| published.address() == self.address());
-    }
-
-    #[inline(never)]
-    pub(crate) fn published() -> Option<Self> {
-        PUBLISHED.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// The team of the calling worker, or else the published one.
-    pub(crate) fn nearest_team() -> Option<Arc<Team>> {
-        match Worker::current()
-            .map(|worker| Backend::Workers(worker.team.clone()))
-            .or_else(|| Some(Self::published()?.0))?
-        {
-            Backend::Workers(team) => Some(team),
-            Backend::OsThreads(_) => None,
-        }
-    }
-
-    pub(crate) fn is_os_threads(&self) -> bool {
-        matches!(self.0, Backend::OsThreads(_))
-    }
-
-    fn address(&self) -> usize {
-        match &self.0 {
-            Backend::Workers(team) => Arc::as_ptr(team).addr(),
-            Backend::OsThreads(threads) => Arc::as_ptr(threads).addr(),
-        }
+impl Scheduler {
+    /// A handle by which other threads can spawn here.
+    pub fn spawner(&self) -> Spawner {
+        Spawner(Backend::Workers(self.team().clone()))
     }
 }
 
@@ -125,8 +101,9 @@ pub(crate) unsafe fn launch<F>(spawner: Option<Spawner>, request: Request, closu
 
 #[inline(never)]
 fn launch_from_outside<F>(spawner: Option<Spawner>, request: Request, closure: F) -> Result<UltRef, SpawnError> {
-    let own = || Worker::current().map(|worker| Spawner::for_team(worker.team.clone()));
-    let team = match spawner.or_else(own).or_else(Spawner::published).ok_or(SpawnError::NoRuntime)?.0 {
+    let nearest =
+        || Team::nearest().map(Backend::Workers).or_else(|| os_threads::PUBLISHED.get().map(Backend::OsThreads));
+    let team = match spawner.map(|spawner| spawner.0).or_else(nearest).ok_or(SpawnError::NoRuntime)? {
         Backend::Workers(team) => team,
         Backend::OsThreads(threads) => return threads.launch(request, closure),
     };
@@ -193,8 +170,10 @@ impl Request {
         if self.name.is_some() {
             ult.set_name(self.name);
         }
-        ult.group.set(self.group);
-        // SAFETY: nobody else has the descriptor yet.
-        unsafe { ult.payload().put(closure) };
+        // SAFETY: nobody else has the descriptor yet, and the group lasts as its field says.
+        unsafe {
+            ult.awaited_by.set_group(self.group);
+            ult.payload().put(closure);
+        }
     }
 }

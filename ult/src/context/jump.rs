@@ -11,6 +11,27 @@ use std::ptr;
 
 use super::{Context, Entry};
 
+/// Saves the running context at `rdi`, to be resumed at the label `2`. It overwrites `rax`.
+macro_rules! save {
+    () => {
+        "lea rax, [rip + 2f]
+         mov [rdi], rsp
+         mov [rdi + 8], rax
+         mov [rdi + 16], rbp
+         mov [rdi + 24], rbx"
+    };
+}
+
+/// Resumes the context at `rsi`.
+macro_rules! resume {
+    () => {
+        "mov rsp, [rsi]
+         mov rbp, [rsi + 16]
+         mov rbx, [rsi + 24]
+         jmp qword ptr [rsi + 8]"
+    };
+}
+
 /// # Safety
 ///
 /// As for [`Context::prepare`].
@@ -33,11 +54,7 @@ pub(super) unsafe fn enter(from: &Context, top: usize, entry: Entry) {
     // SAFETY: as in `prepare` and `switch`.
     unsafe {
         asm!(
-            "lea rax, [rip + 2f]",
-            "mov [rdi], rsp",
-            "mov [rdi + 8], rax",
-            "mov [rdi + 16], rbp",
-            "mov [rdi + 24], rbx",
+            save!(),
             "mov rsp, rsi",
             "xor ebp, ebp",
             "push rbp",
@@ -60,10 +77,7 @@ pub(super) unsafe fn leave(to: &Context) -> ! {
     // SAFETY: the caller promises that `to` holds a saved state.
     unsafe {
         asm!(
-            "mov rsp, [rsi]",
-            "mov rbp, [rsi + 16]",
-            "mov rbx, [rsi + 24]",
-            "jmp qword ptr [rsi + 8]",
+            resume!(),
             in("rsi") to,
             options(noreturn),
         );
@@ -79,15 +93,8 @@ pub(super) unsafe fn switch(from: &Context, to: &Context) {
     // promises that `to` holds such a saved state.
     unsafe {
         asm!(
-            "lea rax, [rip + 2f]",
-            "mov [rdi], rsp",
-            "mov [rdi + 8], rax",
-            "mov [rdi + 16], rbp",
-            "mov [rdi + 24], rbx",
-            "mov rsp, [rsi]",
-            "mov rbp, [rsi + 16]",
-            "mov rbx, [rsi + 24]",
-            "jmp qword ptr [rsi + 8]",
+            save!(),
+            resume!(),
             "2:",
             in("rdi") from,
             in("rsi") to,

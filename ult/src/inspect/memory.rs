@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 use std::ptr;
 
+use roving_sync::RawMutex;
 use roving_sync::wait::{Reason, WaitClass, host};
 
 use super::workers::is_running;
@@ -47,7 +48,7 @@ pub fn saved_registers(ult: &Ult) -> Option<Registers> {
 pub fn lock_holder(reason: &Reason) -> Option<usize> {
     let [_, holder, state] = reason.details;
     let is_held = match reason.kind.class {
-        WaitClass::Mutex => peek_words(state).is_some_and(|[state]| state & 1 == 1),
+        WaitClass::Mutex => peek_words(state).is_some_and(|[state]| RawMutex::is_locked_state(state)),
         class => class == WaitClass::RwLock,
     };
     is_held.then(|| peek_words(holder))?.and_then(|[word]| host::ult_of_identity(word))

@@ -148,11 +148,3 @@ pub fn all_ults() -> Vec<UltRef> {
     // SAFETY: a slot is a valid descriptor for as long as its slab exists, which the lock ensures.
     depot.slabs.taken().filter_map(|slot| UltRef::if_alive(unsafe { &*ptr::with_exposed_provenance(slot) })).collect()
 }
-
-/// Whether `test` holds for every unfinished ULT in the process. It must not make or free a ULT.
-pub(crate) fn holds_for_all(test: impl FnMut(&Ult) -> bool) -> bool {
-    let depot = lock(&DEPOT);
-    // SAFETY: as in `all_ults`.
-    let ults = depot.slabs.taken().map(|slot| unsafe { &*ptr::with_exposed_provenance::<Ult>(slot) });
-    ults.filter(|ult| !ult.is_done()).all(test)
-}

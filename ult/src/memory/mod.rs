@@ -1,8 +1,8 @@
 //! Stacks and descriptors, carved from slabs and cached per worker.
 
 pub(crate) mod descriptors;
+pub(crate) mod faults;
 pub(crate) mod guard;
-pub(crate) mod overflow;
 mod slabs;
 pub(crate) mod stack_cache;
 pub(crate) mod stacks;

@@ -17,8 +17,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::lock;
 
+use super::faults;
 use super::guard::{GUARD_SIZE, Guard, Mapping, page_size};
-use super::overflow;
 use super::slabs::{MAX_SLOTS, Slabs};
 use super::valgrind::Registration;
 
@@ -209,7 +209,7 @@ impl StackDepot {
                 eprintln!("roving: a ULT cannot start, because its stack cannot be guarded: {error}");
                 std::process::abort();
             }
-            overflow::rearm_overflow_report();
+            faults::rearm_overflow_report();
         }
         bottom
     }

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::{Pool, Why};
 use crate::api::error::SpawnError;
-use crate::api::spawner::Spawner;
 use crate::memory::stacks::Stack;
 use crate::sched::extra::ExtraWorker;
 use crate::sched::port::Port;
+use crate::sched::team::Team;
 use crate::sched::worker::Worker;
 use crate::unit::observe::{self, Event};
 use crate::unit::state::Woken;
@@ -47,7 +47,7 @@ impl ExtraWorker {
 
 /// Adds a worker to the caller's runtime, or else to the published one.
 pub fn add_worker() -> io::Result<ExtraWorker> {
-    ExtraWorker::start(&Spawner::nearest_team().ok_or(SpawnError::NoRuntime)?)
+    ExtraWorker::start(&Team::nearest().ok_or(SpawnError::NoRuntime)?)
 }
 
 /// Where a unit goes whenever it becomes runnable.
@@ -112,7 +112,7 @@ impl Spec<'_> {
 fn promise(requested: Option<usize>) -> Result<usize, SpawnError> {
     #[cold]
     fn from_outside(requested: Option<usize>) -> Result<usize, SpawnError> {
-        let team = Spawner::nearest_team().ok_or(SpawnError::NoRuntime)?;
+        let team = Team::nearest().ok_or(SpawnError::NoRuntime)?;
         let size = team.stack_size_for(requested);
         team.stacks.promise(size, 1).map(|_| size).map_err(SpawnError::Resources)
     }
@@ -193,7 +193,7 @@ impl Runnable {
         match Worker::current() {
             Some(worker) if !self.resident_on.get().is_null() => return worker.retire(self),
             _ if self.has_pooled_stack() => {
-                _ = Spawner::nearest_team().inspect(|team| team.stacks.release(self.stack().size, 1))
+                _ = Team::nearest().inspect(|team| team.stacks.release(self.stack().size, 1))
             }
             _ => {}
         }

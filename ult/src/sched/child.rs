@@ -103,7 +103,7 @@ impl Worker {
     /// The child has suspended or ended as any ULT does, so it is now counted as any is.
     #[cold]
     fn arrive_from_child(&self) {
-        self.port.tally.add_residents(1);
+        self.port.tally.residents.add(1);
         self.arrive();
     }
 

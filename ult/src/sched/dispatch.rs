@@ -15,7 +15,7 @@ use super::schedule;
 use super::worker::Worker;
 use crate::context::Switch;
 use crate::context::modes::Modes;
-use crate::raw::{Policy, Why};
+use crate::pool::{Policy, Why};
 use crate::unit::observe::{self, Event};
 use crate::unit::{Placement, Runnable, Ult};
 
@@ -428,16 +428,6 @@ impl Worker {
     pub fn keep_modes(&self) {
         self.dispatch.first_modes.save();
         self.dispatch.keeps_modes.set(true);
-    }
-
-    /// Leaves a mark that the next switch wipes out. No switch leaves the unit that it arrives in.
-    pub(super) fn mark_undisturbed(&self) {
-        self.dispatch.leaving.set(self.running());
-    }
-
-    #[inline]
-    pub(super) fn is_undisturbed(&self) -> bool {
-        ptr::eq(self.dispatch.leaving.get(), self.running())
     }
 
     /// The unit that the running one goes back to.

@@ -15,7 +15,7 @@ use roving_sync::{Condvar, RawMutex};
 
 use super::schedule;
 use super::worker::Worker;
-use crate::raw::{End, Stage, Why};
+use crate::pool::{End, Stage, Why};
 use crate::unit::observe::{self, Event};
 use crate::unit::{Runnable, Ult};
 

@@ -14,7 +14,7 @@ use roving_pthread::Watched;
 use super::child::Child;
 use super::dispatch::Picker;
 use super::worker::Worker;
-use crate::raw::{End, Queue, Stage};
+use crate::pool::{End, Queue, Stage};
 use crate::unit::{Runnable, Ult, observe};
 
 #[derive(Default)]

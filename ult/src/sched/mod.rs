@@ -19,9 +19,11 @@ mod idle;
 mod inbox;
 mod lane;
 pub(crate) mod loan;
+mod overflow;
 mod pick;
 pub(crate) mod port;
 mod residence;
+mod residents;
 pub(crate) mod scheduler;
 mod search;
 mod spread;
@@ -31,7 +33,7 @@ pub(crate) mod worker;
 
 use std::ptr;
 
-use crate::raw::Why;
+use crate::pool::Why;
 use crate::unit::{Placement, Runnable};
 use port::Port;
 use worker::Worker;

@@ -13,6 +13,7 @@ use roving_pthread::shim::MODEL;
 use super::child::OwnBody;
 use super::worker::Worker;
 use crate::inspect::advance_clock;
+use crate::unit::awaited::Group;
 use crate::unit::{Placement, Runnable, Ult, UltRef, observe};
 
 /// How many ULTs start in a row while started ones are ready.
@@ -257,14 +258,14 @@ impl Worker {
     /// # Safety
     ///
     /// This must be the calling thread's worker, and the caller a ULT that may suspend.
-    pub unsafe fn help_group(&self, group: usize) -> bool {
-        let Some(entry) = self.pop_newest_if(|newest| newest.group.get() == group) else { return false };
+    pub unsafe fn help_group(&self, group: &Group) -> bool {
+        let Some(entry) = self.pop_newest_if(|newest| newest.awaited_by.is_group(group)) else { return false };
         let Some(ult) = claim(entry) else { return true };
-        let residents = self.port.tally.residents();
+        let residents = self.port.tally.residents.count();
         // SAFETY: the caller's promise.
         unsafe {
             self.run_one_slowly(ult);
-            let finished = self.port.tally.residents() <= residents;
+            let finished = self.port.tally.residents.count() <= residents;
             self.count_help();
             finished
         }

@@ -11,6 +11,7 @@ use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize};
 
 use super::deque::{Deque, Stealer};
 use super::inbox::Inbox;
+use super::residents::Residents;
 use super::timers::Timers;
 use crate::unit::Runnable;
 
@@ -103,14 +104,13 @@ impl Drop for OwnPort {
     }
 }
 
-/// Counts that only their worker writes, so that no line is written by every worker.
+/// Counts that each worker keeps for itself, so that no line is written by every worker.
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Tally {
     spawned: AtomicUsize,
     finished: AtomicUsize,
-    /// How many ULTs with a stack started here and have not finished. Only a hint, so loom need not explore it.
-    residents: std::sync::atomic::AtomicIsize,
+    pub residents: Residents,
 }
 
 impl Tally {
@@ -125,11 +125,6 @@ impl Tally {
         self.finished.store(self.finished.load(Relaxed) + 1, Release);
     }
 
-    #[inline]
-    pub fn add_residents(&self, change: isize) {
-        self.residents.store(self.residents() + change, Relaxed);
-    }
-
     pub fn spawned(&self) -> usize {
         self.spawned.load(Relaxed)
     }
@@ -137,10 +132,5 @@ impl Tally {
     pub fn finished(&self) -> usize {
         // Acquire: pairs with the release in `count_finish`.
         self.finished.load(Acquire)
-    }
-
-    #[inline]
-    pub fn residents(&self) -> isize {
-        self.residents.load(Relaxed)
     }
 }

@@ -7,7 +7,6 @@ use super::ban::no_suspend;
 use super::dispatch::{Action, Step};
 use super::port::Port;
 use super::worker::Worker;
-use crate::memory::descriptors::holds_for_all;
 use crate::memory::stacks::Stack;
 use crate::memory::valgrind;
 use crate::unit::observe::{self, Event};
@@ -22,8 +21,11 @@ impl Worker {
         } else if ult.footing.get() == Footing::Borrowed {
             valgrind::give_back(ult.stack());
         }
-        if !ult.resident_on.get().is_null() {
-            self.port.tally.add_residents(-1);
+        if self.is_resident(&ult) {
+            self.port.tally.residents.add(-1);
+        } else if !ult.resident_on.get().is_null() {
+            roving_pthread::cold_path();
+            ult.leave_residence();
         }
         let counted = ult.counted.get();
         ult.finish();
@@ -49,7 +51,11 @@ impl Worker {
         match (ult.placement.get(), ult.footing.get()) {
             (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => return false,
             (_, Footing::Stackless | Footing::OsStack) => return false,
-            _ if started => self.adopt(ult),
+            _ if started => {
+                ult.leave_residence();
+                self.adopt(ult);
+                self.port.tally.residents.add(1);
+            }
             (_, Footing::Borrowed) => self.start(ult, valgrind::borrow(ult.stack())),
             (_, Footing::Pooled) => match self.stacks.redeem_hot(ult.stack().size) {
                 Some(stack) => self.start(ult, stack),
@@ -85,14 +91,6 @@ impl Worker {
         ult.worker_number.store(self.number, Relaxed);
     }
 
-    /// For an extra worker that is ending. Pooled ULTs that last ran here go on elsewhere, and must be adopted there.
-    pub(super) fn disown_residents(&self) {
-        holds_for_all(|ult| {
-            ult.resident_on.forget(self.port());
-            true
-        });
-    }
-
     /// Readies an unstarted ULT to run on `stack`.
     #[inline(always)]
     pub(super) fn start(&self, ult: &Runnable, stack: Stack) {
@@ -101,7 +99,7 @@ impl Worker {
         }
         let usable = if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() };
         self.adopt(ult);
-        self.port.tally.add_residents(1);
+        self.port.tally.residents.add(1);
         ult.stack.set(stack);
         ult.modes.copy(&self.dispatch.first_modes);
         // SAFETY: the stack is this ULT's until it retires.
@@ -137,6 +135,15 @@ impl Worker {
             worker.suspend(Action::Exit, next(worker));
             std::hint::unreachable_unchecked()
         }
+    }
+}
+
+impl Runnable {
+    /// For a ULT that has started, and is about to move to another worker or to end there.
+    #[inline]
+    fn leave_residence(&self) {
+        // SAFETY: a port outlives its residents.
+        unsafe { &(*self.resident_on.get()).tally.residents }.depart();
     }
 }
 

@@ -1,17 +1,17 @@
 //! Starting a team of workers, and shutting it down.
 
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
+use roving_pthread::lock;
 use roving_pthread::shim::{self, thread};
 use roving_sync::wait::host::Host;
 
 use super::loan;
-use super::team::Team;
+use super::team::{PUBLISHED, Team};
 use super::worker::{Parts, Worker, pinned_unit};
-use crate::api::spawner::Spawner;
 use crate::context::Switch;
 use crate::memory::guard::Guard;
 use crate::memory::stacks::{Stack, StackDepot};
@@ -21,6 +21,13 @@ use crate::unit::{Footing, Runnable, Ult, UltRef};
 const SCHEDULER_STACK_SIZE: usize = 1 << 20;
 /// How long shutdown waits when the primary ULT is panicking, and so may never do what the others wait for.
 const PANIC_GRACE: Duration = Duration::from_secs(1);
+
+static SHUTDOWN_HOOK: Mutex<Option<fn()>> = Mutex::new(None);
+
+/// Sets what the primary ULT calls once its runtime has drained, while the workers still run raw units.
+pub fn set_shutdown_hook(hook: Option<fn()>) {
+    *lock(&SHUTDOWN_HOOK) = hook;
+}
 
 /// How to start a [`Scheduler`].
 #[derive(Clone, Debug)]
@@ -96,9 +103,8 @@ impl Scheduler {
     /// The most workers that a runtime can start with.
     pub const MAX_WORKERS: usize = 1 << 14;
 
-    /// A handle by which other threads can spawn here.
-    pub fn spawner(&self) -> Spawner {
-        Spawner::for_team(self.team.clone())
+    pub(crate) fn team(&self) -> &Arc<Team> {
+        &self.team
     }
 
     /// Waits until every other ULT has finished. Foreign threads can spawn none afterwards.
@@ -118,7 +124,7 @@ impl Scheduler {
         if !drained {
             loan::abort_if_any_is_open();
             eprintln!("roving: the primary ULT is panicking, so the ULTs that have not finished are abandoned");
-            self.spawner().withdraw();
+            PUBLISHED.withdraw(&self.team);
             // SAFETY: the worker is leaked, with everything that its ULTs use, and they are never resumed.
             unsafe { Host::install(ptr::null()) };
         }
@@ -136,8 +142,9 @@ impl Drop for Scheduler {
         if !self.drain() {
             return;
         }
-        crate::raw::run_shutdown_hook();
-        self.spawner().withdraw();
+        let hook = *lock(&SHUTDOWN_HOOK);
+        hook.inspect(|hook| hook());
+        PUBLISHED.withdraw(&self.team);
         self.team.members[1..].iter().for_each(|member| member.stop());
         for thread in self.threads.drain(..) {
             // A worker's own code does not panic, and a ULT's panic goes to its joiner.

@@ -187,7 +187,7 @@ impl Worker {
         }
         let entry = self.take_injected().or_else(|| {
             let victim = self.victims(1).find(|victim| !self.has_offers() && !victim.stealer.is_empty())?;
-            let is_heavier = victim.tally.residents() > self.port.tally.residents();
+            let is_heavier = victim.tally.residents.count() > self.port.tally.residents.count();
             let stolen = if is_heavier { victim.stealer.steal_batch(&self.deque) } else { victim.stealer.steal() };
             stolen.inspect(|_| self.vitals.steals.count())
         });

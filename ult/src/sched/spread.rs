@@ -60,7 +60,7 @@ impl Worker {
     }
 
     fn outweighs(&self, member: usize) -> bool {
-        self.team.members[member].tally.residents() + 1 < self.port.tally.residents()
+        self.team.members[member].tally.residents.count() + 1 < self.port.tally.residents.count()
     }
 
     fn waits_for_seeker(&self) -> bool {
@@ -77,7 +77,7 @@ impl Worker {
 
     /// Only ULTs that stay count towards a half, so short ones are never held back.
     fn waits_for_neighbour(&self) -> bool {
-        let (courtesy, residents) = (&self.courtesy, self.port.tally.residents());
+        let (courtesy, residents) = (&self.courtesy, self.port.tally.residents.count());
         let before = courtesy.residents_before.get().unwrap_or(residents);
         courtesy.residents_before.set(Some(before));
         let has_taken_half = residents - before >= self.deque.len().max(2) as isize;

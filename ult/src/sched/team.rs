@@ -1,7 +1,7 @@
 //! What the workers of one runtime share.
 
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use roving_pthread::shim::atomic::Ordering::{Relaxed, SeqCst};
@@ -13,14 +13,18 @@ use super::deque::{Deque, Injector};
 use super::idle::Idle;
 use super::port::Port;
 use super::scheduler::Config;
+use super::worker::Worker;
 use crate::context::Switch;
 use crate::memory::stacks::StackDepot;
+use crate::published::Published;
 use crate::unit::Runnable;
 
 /// In `Team::admitted`: the runtime has drained, and takes no more ULTs.
 const CLOSED: usize = 1 << (usize::BITS - 1);
 
 static DRAINING: WaitKind = WaitKind::plain("every other ULT, at shutdown", WaitClass::JoinAll);
+
+pub(crate) static PUBLISHED: Published<Team> = Published::new();
 
 /// How many teams there have been.
 static TEAMS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
@@ -37,6 +41,8 @@ pub(crate) struct Team {
     pub switch: Switch,
     /// How many workers there have been, extra ones included.
     pub numbered: std::sync::atomic::AtomicUsize,
+    /// The ports of extra workers that have ended, for as long as a ULT that last ran there points to them.
+    vacated: Mutex<Vec<Arc<Port>>>,
     /// How many ULTs were spawned by threads other than the members.
     admitted: AtomicUsize,
     draining: AtomicBool,
@@ -57,11 +63,26 @@ impl Team {
             stack_size: StackDepot::size_for(config.stack_size),
             switch: config.switch,
             numbered: config.workers.into(),
+            vacated: Mutex::default(),
             admitted: AtomicUsize::new(0),
             draining: AtomicBool::new(false),
             drainer: WaitQueue::new(()),
         };
         (Arc::new(team), deques)
+    }
+
+    /// The team of the calling worker, or else the published one.
+    pub fn nearest() -> Option<Arc<Self>> {
+        Worker::current().map(|worker| worker.team.clone()).or_else(|| PUBLISHED.get())
+    }
+
+    /// Keeps the port of an extra worker that is ending, until its last resident has moved away.
+    pub fn keep_vacated(&self, port: Arc<Port>) {
+        // Not under the lock, since loom sees the counts.
+        let mut ports = std::mem::take(&mut *roving_pthread::lock(&self.vacated));
+        ports.push(port);
+        ports.retain(|port| !port.tally.residents.are_gone());
+        roving_pthread::lock(&self.vacated).append(&mut ports);
     }
 
     pub fn has_member(&self, port: &Port) -> bool {

@@ -24,7 +24,7 @@ use super::spread::Courtesy;
 use super::team::Team;
 use crate::inspect::workers::{self, Vitals};
 use crate::memory::descriptors::DescriptorCache;
-use crate::memory::overflow::SignalStack;
+use crate::memory::faults::SignalStack;
 use crate::memory::stack_cache::StackCache;
 use crate::memory::stacks::Stack;
 use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef, waker};
@@ -81,7 +81,7 @@ impl Parts {
 
     /// Makes the calling thread a worker. Its stack becomes the running unit, which is returned.
     pub fn install(mut self) -> (NonNull<Worker>, (UltRef, Runnable)) {
-        self.signal_stack.install();
+        self.signal_stack.install(super::overflow::report_if_in_guard);
         let worker = Box::new(Worker {
             host: Host::new(&HOST_OPS, self.port.number),
             dispatch: Dispatch::new(self.team.switch, &self.os_stack.0),
@@ -167,7 +167,7 @@ impl Worker {
             // Only ULTs that can migrate are left here. Waking them early makes them set their timers elsewhere.
             worker.as_ref().port.timers.fire(|_| true);
             if !worker.as_ref().is_member() {
-                worker.as_ref().disown_residents();
+                worker.as_ref().team.keep_vacated(worker.as_ref().shared_port());
             }
             Host::install(ptr::null());
             workers::depart(worker.as_ref());

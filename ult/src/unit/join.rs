@@ -61,6 +61,10 @@ impl Ult {
     /// Waits until it is done, and returns `false` if the deadline comes first. Any number of callers may wait.
     #[inline(never)]
     pub fn wait_until_done(&self, deadline: Option<Instant>) -> bool {
+        if deadline.is_none() {
+            // SAFETY: this returns only once it is done.
+            unsafe { self.note_joiner() };
+        }
         let joiner = pin!(self.joiner());
         block_on(&JOINING.on(self), deadline, |caller| self.poll_done(joiner.as_ref(), caller)).is_some()
     }

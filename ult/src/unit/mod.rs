@@ -4,6 +4,7 @@
 //! While it is parked they are nobody's. Its atomics may be read by anyone who has a reference.
 #![allow(unsafe_code)]
 
+pub(crate) mod awaited;
 mod handles;
 pub(crate) mod join;
 pub(crate) mod locals;
@@ -27,8 +28,9 @@ use crate::context::Context;
 use crate::context::modes::Modes;
 use crate::inspect::waits;
 use crate::memory::stacks::Stack;
-use crate::raw::{Marks, Pool, Queue, Stage};
+use crate::pool::{Marks, Pool, Queue, Stage};
 use crate::sched::port::Port;
+use awaited::AwaitedBy;
 use locals::Locals;
 use state::State;
 
@@ -84,11 +86,6 @@ impl Residence {
     pub fn set(&self, port: *const Port) {
         self.0.store(port.cast_mut(), Relaxed);
     }
-
-    /// If it is `port`, makes it a pointer that no worker has, since a later one may get that address.
-    pub fn forget(&self, port: &Port) {
-        let _ = self.0.compare_exchange(ptr::from_ref(port).cast_mut(), ptr::dangling_mut(), Relaxed, Relaxed);
-    }
 }
 
 /// A ULT's descriptor. What a switch touches comes first, to share cache lines.
@@ -113,8 +110,7 @@ pub struct Ult {
     named: std::sync::atomic::AtomicBool,
     pub(crate) stack: Cell<Stack>,
     pub(crate) body: Cell<Body>,
-    /// The address of its scope, or zero.
-    pub(crate) group: Cell<usize>,
+    pub(crate) awaited_by: AwaitedBy,
     /// The id of the team whose deque it was offered to, or zero. Fixed before its handle exists.
     pub(crate) team: Cell<u32>,
     pub(crate) worker_number: AtomicU32,
@@ -163,7 +159,7 @@ impl Ult {
             claimable: Cell::new(false),
             stack: Cell::default(),
             body: Cell::new(|_| ()),
-            group: Cell::new(0),
+            awaited_by: AwaitedBy::default(),
             team: Cell::new(0),
             locals: Locals::default(),
             joiners: WaitQueue::new(None),
@@ -189,7 +185,7 @@ impl Ult {
         self.worker_number.store(Self::NO_WORKER, Relaxed);
         self.wait.clear();
         self.counted.set(false);
-        self.group.set(0);
+        self.awaited_by.clear();
         self.lent.set(0);
     }
 

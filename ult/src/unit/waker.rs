@@ -6,7 +6,7 @@ use std::task::{RawWaker, RawWakerVTable};
 use super::observe::{self, Event};
 use super::state::Woken;
 use super::{Runnable, Ult, UltRef};
-use crate::raw::Why;
+use crate::pool::Why;
 use crate::sched::{self, worker::Worker};
 
 pub(crate) static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake::<true>, wake::<false>, release);

@@ -1,20 +1,19 @@
-//! Turns a fault in a ULT's guard into a report that names it. Other faults go to the handler that was there before.
+//! Catches faults, so that one in a guard can be reported. Others go to the handler that was there before.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
-use std::io::{self, Write};
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::{mem, ptr};
+use std::sync::{Mutex, OnceLock};
+use std::{io, mem, ptr};
 
 use roving_pthread::lock;
 use roving_pthread::shim::MODEL;
 
 use super::guard::{GUARD_SIZE, Guard, Mapping};
-use crate::sched::worker::Worker;
-use crate::unit::Ult;
 
+/// Sees each fault's address first, and returns unless it is in a guard.
+static REPORT: OnceLock<fn(usize)> = OnceLock::new();
 /// The handler that ours displaced, and whether it takes three arguments.
 static EARLIER: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
 static EARLIER_TAKES_INFO: AtomicBool = AtomicBool::new(false);
@@ -57,18 +56,7 @@ fn replace_action(action: Option<&libc::sigaction>) -> libc::sigaction {
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid `siginfo_t`, and `EARLIER` was installed for this signal with that signature.
     unsafe {
-        let address = (*info).si_addr().addr();
-        // During a switch the current ULT has changed already, while the one that is leaving still uses its stack.
-        // A stackless unit uses its runner's.
-        for ult in Worker::current()
-            .into_iter()
-            .flat_map(|worker| worker.on_cpu().into_iter().flatten().chain([worker.runner()]))
-        {
-            let bottom = ult.stack().bottom;
-            if ult.has_pooled_stack() && (bottom.saturating_sub(GUARD_SIZE)..bottom).contains(&address) {
-                report(ult);
-            }
-        }
+        REPORT.get().inspect(|report| report((*info).si_addr().addr()));
         // A handler that we displaced may in turn have displaced us, and hand the fault straight back.
         let returned = mem::replace(&mut (*info).si_errno, PASSED_ON) == PASSED_ON;
         match EARLIER.load(Relaxed) {
@@ -84,29 +72,6 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
             handler => mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
         }
     }
-}
-
-/// Neither allocates nor waits for a lock, since the ULT may have been inside either.
-fn report(ult: &Ult) -> ! {
-    let mut text = io::Cursor::new([0; 512]);
-    let size = ult.stack().size;
-    let _ = ult.try_with_name(|name| match name {
-        Some(name) => write!(text, "\nroving: stack overflow in ULT \"{name:.64}\""),
-        None => write!(text, "\nroving: stack overflow in an unnamed ULT"),
-    });
-    let setting = if ult.counted.get() || ult.guest().is_null() {
-        "ROVING_STACK_SIZE"
-    } else {
-        "ABT_THREAD_STACKSIZE, which overrides ROVING_STACK_SIZE (for a scheduler and its tasklets, ABT_SCHED_STACKSIZE)"
-    };
-    let _ = writeln!(
-        text,
-        ", whose stack is {size} bytes ({} KiB). Raise {setting}, or the stack size given for this ULT.",
-        size >> 10
-    );
-    // SAFETY: writes the filled part of the buffer.
-    unsafe { libc::write(libc::STDERR_FILENO, text.get_ref().as_ptr().cast(), text.position() as usize) };
-    std::process::abort()
 }
 
 /// An alternate signal stack, on which a worker can report that its ULT's stack is full.
@@ -129,12 +94,14 @@ impl SignalStack {
         Ok(Self { mapping, earlier: None })
     }
 
-    /// Makes this the calling thread's signal stack until it is dropped, which that thread must do.
-    pub fn install(&mut self) {
+    /// Makes this the calling thread's signal stack until it is dropped, which that thread must do. Every caller gives
+    /// the same `report`.
+    pub fn install(&mut self, report: fn(usize)) {
         // loom's threads all share one OS thread.
         if MODEL {
             return;
         }
+        REPORT.get_or_init(|| report);
         let ss_sp = ptr::with_exposed_provenance_mut(self.mapping.base + GUARD_SIZE);
         let mut stack = libc::stack_t { ss_sp, ss_flags: 0, ss_size: Self::SIZE };
         // SAFETY: the stack stays mapped until `drop` has put the earlier one back.

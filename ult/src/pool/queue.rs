@@ -5,14 +5,12 @@
 //! taken off a queue that still holds a ULT, it wakes the next listener.
 
 use std::ptr::{self, NonNull};
-use std::task::{Poll, Waker};
-use std::time::Instant;
+use std::task::Waker;
 
 use roving_pthread::shim::atomic::AtomicUsize;
 use roving_pthread::shim::atomic::Ordering::Relaxed;
 use roving_pthread::{BiasedLock, Held};
 use roving_sync::wait::host::Host;
-use roving_sync::wait::{Caller, Reason, block_on};
 
 use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult, UltRef};
@@ -274,7 +272,7 @@ impl Queue {
     }
 
     /// Lists `waker`, unless it is listed. With `until_drained` it is woken too when the last blocked ULT is back.
-    fn listen(&self, waker: &Waker, until_drained: bool) {
+    pub(crate) fn listen(&self, waker: &Waker, until_drained: bool) {
         let waker = waker.clone();
         let _unused = self.locked(false, |list| {
             list.awaits_drain |= until_drained;
@@ -288,7 +286,7 @@ impl Queue {
 
     /// Ends the listening of the waker with this [`data`](Waker::data). If a push has taken it off the list and
     /// `has_more`, the wake-up is passed on.
-    fn stop_listening(&self, waker: *const (), has_more: impl FnOnce() -> bool) {
+    pub(crate) fn stop_listening(&self, waker: *const (), has_more: impl FnOnce() -> bool) {
         let listed = self.locked(false, |list| list.place_of(waker).map(|place| list.listeners.remove(place)));
         if listed.is_none() && has_more() {
             self.note(true, false);
@@ -370,29 +368,4 @@ impl Ult {
     pub fn set_blocked_in(&self, queue: *mut Queue) {
         self.queue.store(queue.map_addr(|address| address | BLOCKED), Relaxed);
     }
-}
-
-/// Sleeps on `queues` until `attempt` gives a result or the deadline passes. Each comes with a test of whether there is
-/// anything to take from it. While `until_drained` holds, the return of a queue's last blocked ULT ends the sleep too.
-pub fn wait_for_queues<'q, T, F: FnOnce() -> bool>(
-    queues: impl Iterator<Item = (&'q Queue, F)> + Clone,
-    until_drained: impl Fn() -> bool,
-    (reason, deadline): (&Reason, Option<Instant>),
-    mut attempt: impl FnMut() -> Option<T>,
-) -> Option<T> {
-    let mut listener = None;
-    let poll = |caller: Caller<'_>| {
-        let found = attempt().or_else(|| {
-            listener = Some(caller.waker.data());
-            queues.clone().for_each(|(queue, _)| queue.listen(caller.waker, until_drained()));
-            attempt()
-        });
-        found.map_or(Poll::Pending, Poll::Ready)
-    };
-    // A scheduler that wakes has made no progress of its own.
-    let result = super::as_waiting(reason, || block_on(reason, deadline, poll));
-    if let Some(listener) = listener {
-        queues.for_each(|(queue, has_more)| queue.stop_listening(listener, has_more));
-    }
-    result
 }

@@ -1,0 +1,24 @@
+//! The count of a worker's residents, which outlives the worker. Its crate keeps it private, so it is compiled in here.
+
+#[path = "../../../ult/src/sched/residents.rs"]
+mod shipped;
+
+use roving_loom_tests::{Freeable, Handle, Kind, model};
+use shipped::Residents;
+
+#[test]
+fn a_vacated_port_is_freed_only_after_its_last_resident_has_left() {
+    model(|| {
+        let residents = Freeable::new(Residents::default());
+        residents.add(3);
+        let adopters = [(); 2].map(|()| Kind::Thread.spawn(move || residents.depart()));
+        residents.add(-1);
+        assert!((0..=2).contains(&residents.count()));
+        let is_freed = residents.are_gone();
+        if is_freed {
+            residents.free();
+        }
+        adopters.into_iter().for_each(Handle::join);
+        assert!(is_freed || residents.are_gone());
+    });
+}

@@ -1,0 +1,43 @@
+//! Names the ULT whose stack has overflowed.
+
+use std::io::{self, Write};
+
+use super::worker::Worker;
+use crate::memory::guard::GUARD_SIZE;
+use crate::unit::Ult;
+
+/// For the handler of a fault at `address`. It returns unless that is in the guard of a stack in use on this thread.
+pub(super) fn report_if_in_guard(address: usize) {
+    let Some(worker) = Worker::current() else { return };
+    // During a switch the current ULT has changed already, while the one that is leaving still uses its stack.
+    // A stackless unit uses its runner's.
+    for ult in worker.on_cpu().into_iter().flatten().chain([worker.runner()]) {
+        let bottom = ult.stack().bottom;
+        if ult.has_pooled_stack() && (bottom.saturating_sub(GUARD_SIZE)..bottom).contains(&address) {
+            report(ult);
+        }
+    }
+}
+
+/// Neither allocates nor waits for a lock, since the ULT may have been inside either.
+fn report(ult: &Ult) -> ! {
+    let mut text = io::Cursor::new([0; 512]);
+    let size = ult.stack().size;
+    let _ = ult.try_with_name(|name| match name {
+        Some(name) => write!(text, "\nroving: stack overflow in ULT \"{name:.64}\""),
+        None => write!(text, "\nroving: stack overflow in an unnamed ULT"),
+    });
+    let setting = if ult.counted.get() || ult.guest().is_null() {
+        "ROVING_STACK_SIZE"
+    } else {
+        "ABT_THREAD_STACKSIZE, which overrides ROVING_STACK_SIZE (for a scheduler and its tasklets, ABT_SCHED_STACKSIZE)"
+    };
+    let _ = writeln!(
+        text,
+        ", whose stack is {size} bytes ({} KiB). Raise {setting}, or the stack size given for this ULT.",
+        size >> 10
+    );
+    // SAFETY: writes the filled part of the buffer.
+    unsafe { libc::write(libc::STDERR_FILENO, text.get_ref().as_ptr().cast(), text.position() as usize) };
+    std::process::abort()
+}
