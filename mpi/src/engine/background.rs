@@ -10,14 +10,15 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use roving::ThreadLevel;
-use roving_pthread::{Parker, spawn_service};
+use roving_pthread::{lock, spawn_service};
 use roving_sync::{Idle, WaitSync};
 
+use super::bell::Bell;
 use super::board::Board;
 use super::table::Condition;
 use crate::reason::Reason;
@@ -29,16 +30,37 @@ const GRACE: Duration = Duration::from_secs(10);
 /// The pause of a thread that drives progress for a program that computes, perhaps on the same core.
 const DRIVING_PAUSE: Duration = Duration::from_micros(100);
 
-static BOARD: LazyLock<Board<Box<dyn Test>>> = LazyLock::new(Board::default);
-/// How many conditions on the board have yet to hold.
-static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+/// Threads beyond this many share desks.
+const DESK_COUNT: usize = 128;
+
+static DESKS: [OnceLock<Box<Desk>>; DESK_COUNT] = [const { OnceLock::new() }; _];
 /// `None` if the thread could not be started. `stop` takes the handle.
 static SERVICE: OnceLock<Option<Mutex<Option<JoinHandle<()>>>>> = OnceLock::new();
-static WAKE_SERVICE: Parker = Parker::new();
+static BELL: LazyLock<Bell> = LazyLock::new(Bell::default);
 static DRIVES_PROGRESS: AtomicBool = AtomicBool::new(false);
 static STOPPING: AtomicBool = AtomicBool::new(false);
 /// Set once MPI may be called no more. Whatever is tested after that fails.
 static STOPPED: AtomicBool = AtomicBool::new(false);
+
+/// Where one thread leaves its conditions, so that threads do not contend.
+#[derive(Default)]
+#[repr(align(128))]
+struct Desk {
+    board: Board<Box<dyn Test>>,
+    /// How many conditions on the board have yet to hold.
+    unfinished: AtomicUsize,
+}
+
+/// The desks at which a condition has yet to hold.
+fn busy_desks() -> impl Iterator<Item = &'static Desk> {
+    // Acquire: pairs with the release in `Task::test`, for `stop`.
+    DESKS.iter().filter_map(OnceLock::get).map(|desk| &**desk).filter(|desk| desk.unfinished.load(Acquire) > 0)
+}
+
+/// Makes a round at each, and returns the number of events.
+fn poll_desks() -> usize {
+    busy_desks().map(|desk| desk.board.progress.poll()).sum()
+}
 
 /// Has `test` called until it gives a value, whether or not anybody awaits it.
 ///
@@ -51,17 +73,18 @@ where
     F: FnMut(bool) -> Option<T> + Send + 'static,
 {
     let shared = Arc::new(Shared { sync: WaitSync::new(1), result: Mutex::new(None), abandoned: false.into() });
-    let task = Task { shared: shared.clone(), test: Some(test) };
+    let desk = DESKS[gate::place_of_caller() % DESK_COUNT].get_or_init(Box::default);
+    let task = Task { shared: shared.clone(), unfinished: &desk.unfinished, test: Some(test) };
     // A pass, though only to order this against `stop`: the level need not admit this thread.
     let pass = gate::hold();
     let is_served = pass.is_some() && {
-        UNFINISHED.fetch_add(1, Relaxed);
-        BOARD.post(Box::new(task));
+        desk.unfinished.fetch_add(1, Relaxed);
+        desk.board.post(Box::new(task));
         wake_service()
     };
     // Or operations that are only ever dropped would pile up.
     if !is_served && pass.is_some() {
-        BOARD.progress.poll();
+        poll_desks();
     }
     Submitted { call, shared, is_served }
 }
@@ -90,7 +113,7 @@ impl<T: Send + 'static> IntoFuture for Submitted<T> {
             } else {
                 std::future::poll_fn(|context| self.poll_unserved(context)).await?;
             }
-            let result = self.shared.result.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let result = lock(&self.shared.result).take();
             result.ok_or_else(|| Error::new(ErrorKind::Lifecycle, self.call, "MPI was finalised before it completed"))
         })
     }
@@ -100,7 +123,8 @@ impl<T> Submitted<T> {
     fn poll_unserved(&self, context: &mut std::task::Context<'_>) -> std::task::Poll<Result<()>> {
         if self.shared.sync.pending() > 0 {
             let _pass = gate::enter(&self.call)?;
-            if self.shared.sync.all().polling(&BOARD.progress).try_wait().is_none() {
+            poll_desks();
+            if self.shared.sync.pending() > 0 {
                 context.waker().wake_by_ref();
                 return std::task::Poll::Pending;
             }
@@ -118,6 +142,7 @@ impl<T> Drop for Submitted<T> {
 /// The board's side of a [`Submitted`].
 struct Task<T, F> {
     shared: Arc<Shared<T>>,
+    unfinished: &'static AtomicUsize,
     /// Taken when it has given its value. Until then it may own what MPI points into.
     test: Option<F>,
 }
@@ -133,14 +158,14 @@ impl<T: Send, F: FnMut(bool) -> Option<T> + Send> Test for Task<T, F> {
             match catch_unwind(AssertUnwindSafe(|| test(self.shared.abandoned.load(Relaxed)))) {
                 Ok(None) => return false,
                 Ok(result) => {
-                    *self.shared.result.lock().unwrap_or_else(PoisonError::into_inner) = result;
+                    *lock(&self.shared.result) = result;
                     self.test = None;
                 }
                 Err(_) => {}
             }
         }
-        // Release: pairs with the acquire in `stop`.
-        UNFINISHED.fetch_sub(1, Release);
+        // Release: pairs with the acquire in `busy_desks`.
+        self.unfinished.fetch_sub(1, Release);
         true
     }
 }
@@ -173,16 +198,16 @@ pub(super) fn drive_progress_always() -> bool {
 fn wake_service() -> bool {
     let start = || Some(Mutex::new(Some(spawn_service("roving-mpi", serve).ok()?)));
     let runs = gate::level() >= ThreadLevel::Serialized && SERVICE.get_or_init(start).is_some();
-    WAKE_SERVICE.unpark();
+    BELL.ring();
     runs
 }
 
 fn serve() {
     let (reason, mut idle) = (reason!("MPI progress"), Idle::default());
     while !STOPPING.load(Relaxed) {
-        let events = BOARD.progress.poll();
+        let events = poll_desks();
         let mut wake_at = None;
-        if UNFINISHED.load(Relaxed) > 0 {
+        if busy_desks().next().is_some() {
             let Some(nap_end) = idle.pause(events, &reason) else { continue };
             wake_at = Some(nap_end);
         }
@@ -191,22 +216,21 @@ fn serve() {
             unsafe { super::drive_progress() };
             wake_at = Some(Instant::now() + DRIVING_PAUSE);
         }
-        WAKE_SERVICE.park(wake_at);
+        BELL.sleep(wake_at);
     }
 }
 
 /// Ends the service thread, and sees the remaining conditions out. No pass is held, and none can be taken.
 pub(super) fn stop() {
     STOPPING.store(true, Relaxed);
-    WAKE_SERVICE.unpark();
+    BELL.ring();
     if let Some(Some(service)) = SERVICE.get() {
-        let _ = service.lock().unwrap_or_else(PoisonError::into_inner).take().map(JoinHandle::join);
+        let _ = lock(service).take().map(JoinHandle::join);
     }
     let end = Instant::now() + GRACE;
     super::poll_alone(&reason!("MPI_Finalize"), &mut || {
         STOPPED.store(Instant::now() >= end, Relaxed);
-        while BOARD.progress.poll() > 0 {}
-        // Acquire: pairs with the release in `Task::test`.
-        UNFINISHED.load(Acquire) == 0
+        while poll_desks() > 0 {}
+        busy_desks().next().is_none()
     });
 }

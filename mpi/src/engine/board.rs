@@ -1,9 +1,11 @@
 //! A table of conditions that any thread may add to.
+#![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use roving_pthread::lock;
 use roving_sync::Progress;
 use roving_sync::wait::host::caller_id;
 
@@ -40,7 +42,7 @@ impl<C: Condition + Send + 'static> Default for Board<C> {
 impl<C> Board<C> {
     #[inline]
     pub fn post(&self, condition: C) {
-        let mut posted = self.inbox.posted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut posted = lock(&self.inbox.posted);
         posted.push(condition);
         self.inbox.has_post.store(true, Relaxed);
         self.inbox.line.store(self.line() + 1, Relaxed);
@@ -65,13 +67,19 @@ impl<C: Condition> Inbox<C> {
         }
         let mut events = 0;
         if self.has_post.load(Relaxed) {
-            let mut posted = self.posted.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut posted = lock(&self.posted);
             self.has_post.store(false, Relaxed);
             events = posted.len();
             table.extend(posted.drain(..));
         }
         self.poller.store(caller_id(), Relaxed);
         events += table.round();
+        if table.has_backlog() {
+            // Or the peer's queue fills up. MPI may call the program back meanwhile, with its locks held.
+            let _ban = roving::no_suspend();
+            // SAFETY: conditions have just been tested here, so MPI is initialised, and the level admits this thread.
+            unsafe { super::drive_progress() };
+        }
         self.poller.store(0, Relaxed);
         self.line.store(table.line(), Relaxed);
         events

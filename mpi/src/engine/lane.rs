@@ -18,15 +18,15 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use roving_sync::Idle;
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number, yield_waiting};
 use roving_sync::wait::is_inside_poll;
-use roving_sync::{Idle, WaitSync};
 
+use super::blocked::Blocked;
 use super::board::Board;
 use super::habit::Habits;
 use super::nudge::Nudge;
-use super::pace::{PATIENCE, Pace, Turn};
-use super::table::Condition;
+use super::pace::{INSISTENCE, PATIENCE, Pace, Turn};
 use crate::gate;
 use crate::reason::Reason;
 
@@ -48,24 +48,6 @@ static LANES: [OnceLock<Box<Lane>>; 1 + WORKER_LANES] = [const { OnceLock::new()
 /// Every lane that has been used.
 pub(super) fn lanes() -> impl Iterator<Item = &'static Lane> {
     LANES.iter().filter_map(|lane| lane.get().map(|lane| &**lane))
-}
-
-/// While any of these lives, waiters do not nap: a peer may be waiting for them to call MPI, and they cannot tell.
-pub(crate) struct Wakeful(());
-
-static WAKEFUL: AtomicUsize = AtomicUsize::new(0);
-
-impl Wakeful {
-    pub fn new() -> Self {
-        WAKEFUL.fetch_add(1, Relaxed);
-        Self(())
-    }
-}
-
-impl Drop for Wakeful {
-    fn drop(&mut self) {
-        WAKEFUL.fetch_sub(1, Relaxed);
-    }
 }
 
 #[derive(Default)]
@@ -143,6 +125,12 @@ impl Lane {
         test: &mut dyn FnMut() -> Option<i32>,
     ) -> i32 {
         let start = Instant::now();
+        let insists = turn.begin_insisting();
+        while insists && start.elapsed() < INSISTENCE {
+            if let Some(code) = test() {
+                return code;
+            }
+        }
         let patiently = || {
             if start.elapsed() > PATIENCE {
                 turn.lift();
@@ -225,14 +213,8 @@ impl Lane {
         if self.board.is_polled_by_caller() || (!can_suspend() && (worker_number().is_some() || is_inside_poll())) {
             return super::poll_alone(reason, condition);
         }
-        let sync = WaitSync::new(1);
-        // SAFETY: this erases only the lifetime. The entry is gone once it has completed `sync`, which we wait for.
-        let condition = unsafe { std::mem::transmute::<&mut dyn FnMut() -> bool, *mut dyn FnMut() -> bool>(condition) };
-        let listed = AbortOnUnwind;
-        self.board.post(Blocked { condition, sync: &sync });
-        let is_wakeful = || WAKEFUL.load(Relaxed) > 0;
-        let _ = sync.all().because(*reason).polling(&self.board.progress).awake_while(is_wakeful).wait();
-        std::mem::forget(listed);
+        // SAFETY: the caller vouches for it.
+        unsafe { self.board.wait(reason, condition) };
     }
 }
 
@@ -246,37 +228,4 @@ fn wait_apart(reason: &Reason, goes_on: &dyn Fn() -> bool, condition: &mut dyn F
         }
     }
     false
-}
-
-/// Stops a panic from freeing a stack that the table, and MPI, still point into.
-struct AbortOnUnwind;
-
-impl Drop for AbortOnUnwind {
-    fn drop(&mut self) {
-        eprintln!("roving: a panic interrupted an MPI wait whose buffer MPI still holds; aborting");
-        std::process::abort();
-    }
-}
-
-/// A blocking waiter, by pointers into its stack.
-struct Blocked {
-    condition: *mut dyn FnMut() -> bool,
-    sync: *const WaitSync,
-}
-
-// SAFETY: `Lane::wait` demands that the condition may be called on another thread.
-unsafe impl Send for Blocked {}
-
-impl Condition for Blocked {
-    #[inline]
-    fn test(&mut self) -> bool {
-        // SAFETY: the waiter keeps it alive, and leaves it alone, until `sync` is completed.
-        unsafe { (*self.condition)() }
-    }
-
-    #[inline]
-    fn wake(self) {
-        // SAFETY: the waiter waits for this, its one completion.
-        unsafe { WaitSync::complete_raw(self.sync, 0) };
-    }
 }

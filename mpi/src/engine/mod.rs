@@ -12,6 +12,8 @@
 #![allow(unsafe_code)]
 
 mod background;
+mod bell;
+mod blocked;
 mod board;
 mod habit;
 mod lane;
@@ -32,8 +34,9 @@ use roving_sync::wait::block_on;
 use roving_sync::wait::host::{can_suspend, yield_waiting};
 
 pub(crate) use background::submit;
+pub(crate) use blocked::Wakeful;
+pub(crate) use lane::Lane;
 use lane::lanes;
-pub(crate) use lane::{Lane, Wakeful};
 pub use pace::Turn;
 
 use crate::reason::Reason;

@@ -6,7 +6,7 @@
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use mpi::ffi::{MPI_Request, MPI_Status};
 
@@ -44,7 +44,7 @@ impl Nudge {
     ///
     /// As for [`drive`](Self::drive), and the caller must be inside [`gate::exclusive`].
     pub unsafe fn release(&self) {
-        if let Some(Unending(mut request)) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(Unending(mut request)) = roving_pthread::lock(&self.0).take() {
             // SAFETY: the request is ours, and testing it once it is complete frees it.
             unsafe {
                 raw::MPI_Grequest_complete(request);

@@ -4,19 +4,23 @@
 //! Open MPI then delivers them out of sequence and sorts them at a quadratic cost. So only a few small sends to one peer
 //! are under way at a time, and the rest wait their turn, in order, before they start.
 //!
+//! A send that finds the queue full first keeps its worker for a moment, as that thread would. A peer that is receiving
+//! soon makes room, and then no ULT has overtaken it, and none has been resumed only to wait for a turn.
+//!
 //! That changes nothing that a program can see, provided that small sends need no matching receive. Should they need
 //! one, the turns stop coming: the first send to run out of patience then lets everybody through.
 
 use std::collections::VecDeque;
-use std::sync::PoisonError;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use roving_pthread::shim::{MODEL, Mutex, MutexGuard};
+use roving_pthread::shim::{self, MODEL, Mutex, MutexGuard};
 use roving_sync::wait::{Reason, block_on};
 
 /// More than a poller wakes in a round, so that the senders keep up with it.
 const TURNS: usize = if MODEL { 1 } else { 32 };
+/// How long a send that finds the queue full may keep its worker.
+pub(super) const INSISTENCE: Duration = Duration::from_micros(500);
 /// How long a send may keep others from their turns.
 pub(super) const PATIENCE: Duration = Duration::from_millis(200);
 
@@ -29,6 +33,8 @@ struct State {
     taken: usize,
     /// Set from when patience runs out until every turn has been given back.
     is_lifted: bool,
+    /// Set from when a send begins to insist until one is done, so that a peer that is away costs only one such wait.
+    has_insisted: bool,
     /// Not a `WaitQueue`, whose links lie in the waiters' stacks: in a crowd, each of those is a cache miss.
     queue: VecDeque<Waker>,
     /// How many have left the queue, each with a turn.
@@ -38,7 +44,7 @@ struct State {
 impl Pace {
     #[inline]
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        shim::lock(&self.0)
     }
 
     /// Waits for a turn. The caller must be a ULT that may suspend.
@@ -70,6 +76,11 @@ impl Pace {
 pub struct Turn<'p>(&'p Pace);
 
 impl Turn<'_> {
+    /// Returns whether this send may keep its worker while it waits for room.
+    pub(super) fn begin_insisting(&self) -> bool {
+        !std::mem::replace(&mut self.0.lock().has_insisted, true)
+    }
+
     /// Lets everybody through, until no send is under way.
     pub(super) fn lift(&self) {
         let mut state = self.0.lock();
@@ -86,6 +97,7 @@ impl Drop for Turn<'_> {
     #[inline]
     fn drop(&mut self) {
         let mut state = self.0.lock();
+        state.has_insisted = false;
         let Some(next) = state.queue.pop_front() else {
             state.taken -= 1;
             state.is_lifted &= state.taken > 0;

@@ -23,6 +23,10 @@ const SMALL: usize = 4;
 const BATCH: usize = 16;
 /// The waiters of a table up to this size stay in the cache.
 const WARM: usize = 64;
+/// A round that finds so many in a row is working off a backlog.
+const BACKLOG: usize = 12;
+/// How many places ahead of a run its waiters are fetched into the cache.
+const AHEAD: usize = 4;
 /// How many places count as near another.
 const NEAR: usize = 32;
 /// So many misses in a row mark the start of a run.
@@ -37,6 +41,9 @@ pub(super) trait Condition {
 
     /// Tells the waiter that it has held.
     fn wake(self);
+
+    /// Hears that it is likely to be tested and woken next but a few.
+    fn prefetch(&self) {}
 }
 
 /// Conditions in the order of their arrival.
@@ -55,6 +62,7 @@ pub(super) struct Table<C> {
     rounds: usize,
     /// How many tests the last round made.
     tests: u32,
+    has_backlog: bool,
     last_round: Instant,
     /// The run that is being traced, backwards.
     traced: Vec<C>,
@@ -72,6 +80,7 @@ impl<C> Default for Table<C> {
             sweep: 0,
             rounds: 0,
             tests: 0,
+            has_backlog: false,
             last_round: Instant::now(),
             traced: Vec::new(),
         }
@@ -94,10 +103,15 @@ impl<C: Condition> Table<C> {
         if self.live <= WARM { self.tests } else { 0 }
     }
 
+    /// Whether the last round was in the middle of a long run, so that perhaps none of its tests failed.
+    pub fn has_backlog(&self) -> bool {
+        self.has_backlog
+    }
+
     /// Tests some of the conditions, and returns how many of them held.
     pub fn round(&mut self) -> usize {
         let before = self.live;
-        self.tests = 0;
+        (self.tests, self.has_backlog) = (0, false);
         if before <= SMALL {
             (self.oldest..self.places.len()).for_each(|place| self.take(place).into_iter().for_each(C::wake));
             self.frontier = self.oldest;
@@ -116,9 +130,15 @@ impl<C: Condition> Table<C> {
         let near = self.rounds / 4 % NEAR;
         self.look(self.frontier, &mut 1);
         let is_moving = self.live < before;
-        // This nearly always fails, which is of use too: only then does MPI read the network.
+        self.has_backlog = before - self.live >= BACKLOG;
         let elsewhere = [self.earlier, self.oldest, end.saturating_sub(1 + near), self.frontier + 1 + near];
-        self.look(elsewhere[self.rounds % if is_moving { 3 } else { 4 }], &mut 1);
+        if self.has_backlog {
+            // A find further on would be traced back, and wake the whole backlog at once.
+            self.look_before(self.frontier, elsewhere[self.rounds % 2].max(self.oldest), &mut 1);
+        } else {
+            // This nearly always fails, which is of use too: only then does MPI read the network.
+            self.look(elsewhere[self.rounds % if is_moving { 3 } else { 4 }], &mut 1);
+        }
 
         let now = Instant::now();
         let elapsed = now - std::mem::replace(&mut self.last_round, now);
@@ -186,7 +206,14 @@ impl<C: Condition> Table<C> {
     #[inline]
     fn take(&mut self, place: usize) -> Option<C> {
         self.tests += u32::from(self.places[place].is_some());
-        self.places[place].take_if(C::test).inspect(|_| self.live -= 1)
+        let taken = self.places[place].take_if(C::test)?;
+        self.live -= 1;
+        if self.live > WARM
+            && let Some(Some(ahead)) = self.places.get(place + AHEAD)
+        {
+            ahead.prefetch();
+        }
+        Some(taken)
     }
 
     fn tidy(&mut self) {
@@ -259,6 +286,16 @@ mod tests {
         world.holding.borrow_mut().extend(0..1000);
         while quick_round(&mut table) > 0 {}
         assert!(world.woken.take().into_iter().eq(0..1000));
+    }
+
+    #[test]
+    fn a_backlog_is_woken_a_batch_at_a_time() {
+        let (world, mut table) = (&World::default(), Table::default());
+        table.extend((0..1000).map(|number| (world, number)));
+        world.holding.borrow_mut().extend(0..1000);
+        for _ in 0..1000 / BATCH {
+            assert_eq!((quick_round(&mut table), table.has_backlog()), (BATCH, true));
+        }
     }
 
     #[test]

@@ -75,7 +75,14 @@ pub fn admits_caller() -> bool {
 /// A pass for any thread, whatever the level, unless MPI has been finalised.
 #[inline(always)]
 pub(crate) fn hold() -> Option<Pass> {
-    PASSES.hold(worker_number().unwrap_or_else(|| !(caller_id() / 2)))
+    PASSES.hold(place_of_caller())
+}
+
+/// A number that tells the caller's OS thread from others. Workers count up from zero and the rest down, so that few
+/// share a remainder.
+#[inline(always)]
+pub(crate) fn place_of_caller() -> usize {
+    worker_number().unwrap_or_else(|| !(caller_id() / 2))
 }
 
 /// Lets `call` begin, or says why it may not.
