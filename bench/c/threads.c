@@ -9,6 +9,7 @@
 
 /* The sizes of bench/src/bin/threads/workload.rs. */
 enum { CONTENDERS = 64, MIXED_CONTENDERS = 32, FIB = 20, FIB_RESULT = 6765, FIB_SPAWNS = 10945, MAX_STREAMS = 64 };
+enum { LEAVES = 1000000, SKYNET_SPAWNS = 1111110, BURST = 1000, BURSTS = 7 };
 
 /* The one null handle that Argobots takes whether or not it was built with checks. */
 #define NONE NULL
@@ -132,17 +133,22 @@ static void *take_second_turns(UNUSED void *arg) { return take_turns((void *)1),
 static void round_trip(void) { run_ults(2, take_turns, NULL); }
 static void round_trip_with_thread(void) { beside_os_thread(take_second_turns, 1, take_turns); }
 
+static ABT_pool own_pool(void)
+{
+    int rank = 0;
+    if (streams > 1)
+        ABT_self_get_xstream_rank(&rank);
+    return pools[rank];
+}
+
 /* Replaces the number that `n` points to with that Fibonacci number, spawning one branch and computing the other. */
 static void fib(void *n)
 {
     long *result = n, spawned = *result - 1, computed = *result - 2;
     if (computed < 0)
         return;
-    int rank = 0;
-    if (streams > 1)
-        ABT_self_get_xstream_rank(&rank);
     ABT_thread thread;
-    OK(ABT_thread_create(pools[rank], fib, &spawned, NONE, &thread));
+    OK(ABT_thread_create(own_pool(), fib, &spawned, NONE, &thread));
     fib(&computed);
     OK(ABT_thread_free(&thread));
     *result = spawned + computed;
@@ -159,6 +165,74 @@ static void fib_rounds(UNUSED void *arg)
 }
 
 static void fork_join(void) { run_ults(1, fib_rounds, NULL); }
+
+struct subtree {
+    long first, leaves, sum;
+};
+
+static void sum_subtree(void *argument)
+{
+    struct subtree *tree = argument, parts[10];
+    ABT_thread threads[10];
+    tree->sum = tree->leaves == 1 ? tree->first : 0;
+    if (tree->leaves == 1)
+        return;
+    for (int i = 0; i < 10; i++) {
+        parts[i] = (struct subtree){tree->first + i * (tree->leaves / 10), tree->leaves / 10, 0};
+        OK(ABT_thread_create(own_pool(), sum_subtree, &parts[i], NONE, &threads[i]));
+    }
+    /* A work-stealing pool runs the newest first. */
+    for (int i = 10; i-- > 0;) {
+        OK(ABT_thread_free(&threads[i]));
+        tree->sum += parts[i].sum;
+    }
+}
+
+static void skynet_rounds(UNUSED void *arg)
+{
+    for (long i = 0; i < rounds; i++) {
+        struct subtree tree = {0, LEAVES, 0};
+        sum_subtree(&tree);
+        CHECK(tree.sum == (long)LEAVES * (LEAVES - 1) / 2);
+        counter += SKYNET_SPAWNS;
+    }
+}
+
+static void skynet(void) { run_ults(1, skynet_rounds, NULL); }
+
+static void work(double time)
+{
+    for (double end = seconds(CLOCK_MONOTONIC) + time; seconds(CLOCK_MONOTONIC) < end;)
+        continue;
+}
+
+static char has_worked[BURST];
+
+static void work_briefly(void *number)
+{
+    work(1e-6);
+    has_worked[(long)number] = 1;
+}
+
+static int ascending(const void *one, const void *other)
+{
+    return (*(const double *)one > *(const double *)other) - (*(const double *)one < *(const double *)other);
+}
+
+static double median_burst_micros(void)
+{
+    double times[BURSTS];
+    for (int i = 0; i < BURSTS; i++) {
+        memset(has_worked, 0, BURST);
+        work(0.1);
+        double start = seconds(CLOCK_MONOTONIC);
+        run_ults(BURST, work_briefly, NULL);
+        times[i] = (seconds(CLOCK_MONOTONIC) - start) * 1e6;
+        CHECK(!memchr(has_worked, 0, BURST));
+    }
+    qsort(times, BURSTS, sizeof *times, ascending);
+    return times[BURSTS / 2];
+}
 
 static long parked, resident_when_parked;
 
@@ -241,12 +315,15 @@ static double measure(const char *name, long count)
         {"round-trip", round_trip, 2, 2},
         {"round-trip-with-thread", round_trip_with_thread, 2, 2},
         {"fork-join", fork_join, FIB_SPAWNS, 1},
+        {"skynet", skynet, SKYNET_SPAWNS, 1},
     };
     for (size_t i = 0; i < sizeof workloads / sizeof *workloads; i++)
         if (strcmp(name, workloads[i].name) == 0)
             return workloads[i].per_sample * timed(workloads[i].operations, workloads[i].run);
     if (strcmp(name, "idle") == 0)
         return idle_percent();
+    if (strcmp(name, "burst") == 0)
+        return median_burst_micros();
 
     int wants_bytes = strcmp(name, "parked-bytes") == 0;
     CHECK(count > 0 && (wants_bytes || strcmp(name, "parked-cost") == 0));
@@ -262,7 +339,7 @@ int main(int argc, char **argv)
     streams = atoi(argv[2]);
     CHECK(streams >= 1 && streams <= MAX_STREAMS);
     OK(ABT_init(0, NULL));
-    start_streams(strcmp(argv[1], "fork-join") == 0);
+    start_streams(strcmp(argv[1], "fork-join") == 0 || strcmp(argv[1], "skynet") == 0);
     OK(ABT_mutex_create(&mutex));
     OK(ABT_cond_create(&cond));
     printf("%f\n", measure(argv[1], argc > 3 ? atol(argv[3]) : 0));

@@ -19,7 +19,7 @@ use roving_pthread::lock;
 
 use super::faults;
 use super::guard::{GUARD_SIZE, Guard, Mapping, page_size};
-use super::slabs::{MAX_SLOTS, Slabs};
+use super::slabs::{Handful, MAX_SLOTS, Slabs};
 use super::valgrind::Registration;
 
 /// Enough for the scheduler's own frames and a small body. A smaller request is rounded up to this.
@@ -89,12 +89,20 @@ struct Class {
     warm: Vec<usize>,
     promised: usize,
     spare_limit: usize,
+    guarded_late: usize,
 }
 
 impl Class {
     fn new(size: usize) -> Self {
         let stride = stride_for(size);
-        Self { size, slabs: Slabs::new(stride), warm: Vec::new(), promised: 0, spare_limit: SPARE_BYTES / stride }
+        Self {
+            size,
+            slabs: Slabs::new(stride),
+            warm: Vec::new(),
+            promised: 0,
+            spare_limit: SPARE_BYTES / stride,
+            guarded_late: 0,
+        }
     }
 
     fn unpromised(&self) -> usize {
@@ -136,17 +144,18 @@ impl Class {
         Ok(())
     }
 
-    /// A stack that has no pages, and whether it still lacks its guard.
-    fn take_cold(&mut self) -> (usize, bool) {
+    /// A stack that has no pages, and if it still lacks its guard, how many have got theirs late before it.
+    fn take_cold(&mut self) -> (usize, Option<usize>) {
         let (slot, index, slab) = self.slabs.take().expect("a promised stack exists");
         let (bottom, bit) = (slot + GUARD_SIZE, 1 << index);
         if slab.announced & bit == 0 {
             slab.announced |= bit;
             slab.registrations.extend(Registration::of(Stack { bottom, size: self.size }));
         }
-        let unguarded = slab.guarded & bit == 0;
+        let first_use = (slab.guarded & bit == 0).then_some(self.guarded_late);
         slab.guarded |= bit;
-        (bottom, unguarded)
+        self.guarded_late += usize::from(first_use.is_some());
+        (bottom, first_use)
     }
 }
 
@@ -195,21 +204,24 @@ impl StackDepot {
 
     /// Trades a promise for the bottom of a guarded stack. Up to `extras` more that are warm and unpromised go to `keep`.
     pub fn redeem(&self, size: usize, extras: usize, keep: impl FnMut(usize)) -> usize {
-        let (bottom, unguarded) = self.with_class(size, |class| {
-            let taken = class.warm.pop().map_or_else(|| class.take_cold(), |bottom| (bottom, false));
+        let (bottom, first_use) = self.with_class(size, |class| {
+            let taken = class.warm.pop().map_or_else(|| class.take_cold(), |bottom| (bottom, None));
             class.promised -= 1;
             let kept = class.warm.len().saturating_sub(extras.min(class.unpromised()));
             class.warm.drain(kept..).for_each(keep);
             taken
         });
-        if unguarded {
+        if let Some(number) = first_use {
             // SAFETY: the guard's place under a stack that is now ours.
             let install = |guard: Guard| unsafe { guard.install(bottom - GUARD_SIZE) };
             if let Err(error) = install(Guard::Madvise).or_else(|_| install(Guard::Mprotect)) {
                 eprintln!("roving: a ULT cannot start, because its stack cannot be guarded: {error}");
                 std::process::abort();
             }
-            faults::rearm_overflow_report();
+            // A library may have displaced the handler since. Looking takes a system call, so a burst seldom does.
+            if number < MAX_SLOTS || number.is_multiple_of(MAX_SLOTS) {
+                faults::rearm_overflow_report();
+            }
         }
         bottom
     }
@@ -222,14 +234,29 @@ impl StackDepot {
             }
             Some(bottoms)
         });
-        for bottom in surplus.into_iter().flatten() {
-            // SAFETY: the stack is unused, and still ours alone.
-            unsafe { Mapping::discard(bottom, size) };
-            let emptied = self.with_class(size, |class| {
-                class.slabs.put(bottom - GUARD_SIZE, class.promised.saturating_sub(class.warm.len()))
-            });
-            // Unmapped outside the lock.
-            drop(emptied);
+        let mut surplus = surplus.into_iter().flatten();
+        loop {
+            let mut batch = [0; Handful::CAPACITY];
+            let count = batch.iter_mut().zip(&mut surplus).map(|(place, bottom)| *place = bottom).count();
+            if count == 0 {
+                return;
+            }
+            self.discard(size, &mut batch[..count]);
         }
+    }
+
+    /// Gives the pages of free stacks back, and any slab that they leave empty.
+    fn discard(&self, size: usize, bottoms: &mut [usize]) {
+        bottoms.sort_unstable();
+        for run in bottoms.chunk_by(|lower, upper| upper - lower == stride_for(size)) {
+            // SAFETY: the stacks are unused, and still ours alone. Only their guards lie between them.
+            unsafe { Mapping::discard(run[0], run[run.len() - 1] + size - run[0]) };
+        }
+        let mut bottoms = bottoms.iter();
+        // Each slab is unmapped outside the lock.
+        while let Some(_emptied) = self.with_class(size, |class| {
+            let keep = class.promised.saturating_sub(class.warm.len());
+            bottoms.find_map(|bottom| class.slabs.put(bottom - GUARD_SIZE, keep))
+        }) {}
     }
 }

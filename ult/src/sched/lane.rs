@@ -24,6 +24,14 @@ pub(super) struct Lane {
     queue: Cell<*const Queue>,
 }
 
+impl Lane {
+    /// Counts a pick that was made without the lane, while it holds the turns. Returns whether it had one.
+    #[inline(always)]
+    pub fn spend_credit(&self) -> bool {
+        self.credit.get().checked_sub(1).map(|left| self.credit.set(left)).is_some()
+    }
+}
+
 impl Worker {
     /// How many more turns the lane may give. Any thread may ask.
     pub fn glance_at_credit(&self) -> u32 {

@@ -135,6 +135,7 @@ impl Worker {
     #[inline(always)]
     pub fn collect(&self) -> bool {
         match self.fairness.until_tend.get() {
+            0 if self.lane.spend_credit() => {}
             0 => self.tend(),
             left => self.fairness.until_tend.set(left - 1),
         }

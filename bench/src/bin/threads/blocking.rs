@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use crate::process;
 use crate::workload::Workload::{self, *};
 use crate::workload::{self, CONTENDERS, FIB, FIB_RESULT, FIB_SPAWNS, LEAVES, MIXED_CONTENDERS, SKYNET_SPAWNS, time};
+use crate::workload::{BURST, BURSTS, SERIAL_PHASE};
 
 /// A side's threads.
 pub trait Threads: 'static {
@@ -70,6 +71,16 @@ pub fn measure<T: Threads, L: Locks>(workload: Workload) -> f64 {
         ParkedBytes(count) => {
             let before = process::resident_bytes();
             (park::<T, L, _>(count, process::resident_bytes) - before) as f64 / count as f64
+        }
+        Burst { .. } => {
+            let burst = |_| {
+                workload::work(SERIAL_PHASE);
+                let start = Instant::now();
+                let handles = Vec::from_iter((0..BURST).map(|_| T::spawn(|| (workload::work_briefly(), 1).1)));
+                assert_eq!(join_all::<T>(handles), BURST);
+                start.elapsed()
+            };
+            workload::percentile((0..BURSTS).map(burst).collect(), 50)
         }
         IdleCpu => {
             assert_eq!(fib::<T>(FIB), FIB_RESULT);
@@ -150,7 +161,7 @@ fn waits_behind_barger<T: Threads, L: Locks>() -> Vec<Duration> {
     let (locks, stop) = (leak::<L>(), leak::<AtomicBool>());
     let barger = std::thread::spawn(move || {
         while !stop.load(Relaxed) {
-            add(locks, 1, workload::critical_section);
+            add(locks, 1, workload::work_briefly);
         }
     });
     let wait = |_| {

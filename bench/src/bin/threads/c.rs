@@ -26,7 +26,9 @@ fn arguments(workload: Workload) -> Option<(&'static str, u64)> {
         ParkedCost(count) => ("parked-cost", count),
         ParkedBytes(count) => ("parked-bytes", count),
         IdleCpu => ("idle", 0),
-        Skynet | Barged(_) => return None,
+        Skynet => ("skynet", 0),
+        Burst { .. } => ("burst", 0),
+        Barged(_) => return None,
     })
 }
 

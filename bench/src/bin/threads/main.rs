@@ -47,7 +47,7 @@ fn measure(side: &str, workload: Workload) -> f64 {
 
 /// The program in `bench/go`, which `make bench` builds and names in `BENCH_GO` if Go is installed.
 fn go_side(workload: Workload) -> Option<Side> {
-    if matches!(workload, Mixed | RoundTripWithThread | Barged(_) | IdleCpu) {
+    if matches!(workload, Mixed | RoundTripWithThread | Barged(_) | IdleCpu | Burst { .. }) {
         return None;
     }
     let Some(program) = std::env::var_os("BENCH_GO").filter(|path| !path.is_empty()) else {

@@ -13,6 +13,7 @@ use tokio::task::{JoinHandle, spawn, yield_now};
 use crate::process;
 use crate::workload::Workload::{self, *};
 use crate::workload::{self, CONTENDERS, FIB, FIB_RESULT, FIB_SPAWNS, LEAVES, MIXED_CONTENDERS, SKYNET_SPAWNS, time};
+use crate::workload::{BURST, BURSTS, SERIAL_PHASE};
 
 pub fn measure(workload: Workload) -> f64 {
     let runtime = match workload.workers() {
@@ -62,6 +63,7 @@ pub fn measure(workload: Workload) -> f64 {
             let before = process::resident_bytes();
             (run(runtime, park(count, process::resident_bytes)) - before) as f64 / count as f64
         }
+        Burst { .. } => workload::percentile((0..BURSTS).map(|_| run(runtime, burst())).collect(), 50),
         IdleCpu => {
             assert_eq!(run(runtime, fib(FIB)), FIB_RESULT);
             process::idle_percent(|duration| run(runtime, async move { tokio::time::sleep(duration).await }))
@@ -84,6 +86,14 @@ async fn join_all(handles: impl IntoIterator<Item = JoinHandle<u64>>) -> u64 {
         sum += handle.await.expect("no workload panics");
     }
     sum
+}
+
+async fn burst() -> Duration {
+    workload::work(SERIAL_PHASE);
+    let start = Instant::now();
+    let handles = Vec::from_iter((0..BURST).map(|_| spawn(async { (workload::work_briefly(), 1).1 })));
+    assert_eq!(join_all(handles).await, BURST);
+    start.elapsed()
 }
 
 /// Each task adds `rounds` to a counter, and an OS thread adds `by_thread`.
@@ -149,7 +159,7 @@ async fn waits_behind_barger() -> Vec<Duration> {
     let barger = tokio::task::spawn_blocking(move || {
         while !barged.1.load(Relaxed) {
             let _held = barged.0.blocking_lock();
-            workload::critical_section();
+            workload::work_briefly();
         }
     });
     let mut waits = Vec::new();

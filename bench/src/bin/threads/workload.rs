@@ -12,6 +12,11 @@ pub const FIB_SPAWNS: u64 = 10_945;
 /// Skynet spawns a tree with ten children to a node and this many leaves, and sums their numbers.
 pub const LEAVES: u64 = 1_000_000;
 pub const SKYNET_SPAWNS: u64 = 1_111_110;
+/// A burst is so many threads that each [`work_briefly`]. A sample is the median of several, with a serial
+/// phase before each.
+pub const BURST: u64 = 1000;
+pub const BURSTS: usize = 7;
+pub const SERIAL_PHASE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub enum Workload {
@@ -35,12 +40,16 @@ pub enum Workload {
     ParkedCost(u64),
     ParkedBytes(u64),
     IdleCpu,
+    /// A burst of short threads, after the workers have had time to fall asleep.
+    Burst {
+        workers: usize,
+    },
 }
 
 use Workload::*;
 
 impl Workload {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 22] = [
         Yield,
         SpawnJoin,
         Uncontended,
@@ -61,6 +70,8 @@ impl Workload {
         ParkedCost(1_000_000),
         ParkedBytes(1_000_000),
         IdleCpu,
+        Burst { workers: 2 },
+        Burst { workers: 8 },
     ];
 
     pub fn name(self) -> String {
@@ -81,13 +92,14 @@ impl Workload {
             ParkedCost(count) => format!("Spawn, park, wake and join {count} ULTs"),
             ParkedBytes(count) => format!("Resident memory of {count} parked ULTs"),
             IdleCpu => "Idle CPU, 2 workers".into(),
+            Burst { workers } => format!("Burst after a serial phase, {workers} workers"),
         }
     }
 
     pub fn unit(self) -> &'static str {
         match self {
             ForkJoin { .. } | Skynet => "ns per spawn",
-            Barged(_) => "µs",
+            Barged(_) | Burst { .. } => "µs",
             ParkedCost(_) => "ns per ULT",
             ParkedBytes(_) => "bytes per ULT",
             IdleCpu => "% of a core",
@@ -97,7 +109,7 @@ impl Workload {
 
     pub fn workers(self) -> usize {
         match self {
-            RoundTrip { workers } | ForkJoin { workers } => workers,
+            RoundTrip { workers } | ForkJoin { workers } | Burst { workers } => workers,
             Contended | HolderYields | Skynet | Barged(_) | IdleCpu => 2,
             _ => 1,
         }
@@ -132,10 +144,15 @@ pub fn time_once(operations: u64, run: impl FnOnce()) -> f64 {
     start.elapsed().as_nanos() as f64 / operations as f64
 }
 
-/// Holds a lock for about a microsecond.
-pub fn critical_section() {
+/// Keeps the caller's OS thread busy.
+pub fn work(time: Duration) {
     let start = Instant::now();
-    while start.elapsed() < Duration::from_micros(1) {}
+    while start.elapsed() < time {}
+}
+
+/// What a barger does under the lock, and a thread of a burst.
+pub fn work_briefly() {
+    work(Duration::from_micros(1));
 }
 
 /// Microseconds at a percentile.
