@@ -11,6 +11,14 @@ use super::board::Board;
 use super::table::Condition;
 use crate::reason::Reason;
 
+/// About how many bytes of a waiter's stack are soon used: by its caller, above the `WaitSync`, by the wait, below it,
+/// and further down by its next MPI call.
+const CALLER_FRAMES: usize = 576;
+const WAIT_FRAMES: usize = 320;
+const MPI_FRAMES: usize = 1024;
+/// How many bytes of its descriptor a wake and a switch use.
+const DESCRIPTOR: usize = 320;
+
 /// While any of these lives, waiters do not nap: a peer may be waiting for them to call MPI, and they cannot tell.
 pub(crate) struct Wakeful(());
 
@@ -68,6 +76,7 @@ impl Condition for Blocked {
 
     #[inline]
     fn wake(self) {
+        prefetch(self.sync.addr() - WAIT_FRAMES - MPI_FRAMES, MPI_FRAMES);
         // SAFETY: the waiter waits for this, its one completion.
         unsafe { WaitSync::complete_raw(self.sync, 0) };
     }
@@ -75,25 +84,21 @@ impl Condition for Blocked {
     /// A test, a wake and a resumption would each miss the cache several times, one miss after another.
     #[inline]
     fn prefetch(&self) {
-        /// About how far the frames of the wait reach below `sync`, and those of its caller above.
-        const BELOW: usize = 512;
-        const ABOVE: usize = 768;
-        /// How much of a descriptor a wake and a switch use.
-        const DESCRIPTOR: usize = 320;
-
-        (0..BELOW + ABOVE).step_by(64).for_each(|offset| prefetch(self.sync.addr() - BELOW + offset));
-        (0..DESCRIPTOR).step_by(64).for_each(|offset| prefetch(self.id + offset));
+        prefetch(self.sync.addr() - WAIT_FRAMES, WAIT_FRAMES + CALLER_FRAMES);
+        prefetch(self.id, DESCRIPTOR);
     }
 }
 
 #[inline(always)]
-fn prefetch(address: usize) {
-    // SAFETY: it is only a hint, which no address can make fault.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+fn prefetch(start: usize, bytes: usize) {
+    for line in (0..bytes / 64).rev().map(|line| start + 64 * line) {
+        // SAFETY: it is only a hint, which no address can make fault.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
+        }
     }
 }
 
