@@ -13,12 +13,11 @@ fn a_vacated_port_is_freed_only_after_its_last_resident_has_left() {
         residents.add(3);
         let adopters = [(); 2].map(|()| Kind::Thread.spawn(move || residents.depart()));
         residents.add(-1);
-        assert!((0..=2).contains(&residents.count()));
-        let is_freed = residents.are_gone();
+        let is_freed = residents.count() == 0;
         if is_freed {
             residents.free();
         }
         adopters.into_iter().for_each(Handle::join);
-        assert!(is_freed || residents.are_gone());
+        assert!(is_freed || residents.count() == 0);
     });
 }

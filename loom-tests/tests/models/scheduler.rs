@@ -141,6 +141,19 @@ fn a_scope_outlives_what_its_ults_do() {
     });
 }
 
+#[test]
+fn the_last_ult_of_a_scope_passes_on_what_the_others_did() {
+    model(|| {
+        let _scheduler = start_scheduler(2);
+        let data = [Owned::default(), Owned::default()];
+        scope(|scope| {
+            scope.spawn_on(1, || data[1].0.increment());
+            scope.spawn_on(0, || data[0].0.increment());
+        });
+        assert_eq!(data.each_ref().map(|owned| owned.0.get()), [1, 1]);
+    });
+}
+
 /// The spawner's worker blocks, so only the other can run the ULT.
 #[test]
 fn a_sleeping_worker_takes_offered_work() {

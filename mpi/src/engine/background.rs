@@ -59,7 +59,8 @@ fn busy_desks() -> impl Iterator<Item = &'static Desk> {
 
 /// Makes a round at each, and returns the number of events.
 fn poll_desks() -> usize {
-    busy_desks().map(|desk| desk.board.progress.poll()).sum()
+    let busy = busy_desks().count().max(1);
+    busy_desks().map(|desk| desk.board.poll_as_one_of(busy)).sum()
 }
 
 /// Has `test` called until it gives a value, whether or not anybody awaits it.

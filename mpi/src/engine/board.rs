@@ -28,12 +28,19 @@ struct Inbox<C> {
     poller: AtomicUsize,
     /// Roughly how many conditions are in line: posted, and not yet overtaken.
     line: AtomicUsize,
+    /// Among how many boards its poller divides the time for sweeping.
+    shares: AtomicUsize,
 }
 
 impl<C: Condition + Send + 'static> Default for Board<C> {
     fn default() -> Self {
-        let inbox =
-            Arc::new(Inbox { posted: Mutex::default(), has_post: false.into(), poller: 0.into(), line: 0.into() });
+        let inbox = Arc::new(Inbox {
+            posted: Mutex::default(),
+            has_post: false.into(),
+            poller: 0.into(),
+            line: 0.into(),
+            shares: 1.into(),
+        });
         let (shared, mut table, mut stir) = (inbox.clone(), Table::default(), Stir::default());
         Self { inbox, progress: Progress::new(move || stir.watch(|| (shared.round(&mut table), table.warm_tests()))) }
     }
@@ -46,6 +53,14 @@ impl<C> Board<C> {
         posted.push(condition);
         self.inbox.has_post.store(true, Relaxed);
         self.inbox.line.store(self.line() + 1, Relaxed);
+    }
+
+    /// Makes a round, for a caller that polls so many boards in turn. Returns the number of events.
+    pub fn poll_as_one_of(&self, boards: usize) -> usize {
+        if self.inbox.shares.load(Relaxed) != boards {
+            self.inbox.shares.store(boards, Relaxed);
+        }
+        self.progress.poll()
     }
 
     #[inline]
@@ -73,10 +88,9 @@ impl<C: Condition> Inbox<C> {
             table.extend(posted.drain(..));
         }
         self.poller.store(caller_id(), Relaxed);
-        events += table.round();
+        events += table.round(self.shares.load(Relaxed));
         if table.has_backlog() {
-            // Or the peer's queue fills up. MPI may call the program back meanwhile, with its locks held.
-            let _ban = roving::no_suspend();
+            // Or the peer's queue fills up.
             // SAFETY: conditions have just been tested here, so MPI is initialised, and the level admits this thread.
             unsafe { super::drive_progress() };
         }

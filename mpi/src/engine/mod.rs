@@ -113,7 +113,10 @@ pub unsafe fn poll(reason: &Reason, turn: Option<Turn<'_>>, mut call: impl FnMut
         };
         let mut test = || test_flag(&mut call);
         let _traced = RequestSpan::begin(reason);
-        test().unwrap_or_else(|| Lane::current().wait_for_room(reason, &turn, &mut test))
+        let code = test().unwrap_or_else(|| Lane::current().wait_for_room(reason, &turn, &mut test));
+        drop(turn);
+        Lane::current().share_worker(reason);
+        code
     }
 }
 

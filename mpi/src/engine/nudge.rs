@@ -30,6 +30,8 @@ impl Nudge {
     pub unsafe fn drive(&self) {
         // SAFETY: the callbacks touch nothing, and the lock makes the request ours alone.
         gate::exclusive(|| unsafe {
+            // MPI may call the program back, with its locks held.
+            let _ban = roving::no_suspend();
             let Ok(mut request) = self.0.try_lock() else { return };
             let Unending(request) = request.get_or_insert_with(|| {
                 let mut request = raw::request_null();

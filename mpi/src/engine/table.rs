@@ -108,15 +108,15 @@ impl<C: Condition> Table<C> {
         self.has_backlog
     }
 
-    /// Tests some of the conditions, and returns how many of them held.
-    pub fn round(&mut self) -> usize {
+    /// Tests some of the conditions, and returns how many of them held. The poller has so many `tables` to sweep.
+    pub fn round(&mut self, tables: usize) -> usize {
         let before = self.live;
         (self.tests, self.has_backlog) = (0, false);
         if before <= SMALL {
             (self.oldest..self.places.len()).for_each(|place| self.take(place).into_iter().for_each(C::wake));
             self.frontier = self.oldest;
         } else {
-            self.search();
+            self.search(tables);
         }
         if self.live < before {
             self.tidy();
@@ -124,7 +124,7 @@ impl<C: Condition> Table<C> {
         before - self.live
     }
 
-    fn search(&mut self) {
+    fn search(&mut self, tables: usize) {
         let (before, end) = (self.live, self.places.len());
         self.rounds = self.rounds.wrapping_add(1);
         let near = self.rounds / 4 % NEAR;
@@ -142,7 +142,7 @@ impl<C: Condition> Table<C> {
 
         let now = Instant::now();
         let elapsed = now - std::mem::replace(&mut self.last_round, now);
-        let mut misses = 1 + (elapsed.as_nanos() as u64 / SWEEP_PACE.as_nanos() as u64) as usize;
+        let mut misses = 1 + (elapsed.as_nanos() as u64 / SWEEP_PACE.as_nanos() as u64) as usize / tables;
         // What lies ahead of a run that is moving will be reached in its turn.
         let end = if is_moving { self.frontier } else { end };
         self.sweep = self.sweep.max(self.oldest);
@@ -256,7 +256,7 @@ mod tests {
     /// A round in which no time has passed.
     fn quick_round<C: Condition>(table: &mut Table<C>) -> usize {
         table.last_round = Instant::now() + Duration::from_secs(3600);
-        table.round()
+        table.round(1)
     }
 
     #[test]
@@ -286,6 +286,17 @@ mod tests {
         world.holding.borrow_mut().extend(0..1000);
         while quick_round(&mut table) > 0 {}
         assert!(world.woken.take().into_iter().eq(0..1000));
+    }
+
+    #[test]
+    fn tables_with_one_poller_share_its_sweep() {
+        let (world, mut table) = (&World::default(), Table::default());
+        table.extend((0..100_000).map(|number| (world, number)));
+        let start = Instant::now() - SWEEP_PACE * 50_000;
+        table.last_round = start;
+        table.round(100);
+        let earned = (start.elapsed().as_nanos() / SWEEP_PACE.as_nanos()) as usize;
+        assert!((500..=3 + earned / 100).contains(&world.tests.get()), "{} tests", world.tests.get());
     }
 
     #[test]

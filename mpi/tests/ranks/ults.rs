@@ -119,6 +119,29 @@ fn calls_that_never_have_to_wait_still_share_the_worker() {
 }
 
 #[test]
+fn a_sender_in_a_crowd_shares_the_worker_too() {
+    const CROWD: i32 = 40;
+
+    on_runtime(Job::new(1).env("ROVING_WORKERS", 1), |world| {
+        // SAFETY: it is a C constant.
+        #[allow(unsafe_code)]
+        let nobody = unsafe { roving_mpi::rsmpi::ffi::RSMPI_PROC_NULL };
+        let received = &AtomicBool::new(false);
+        roving::scope(|scope| {
+            for tag in 0..CROWD {
+                scope.spawn(move || (world.recv(&mut 0, 0, tag).unwrap(), received.store(true, Relaxed)));
+            }
+            // Enough turns for all of them to join the line.
+            (0..100).for_each(|_| roving::yield_now());
+            (0..CROWD).for_each(|tag| drop(world.isend(0, 0, tag).unwrap()));
+            while !received.load(Relaxed) {
+                world.send(&0, nobody, 0).unwrap();
+            }
+        });
+    });
+}
+
+#[test]
 fn a_stuck_worker_holds_up_no_waiter_elsewhere() {
     on_runtime(Job::new(2).env("ROVING_WORKERS", 2), |world| {
         let poller = roving::spawn_local({

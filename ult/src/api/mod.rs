@@ -5,6 +5,7 @@ pub(crate) mod current;
 pub(crate) mod error;
 pub(crate) mod join;
 pub(crate) mod local;
+mod members;
 pub(crate) mod os_threads;
 pub(crate) mod scope;
 pub(crate) mod spawner;

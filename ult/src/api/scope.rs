@@ -3,34 +3,14 @@
 
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::ptr::NonNull;
 use std::{fmt, thread};
 
-use roving_sync::operation::{Operation, Step};
-use roving_sync::wait::{CallerKind, Locked, WaitClass, WaitKind, WaitQueue};
-
-use super::builder::{Builder, Witness, or_panic};
+use super::builder::{Builder, or_panic};
 use super::error::SpawnError;
 use super::join::JoinHandle;
+use super::members::Members;
 use super::spawner::Place;
 use crate::sched::loan::Loan;
-use crate::sched::worker::Worker;
-use crate::unit::awaited::Group;
-
-static ENDING: WaitKind = WaitKind::on_object("the ULTs of scope", WaitClass::JoinAll);
-
-#[derive(Default)]
-struct Counts {
-    running: usize,
-    /// Panics that no `join` has returned.
-    unseen_panics: usize,
-}
-
-/// What a scope shares with its ULTs.
-struct Members {
-    counts: WaitQueue<Counts>,
-    group: Group,
-}
 
 /// Runs `f`, in which ULTs may borrow from the caller, and then waits for all of them, even those whose handles were
 /// forgotten.
@@ -64,37 +44,13 @@ where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
     let _loan = Loan::open();
-    // SAFETY: the scope is dropped here.
-    let members = Members { counts: WaitQueue::new(Counts::default()), group: unsafe { Group::of_caller() } };
-    let scope = Scope { members, _scope: PhantomData, _env: PhantomData };
+    // SAFETY: the scope stays here, and `f` cannot unwind past the wait.
+    let scope = Scope { members: unsafe { Members::new() }, _scope: PhantomData, _env: PhantomData };
     let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
-    let unseen_panics = wait_for_all(&scope.members);
+    let unseen_panics = scope.members.wait_for_all();
     let value = result.unwrap_or_else(|panic| resume_unwind(panic));
     assert!(unseen_panics == 0, "a scoped ULT panicked, and was not joined");
     value
-}
-
-/// Being `extern "C"`, it aborts if a wait is refused with a panic, which must not unwind past what the ULTs borrow.
-#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
-extern "C" fn wait_for_all(Members { counts, group }: &Members) -> usize {
-    // SAFETY: the worker is ours, and is looked up anew after each ULT.
-    while Worker::suspendable().is_some_and(|worker| unsafe { worker.help_group(group) }) {}
-    AllEnded.block(counts, ENDING.on(group), None).expect("there is no deadline")
-}
-
-/// The wait for a scope's ULTs, which gives the number of unseen panics.
-struct AllEnded;
-
-impl Operation<Counts> for AllEnded {
-    type Output = usize;
-
-    fn attempt(&mut self, counts: &mut Locked<'_, Counts>, _: CallerKind) -> Step<usize> {
-        if counts.running == 0 { Step::Done(counts.unseen_panics) } else { Step::WaitLast }
-    }
-
-    fn notified(&mut self) -> Option<usize> {
-        None
-    }
 }
 
 /// Spawns ULTs that may borrow for `'env`. See [`scope`].
@@ -136,10 +92,9 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        self.members.counts.lock().running += 1;
         // SAFETY: the closure and its result are `Send`, and the scope does not end until the witness is dropped.
-        let handle = unsafe { builder.launch(place, f, Membership(NonNull::from(&self.members))) }?;
-        Ok(ScopedJoinHandle { handle, counts: &self.members.counts })
+        let handle = unsafe { builder.launch(place, f, self.members.admit()) }?;
+        Ok(ScopedJoinHandle { handle, members: &self.members })
     }
 }
 
@@ -178,44 +133,17 @@ impl Builder {
     }
 }
 
-/// One ULT's count in its scope. It is a pointer because the scope may end before `drop` has returned.
-struct Membership(NonNull<Members>);
-
-impl Witness for Membership {
-    #[inline]
-    fn group(&self) -> *const Group {
-        // SAFETY: the scope waits for this membership.
-        &unsafe { self.0.as_ref() }.group
-    }
-
-    fn saw_panic(&self) {
-        // SAFETY: the scope waits for this membership.
-        unsafe { self.0.as_ref() }.counts.lock().unseen_panics += 1;
-    }
-}
-
-impl Drop for Membership {
-    fn drop(&mut self) {
-        // SAFETY: the scope reads the count under this lock, and unlocking is our last access.
-        let mut counts = unsafe { &(*self.0.as_ptr()).counts }.lock();
-        counts.running -= 1;
-        if counts.running == 0 {
-            counts.claim_one();
-        }
-    }
-}
-
 /// The right to a scoped ULT's result.
 pub struct ScopedJoinHandle<'scope, T> {
     handle: JoinHandle<T>,
-    counts: &'scope WaitQueue<Counts>,
+    members: &'scope Members,
 }
 
 impl<T> ScopedJoinHandle<'_, T> {
     /// Waits for the ULT to end, and returns its result, or else the payload of its panic.
     #[inline]
     pub fn join(self) -> thread::Result<T> {
-        self.handle.join().inspect_err(|_| self.counts.lock().unseen_panics -= 1)
+        self.handle.join().inspect_err(|_| self.members.note_panic_seen())
     }
 
     /// Whether the ULT has ended, so that joining would not wait.

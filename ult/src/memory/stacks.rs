@@ -28,6 +28,8 @@ const MIN_SIZE: usize = 16 << 10;
 const SLAB_BYTES: usize = 32 << 20;
 /// Of each size, how much address space in free stacks keeps its pages. Beyond it, pages and empty slabs are returned.
 const SPARE_BYTES: usize = 2 << 30;
+/// A large team keeps this much for each worker instead.
+const SPARE_BYTES_PER_WORKER: usize = 256 << 20;
 /// Once there are stacks of so many sizes, a new size displaces those that are not in use.
 const MAX_CLASSES: usize = 16;
 
@@ -93,14 +95,14 @@ struct Class {
 }
 
 impl Class {
-    fn new(size: usize) -> Self {
+    fn new(size: usize, spare_bytes: usize) -> Self {
         let stride = stride_for(size);
         Self {
             size,
             slabs: Slabs::new(stride),
             warm: Vec::new(),
             promised: 0,
-            spare_limit: SPARE_BYTES / stride,
+            spare_limit: spare_bytes / stride,
             guarded_late: 0,
         }
     }
@@ -109,10 +111,13 @@ impl Class {
         self.warm.len() + self.slabs.free_slots() - self.promised
     }
 
+    fn largest_slab(&self) -> usize {
+        (SLAB_BYTES / stride_for(self.size)).clamp(1, MAX_SLOTS)
+    }
+
     /// Slabs start small and double, so that a size that is used once takes little.
     fn grow(&mut self, guard: Guard) -> io::Result<()> {
-        let most = (SLAB_BYTES / stride_for(self.size)).clamp(1, MAX_SLOTS);
-        let count = most.min(4 << self.slabs.slab_count().min(4));
+        let count = self.largest_slab().min(4 << self.slabs.slab_count().min(4));
         self.add_slab(guard, count).or_else(|_| {
             // Address space is scarce, so from now on hoard none.
             self.spare_limit = 0;
@@ -162,14 +167,15 @@ impl Class {
 /// The stacks that no worker has cached. Dropping it unmaps them all, in use or not.
 pub(crate) struct StackDepot {
     guard: Guard,
+    spare_bytes: usize,
     classes: Mutex<BTreeMap<usize, Class>>,
 }
 
 impl StackDepot {
     /// Guard regions that do not hold, as under an emulator that accepts any advice, give way to `mprotect`.
-    pub fn new(guard: Guard) -> Self {
+    pub fn new(guard: Guard, workers: usize) -> Self {
         let guard = if guard == Guard::Madvise { Guard::default() } else { guard };
-        Self { guard, classes: Mutex::default() }
+        Self { guard, spare_bytes: SPARE_BYTES.max(workers * SPARE_BYTES_PER_WORKER), classes: Mutex::default() }
     }
 
     /// The size of the stacks that serve a request. One that no address space could hold fails when it is mapped.
@@ -182,7 +188,7 @@ impl StackDepot {
         if classes.len() >= MAX_CLASSES && !classes.contains_key(&size) {
             classes.retain(|_, class| class.promised > 0 || class.slabs.taken().count() > class.warm.len());
         }
-        f(classes.entry(size).or_insert_with(|| Class::new(size)))
+        f(classes.entry(size).or_insert_with(|| Class::new(size, self.spare_bytes)))
     }
 
     /// Promises between one and `most` stacks, and returns how many.
@@ -207,6 +213,10 @@ impl StackDepot {
         let (bottom, first_use) = self.with_class(size, |class| {
             let taken = class.warm.pop().map_or_else(|| class.take_cold(), |bottom| (bottom, None));
             class.promised -= 1;
+            // In a burst every warm stack is promised, and could be had only singly. New ones can stand for them.
+            if class.warm.len() >= extras && class.unpromised() < extras {
+                let _ = class.add_slab(self.guard, class.largest_slab());
+            }
             let kept = class.warm.len().saturating_sub(extras.min(class.unpromised()));
             class.warm.drain(kept..).for_each(keep);
             taken

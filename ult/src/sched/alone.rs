@@ -29,12 +29,13 @@ impl Worker {
     /// Only for a worker that has just found nothing else to run.
     #[inline]
     fn others_are_joining(&self) -> bool {
-        let runner = self.runner();
+        // Counted first, so that a joiner which is just being taken away is never in the chain and not in the count.
+        let (residents, runner) = (self.port.tally.residents.count(), self.runner());
         // SAFETY: the chain starts at the caller, and each link is suspended until the one before it has ended.
         let chain = std::iter::successors(Some(self.running()), |ult| unsafe { self.waiting_joiner(ult) });
         let harmless = chain.take(1 + MAX_JOINERS).filter(|ult| !ptr::eq(*ult, runner)).count()
             + usize::from(!ptr::eq(runner, self.dispatch.scheduler.get()));
-        self.port.tally.residents.count() == harmless as isize && !self.collect()
+        residents == harmless as isize && !self.collect()
     }
 
     /// The resident that waits for the end of `ult`, or of its group.

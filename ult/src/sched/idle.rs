@@ -14,6 +14,8 @@ use roving_pthread::shim::{Mutex, MutexGuard};
 
 const SEARCHING: u64 = 1;
 const SLEEPING: u64 = 1 << 32;
+/// Beyond so many, spinning workers search without saying so, and so do not all write one cache line.
+const ENOUGH_SEARCHING: u64 = 2;
 const NOBODY: usize = usize::MAX;
 
 #[repr(align(128))]
@@ -59,6 +61,12 @@ impl Idle {
         self.counts.fetch_sub(SLEEPING - SEARCHING, Relaxed);
         self.seeker.store(worker, Relaxed);
         Some(worker)
+    }
+
+    /// Whether one more searcher would spare those who offer work nothing.
+    #[inline]
+    pub fn has_enough_searchers(&self) -> bool {
+        self.counts.load(Relaxed) % SLEEPING >= ENOUGH_SEARCHING
     }
 
     pub fn begin_search(&self, worker: usize) {

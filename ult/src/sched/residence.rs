@@ -25,7 +25,7 @@ impl Worker {
             self.port.tally.residents.add(-1);
         } else if !ult.resident_on.get().is_null() {
             roving_pthread::cold_path();
-            ult.leave_residence();
+            self.take_over(&ult);
         }
         let counted = ult.counted.get();
         ult.finish();
@@ -52,8 +52,7 @@ impl Worker {
             (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => return false,
             (_, Footing::Stackless | Footing::OsStack) => return false,
             _ if started => {
-                ult.leave_residence();
-                self.adopt(ult);
+                self.take_over(ult);
                 self.port.tally.residents.add(1);
             }
             (_, Footing::Borrowed) => self.start(ult, valgrind::borrow(ult.stack())),
@@ -89,6 +88,15 @@ impl Worker {
     pub(super) fn adopt(&self, ult: &Ult) {
         ult.resident_on.set(self.port());
         ult.worker_number.store(self.number, Relaxed);
+    }
+
+    /// Adopts a ULT that last ran on another worker, and counts it out there.
+    #[inline]
+    fn take_over(&self, ult: &Runnable) {
+        let earlier = ult.resident_on.get();
+        self.adopt(ult);
+        // SAFETY: a port lasts until its residents have been counted out.
+        unsafe { &(*earlier).tally.residents }.depart();
     }
 
     /// Readies an unstarted ULT to run on `stack`.
@@ -135,15 +143,6 @@ impl Worker {
             worker.suspend(Action::Exit, next(worker));
             std::hint::unreachable_unchecked()
         }
-    }
-}
-
-impl Runnable {
-    /// For a ULT that has started, and is about to move to another worker or to end there.
-    #[inline]
-    fn leave_residence(&self) {
-        // SAFETY: a port outlives its residents.
-        unsafe { &(*self.resident_on.get()).tally.residents }.depart();
     }
 }
 

@@ -24,19 +24,15 @@ impl Residents {
     /// Counts one that another worker has taken. If this one has ended, it may be freed from then on.
     #[inline]
     pub fn depart(&self) {
-        // Release: pairs with the acquire in `are_gone`.
+        // Release: pairs with the acquire in `count`.
         self.departed.fetch_add(1, Release);
     }
 
-    /// For any thread but the worker's this is only a hint.
+    /// The caller then sees the move of each that is left out. For any thread but the worker's it is only a hint,
+    /// until that worker has ended.
     #[inline]
     pub fn count(&self) -> isize {
-        self.came.load(Relaxed).wrapping_sub(self.departed.load(Relaxed)).cast_signed()
-    }
-
-    /// For a worker that has ended: whether nobody will touch this again.
-    pub fn are_gone(&self) -> bool {
         // Acquire: pairs with the release in `depart`.
-        self.departed.load(Acquire) == self.came.load(Relaxed)
+        self.came.load(Relaxed).wrapping_sub(self.departed.load(Acquire)).cast_signed()
     }
 }

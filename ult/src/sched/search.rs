@@ -117,7 +117,8 @@ impl Worker {
             if !spins.is_multiple_of(SPINS_PER_LOOK) || !self.is_member() {
                 return None;
             }
-            if !self.search.searching.replace(true) {
+            if !self.search.searching.get() && !self.team.idle.has_enough_searchers() {
+                self.search.searching.set(true);
                 self.team.idle.begin_search(self.port.number);
             }
             self.steal(VICTIMS_PER_LOOK).map(Some)

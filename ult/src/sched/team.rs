@@ -59,7 +59,7 @@ impl Team {
             members: members.into(),
             injector: Injector::default(),
             idle: Idle::new(config.workers),
-            stacks: Arc::new(StackDepot::new(config.guard)),
+            stacks: Arc::new(StackDepot::new(config.guard, config.workers)),
             stack_size: StackDepot::size_for(config.stack_size),
             switch: config.switch,
             numbered: config.workers.into(),
@@ -81,7 +81,7 @@ impl Team {
         // Not under the lock, since loom sees the counts.
         let mut ports = std::mem::take(&mut *roving_pthread::lock(&self.vacated));
         ports.push(port);
-        ports.retain(|port| !port.tally.residents.are_gone());
+        ports.retain(|port| port.tally.residents.count() > 0);
         roving_pthread::lock(&self.vacated).append(&mut ports);
     }
 

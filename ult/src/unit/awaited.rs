@@ -50,14 +50,17 @@ impl AwaitedBy {
 }
 
 impl Ult {
-    /// Records that the caller is about to wait for its end, in place of whoever was recorded.
+    /// Records that the caller is about to wait for its end, in place of whoever was recorded, unless the caller is
+    /// on another worker and so of less interest.
     ///
     /// # Safety
     ///
     /// The caller must not end before it is done.
     #[inline]
     pub unsafe fn note_joiner(&self) {
-        if let Some(worker) = Worker::suspendable() {
+        if let Some(worker) = Worker::suspendable()
+            && (self.awaited_by.0.load(Relaxed).is_null() || ptr::eq(self.resident_on.get(), worker.port()))
+        {
             let joiner = ptr::from_ref(worker.running()).map_addr(|address| address | JOINER);
             // Release: pairs with the acquire in `awaiter`.
             self.awaited_by.0.store(joiner.cast_mut().cast(), Release);

@@ -5,6 +5,7 @@ mod joining;
 mod raw;
 mod scheduling;
 mod scoping;
+mod stacks;
 mod wakers;
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
