@@ -19,10 +19,10 @@ pub use crate::memory::descriptors::all_ults;
 pub use crate::memory::stacks::Stack;
 pub use crate::pool::{End, Marks, Policy, Pool, Queue, Stage, Why};
 pub use crate::sched::alone::has_worker_to_itself;
-pub use crate::sched::child::Child;
 pub use crate::sched::dispatch::{Action, Pick};
 pub use crate::sched::extra::ExtraWorker;
 pub use crate::sched::scheduler::set_shutdown_hook;
+pub use crate::sched::short_cuts::child::Child;
 pub use crate::unit::observe::{Audience, Event, Observer, emit, set_observer};
 pub use crate::unit::{Body, Payload, Runnable, Ult, UltRef};
 

@@ -1,34 +1,27 @@
 //! Workers, and how ULTs get to them.
 //!
-//! A [`Worker`](worker::Worker) is private to its OS thread. Its [`Port`](port::Port) is what other threads see of it,
+//! A [`Worker`] is private to its OS thread. Its [`Port`] is what other threads see of it,
 //! and the [`Team`](team::Team) is what a runtime's workers share. `dispatch` is the mechanism, which suspends and
-//! resumes, and `pick`, `search` and `spread` are the policy. `child`, `hand_over` and `lane` are short cuts for the commonest
-//! cases. Each either does all that the general path would, or declines having done nothing.
+//! resumes, and `pick`, `search` and `spread` are the policy.
 #![allow(unsafe_code)]
 
 pub(crate) mod alone;
 pub(crate) mod ban;
-pub(crate) mod child;
-#[cfg_attr(roving_loom, path = "deque_model.rs")]
-mod deque;
 pub(crate) mod dispatch;
 pub(crate) mod extra;
-mod fifo;
-mod hand_over;
 mod idle;
-mod inbox;
-mod lane;
 pub(crate) mod loan;
 mod overflow;
 mod pick;
 pub(crate) mod port;
+mod queues;
 mod residence;
 mod residents;
 pub(crate) mod scheduler;
 mod search;
+pub(crate) mod short_cuts;
 mod spread;
 pub(crate) mod team;
-mod timers;
 pub(crate) mod worker;
 
 use std::ptr;

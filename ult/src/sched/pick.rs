@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use roving_pthread::Watched;
 use roving_pthread::shim::MODEL;
 
-use super::child::OwnBody;
+use super::short_cuts::child::OwnBody;
 use super::worker::Worker;
 use crate::inspect::advance_clock;
 use crate::unit::awaited::Group;

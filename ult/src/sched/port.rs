@@ -9,10 +9,10 @@ use roving_pthread::Parker;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize};
 
-use super::deque::{Deque, Stealer};
-use super::inbox::Inbox;
+use super::queues::deque::{Deque, Stealer};
+use super::queues::inbox::Inbox;
+use super::queues::timers::Timers;
 use super::residents::Residents;
-use super::timers::Timers;
 use crate::unit::Runnable;
 
 /// The shared half of a worker. It always lives in an `Arc`.

@@ -9,9 +9,9 @@ use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize, fence};
 use roving_sync::operation::{Operation, Step};
 use roving_sync::wait::{CallerKind, Locked, WaitClass, WaitKind, WaitQueue};
 
-use super::deque::{Deque, Injector};
 use super::idle::Idle;
 use super::port::Port;
+use super::queues::deque::{Deque, Injector};
 use super::scheduler::Config;
 use super::worker::Worker;
 use crate::context::Switch;

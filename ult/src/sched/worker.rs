@@ -13,13 +13,13 @@ use roving_sync::wait::host::{Host, HostOps};
 use roving_sync::{Condvar, RawMutex};
 
 use super::ban::no_suspend;
-use super::deque::Deque;
 use super::dispatch::{Action, Dispatch, Pick};
-use super::fifo::Fifo;
-use super::lane::Lane;
 use super::pick::Fairness;
 use super::port::{OwnPort, Port};
+use super::queues::deque::Deque;
+use super::queues::fifo::Fifo;
 use super::search::Search;
+use super::short_cuts::lane::Lane;
 use super::spread::Courtesy;
 use super::team::Team;
 use crate::inspect::workers::{self, Vitals};

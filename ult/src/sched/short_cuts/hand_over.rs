@@ -13,9 +13,9 @@ use roving_pthread::Held;
 use roving_sync::wait::Seat;
 use roving_sync::{Condvar, RawMutex};
 
-use super::schedule;
-use super::worker::Worker;
 use crate::pool::{End, Stage, Why};
+use crate::sched::schedule;
+use crate::sched::worker::Worker;
 use crate::unit::observe::{self, Event};
 use crate::unit::{Runnable, Ult};
 
@@ -35,7 +35,7 @@ impl Worker {
     ///
     /// As for [`suspend`](Self::suspend), and the caller must hold the mutex.
     #[inline(always)]
-    pub(super) unsafe fn hand_over(&self, condvar: &Condvar, mutex: &RawMutex) -> bool {
+    pub(in crate::sched) unsafe fn hand_over(&self, condvar: &Condvar, mutex: &RawMutex) -> bool {
         if self.running().wait.is_set() || !self.turns_to_neighbour() {
             // SAFETY: the caller's promise.
             return unsafe { self.hand_over_in_lane_slowly(condvar, mutex) };

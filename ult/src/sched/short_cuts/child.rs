@@ -6,9 +6,9 @@
 
 use std::ptr::{self, NonNull};
 
-use super::dispatch::{Action, Picker, Step};
-use super::worker::Worker;
 use crate::memory::stacks::Stack;
+use crate::sched::dispatch::{Action, Picker, Step};
+use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult, observe};
 
 /// A ULT's body in two halves, so that a joiner can inline the first and mostly skip the second.
@@ -31,7 +31,7 @@ pub trait Child {
 }
 
 /// Whatever body the descriptor has.
-pub(super) struct OwnBody;
+pub(in crate::sched) struct OwnBody;
 
 impl Child for OwnBody {
     #[inline(always)]
@@ -53,7 +53,12 @@ impl Worker {
     /// from [`redeem_hot`](crate::memory::stack_cache::StackCache::redeem_hot). The caller must have a reference to it,
     /// and must have seen that nobody observes.
     #[inline(always)]
-    pub(super) unsafe fn run_child<C: Child>(&self, child: Runnable, stack: Stack, wind_up: impl FnOnce()) -> bool {
+    pub(in crate::sched) unsafe fn run_child<C: Child>(
+        &self,
+        child: Runnable,
+        stack: Stack,
+        wind_up: impl FnOnce(),
+    ) -> bool {
         let (dispatch, joiner) = (&self.dispatch, self.running());
         // SAFETY: the caller's reference keeps the descriptor.
         let child = unsafe { child.into_raw().as_ref() };
@@ -114,7 +119,7 @@ impl Worker {
     ///
     /// As for [`suspend`](Self::suspend).
     #[cold]
-    pub(super) unsafe fn yield_to_successor(&self) -> bool {
+    pub(in crate::sched) unsafe fn yield_to_successor(&self) -> bool {
         // SAFETY: the caller's promise.
         self.dispatch.deferred.take().map(|next| unsafe { self.suspend(Action::Yield, Some(next)) }).is_some()
     }

@@ -12,13 +12,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use roving_pthread::Watched;
 
 use super::child::Child;
-use super::dispatch::Picker;
-use super::worker::Worker;
 use crate::pool::{End, Queue, Stage};
+use crate::sched::dispatch::Picker;
+use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult, observe};
 
 #[derive(Default)]
-pub(super) struct Lane {
+pub(in crate::sched) struct Lane {
     credit: Watched<u32>,
     /// Meaningful only while there is credit.
     queue: Cell<*const Queue>,
@@ -52,7 +52,7 @@ impl Worker {
     }
 
     #[inline(always)]
-    pub(super) fn close_lane(&self) {
+    pub(in crate::sched) fn close_lane(&self) {
         if self.lane.credit.get() != 0 {
             self.fairness.return_turns(self.lane.credit.replace(0));
         }
@@ -73,7 +73,7 @@ impl Worker {
 
     /// The lane, if the running ULT belongs in it, has no request, and would ask the policy for its successor.
     #[inline(always)]
-    pub(super) fn own_lane(&self) -> Option<&Queue> {
+    pub(in crate::sched) fn own_lane(&self) -> Option<&Queue> {
         if self.dispatch.picker.get() != Picker::POLICY {
             return None;
         }
@@ -83,7 +83,7 @@ impl Worker {
 
     /// Whether `ult` can be switched to as it is.
     #[inline(always)]
-    pub(super) fn can_follow(&self, ult: &Ult) -> bool {
+    pub(in crate::sched) fn can_follow(&self, ult: &Ult) -> bool {
         self.is_resident(ult) && ult.marks.requests.load(Relaxed) == 0
     }
 
@@ -94,7 +94,7 @@ impl Worker {
 
     /// The successor of a ULT that cannot go on, if the lane has a plain one.
     #[inline(always)]
-    pub(super) fn take_from_lane(&self) -> Option<Runnable> {
+    pub(in crate::sched) fn take_from_lane(&self) -> Option<Runnable> {
         let next = self.lane()?.pop_front_if(self, None, |next| self.is_plain(next))?;
         next.marks.set_stage(Stage::Running);
         Some(next)
@@ -117,7 +117,7 @@ impl Worker {
     ///
     /// As for [`suspend`](Self::suspend).
     #[inline(always)]
-    pub(super) unsafe fn turn_lane(&self) -> Option<bool> {
+    pub(in crate::sched) unsafe fn turn_lane(&self) -> Option<bool> {
         let (queue, running) = (self.own_lane()?, self.running());
         // SAFETY: a running ULT has the right to run itself, and nobody can take it while the lock is held.
         let rotated = unsafe { queue.rotate(self, running, |next| self.can_follow(next)) };
@@ -176,7 +176,7 @@ impl Worker {
 
     /// Asks the policy for credit, if there is none.
     #[inline]
-    pub(super) fn renew_lane(&self) {
+    pub(in crate::sched) fn renew_lane(&self) {
         self.policy().filter(|_| self.lane.credit.get() == 0).inspect(|policy| policy.open_lane());
     }
 
