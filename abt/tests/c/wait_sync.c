@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <roving.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -44,6 +45,60 @@ TEST(waiters_take_turns_to_poll)
     run_crowd(post_and_wait);
     EQUAL(counter, CROWD * 300);
     roving_progress_free(engine);
+}
+
+static void wait_on(void *sync) { OK(roving_wait_sync_wait(sync, engine)); }
+
+TEST(a_poller_on_a_stuck_stream_holds_up_no_other_however_many_there_are)
+{
+    ABT_xstream streams[130];
+    roving_wait_sync held, sync;
+    OK(ABT_init(0, NULL));
+    engine = roving_progress_create(complete_posted, NULL);
+    for (int i = 0; i < 130; i++)
+        OK(ABT_xstream_create(ABT_SCHED_NULL, &streams[i]));
+    roving_wait_sync_init(&held, 1);
+    ABT_thread poller = start_ult(wait_on, &held);
+    OK(ABT_thread_yield());
+    /* The poller has the duty, and does not run again until the loop is over. */
+    for (int i = 0; i < 130; i++) {
+        ABT_thread waiter;
+        roving_wait_sync_init(&sync, 1);
+        posted[0] = &sync;
+        OK(ABT_thread_create_on_xstream(streams[i], wait_on, &sync, ABT_THREAD_ATTR_NULL, &waiter));
+        while (state_of(waiter) != ABT_THREAD_STATE_TERMINATED)
+            sched_yield();
+        OK(ABT_thread_free(&waiter));
+        roving_wait_sync_destroy(&sync);
+    }
+    posted[0] = &held;
+    OK(ABT_thread_free(&poller));
+    EQUAL(counter, 131);
+    roving_wait_sync_destroy(&held);
+    roving_progress_free(engine);
+    OK(ABT_finalize());
+}
+
+static void wait_for_failure(void *sync) { EQUAL(roving_wait_sync_wait(sync, NULL), 75); }
+
+TEST(a_global_failure_wakes_the_waiters_of_every_stream)
+{
+    ABT_thread waiters[70];
+    roving_wait_sync sync;
+    OK(ABT_init(0, NULL));
+    roving_wait_sync_init(&sync, 1);
+    for (int i = 0; i < 70; i++) {
+        ABT_pool pool = new_pool();
+        new_stream(ABT_SCHED_BASIC, 1, &pool);
+        waiters[i] = spawn_in(pool, wait_for_failure, &sync);
+        await_state(waiters[i], ABT_THREAD_STATE_BLOCKED);
+    }
+    roving_wait_sync_fail_all(75);
+    for (int i = 0; i < 70; i++)
+        OK(ABT_thread_free(&waiters[i]));
+    roving_wait_sync_detach(&sync);
+    roving_wait_sync_destroy(&sync);
+    OK(ABT_finalize());
 }
 
 static int yield_and_try_to_exit(void *unused)

@@ -3,11 +3,16 @@
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use roving_pthread::const_fn;
 use roving_pthread::shim::atomic::AtomicU64;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use roving_pthread::{const_fn, shim};
 
+use super::PaddedQueue;
 use crate::wait::WaitQueue;
+use crate::wait::host::{caller_id, worker_number};
+
+/// Every wait that blocks joins a queue and a failure is rare, so the waiters are spread over this many.
+const QUEUES: usize = if shim::MODEL { 2 } else { 64 };
 
 /// Fails every unfinished [`WaitSync`](super::WaitSync) that is watching, as when a peer has died.
 ///
@@ -25,9 +30,9 @@ use crate::wait::WaitQueue;
 /// assert_eq!(WaitSync::watching(1, &FAILURES).all().try_wait(), None);
 /// ```
 pub struct Failures {
-    /// The epoch in the high half, and the status that started it in the low. Written under the queue's lock.
+    /// The epoch in the high half, and the status that started it in the low. Written under the first queue's lock.
     latest: AtomicU64,
-    pub(super) queue: WaitQueue,
+    queues: [PaddedQueue; QUEUES],
 }
 
 impl UnwindSafe for Failures {}
@@ -37,18 +42,32 @@ impl Failures {
     const_fn! {
         /// No failure so far.
         pub fn new() -> Self {
-            Self { latest: AtomicU64::new(0), queue: WaitQueue::new(()) }
+            #[cfg(not(roving_loom))]
+            let queues = [const { PaddedQueue(WaitQueue::new(())) }; QUEUES];
+            #[cfg(roving_loom)]
+            let queues = std::array::from_fn(|_| PaddedQueue(WaitQueue::new(())));
+            Self { latest: AtomicU64::new(0), queues }
         }
     }
 
     /// Fails the watchers with `status`. Zero is no error, and does nothing.
     pub fn raise(&self, status: i32) {
         if status != 0 {
-            let mut queue = self.queue.lock();
+            let mut first = self.queues[0].0.lock();
             // Release: pairs with the acquire in `status_since`.
             self.latest.store(u64::from(self.epoch().wrapping_add(1)) << 32 | u64::from(status as u32), Release);
-            queue.claim_all();
+            first.claim_all();
+            drop(first);
+            self.queues[1..].iter().for_each(|queue| _ = queue.0.lock().claim_all());
         }
+    }
+
+    /// The queue for the caller to wait in.
+    #[inline]
+    pub(super) fn queue(&self) -> &WaitQueue {
+        // Threads' ids are odd, and differ from one of loom's executions to the next.
+        let number = worker_number().unwrap_or_else(|| if shim::MODEL { 1 } else { caller_id() / 2 });
+        &self.queues[number % QUEUES].0
     }
 
     pub(super) fn epoch(&self) -> u32 {

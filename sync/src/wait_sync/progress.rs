@@ -12,17 +12,16 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
+use std::sync::OnceLock;
 use std::task::{Poll, ready};
 
 use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::{self, UnsafeCell};
 
+use super::PaddedQueue;
 use crate::wait::host::worker_number;
 use crate::wait::{Caller, CallerKind, Cancelled, Locked, WaitQueue, Waiter};
-
-/// Workers beyond this many share seats.
-const WORKER_SEATS: usize = if shim::MODEL { 2 } else { 64 };
 
 /// Something that must be polled for completions to happen, such as a network.
 ///
@@ -42,8 +41,14 @@ pub struct Progress {
     poll: UnsafeCell<Box<dyn FnMut() -> usize + Send>>,
     /// Whether somebody is inside `poll`.
     busy: AtomicBool,
-    seats: [WaitQueue<Seat>; 1 + WORKER_SEATS],
+    /// For all threads that are not workers.
+    common_seat: WaitQueue<Seat>,
+    /// Row `r` has the seats of the `2^r` workers from number `2^r - 1` on. A worker's number has 16 bits.
+    rows: [OnceLock<Box<[WorkerSeat]>>; 16],
 }
+
+/// Made when its worker first waits.
+type WorkerSeat = OnceLock<Box<PaddedQueue<Seat>>>;
 
 struct Seat {
     taken: bool,
@@ -58,8 +63,24 @@ impl Progress {
     /// A domain that `poll` drives. It returns how many events it saw, and is never run twice at once, so it must not
     /// itself wait on this domain.
     pub fn new(poll: impl FnMut() -> usize + Send + 'static) -> Self {
-        let seats = std::array::from_fn(|_| WaitQueue::new(Seat { taken: false }));
-        Self { poll: UnsafeCell::new(Box::new(poll)), busy: AtomicBool::new(false), seats }
+        let progress = Self {
+            poll: UnsafeCell::new(Box::new(poll)),
+            busy: AtomicBool::new(false),
+            common_seat: WaitQueue::new(Seat { taken: false }),
+            rows: Default::default(),
+        };
+        // loom cannot see the order that a `OnceLock` gives, and a model may have several workers numbered 0.
+        if shim::MODEL {
+            progress.seat_of(0);
+        }
+        progress
+    }
+
+    #[inline]
+    fn seat_of(&self, worker: usize) -> &WaitQueue<Seat> {
+        let row = (worker + 1).ilog2() as usize;
+        let seats = self.rows[row].get_or_init(|| (0..1 << row).map(|_| OnceLock::new()).collect());
+        &seats[worker + 1 - (1 << row)].get_or_init(|| Box::new(PaddedQueue(WaitQueue::new(Seat { taken: false })))).0
     }
 
     /// Polls once, unless somebody is doing so already. Returns the number of events.
@@ -101,7 +122,7 @@ pub(super) struct Duty<'p> {
 impl<'p> Duty<'p> {
     #[inline]
     pub fn new(progress: &'p Progress) -> Self {
-        let seat = &progress.seats[worker_number().map_or(0, |worker| 1 + worker % WORKER_SEATS)];
+        let seat = worker_number().map_or(&progress.common_seat, |worker| progress.seat_of(worker));
         Self { seat, standby: Waiter::new(seat), seated: Cell::new(false) }
     }
 

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use roving_pthread::shim;
 
 use super::progress::Duty;
-use super::{Idle, Progress, State, WaitSync};
+use super::{Failures, Idle, Progress, State, WaitSync};
 use crate::wait::host::Span;
-use crate::wait::{Caller, Reason, WaitClass, WaitKind, Waiter, block_on};
+use crate::wait::{Caller, Reason, WaitClass, WaitKind, WaitQueue, Waiter, block_on};
 
 static WAITING: WaitKind = WaitKind::on_object("wait_sync", WaitClass::Other);
 
@@ -173,26 +173,29 @@ struct Watch<'s> {
     sync: &'s WaitSync,
     goal: Goal,
     for_completion: Waiter<'s, State>,
-    for_failure: Option<Waiter<'s>>,
+    for_failure: Option<(&'s WaitQueue, Waiter<'s>)>,
 }
 
 impl<'s> Watch<'s> {
     #[inline]
     fn new(sync: &'s WaitSync, goal: Goal) -> Self {
         let failures = sync.failures.filter(|_| goal != Goal::Released);
-        let for_failure = failures.map(|failures| Waiter::new(&failures.queue));
+        let for_failure = failures.map(Failures::queue).map(|queue| (queue, Waiter::new(queue)));
         Self { sync, goal, for_completion: Waiter::new(&sync.queue), for_failure }
     }
 
     #[inline]
     fn poll(self: Pin<&Self>, caller: Caller<'_>) -> Poll<Outcome> {
         // Queued for a failure first: `raise` then either finds us, or came before the look at the epoch below.
-        if let (Some(failures), Some(waiter)) = (self.sync.failures, &self.get_ref().for_failure) {
+        if let Some((queue, waiter)) = &self.get_ref().for_failure {
             // SAFETY: the field is pinned with its struct, which never moves it.
             let waiter = unsafe { Pin::new_unchecked(waiter) };
             if waiter.is_idle() || waiter.poll_notified(caller).is_ready() {
+                if let Some(outcome) = self.goal.outcome(&self.sync.lock()) {
+                    return Poll::Ready(outcome);
+                }
                 waiter.arm(caller);
-                failures.queue.lock().push_back(waiter);
+                queue.lock().push_back(waiter);
             }
         }
         // SAFETY: as above.
