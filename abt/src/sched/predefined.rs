@@ -24,6 +24,8 @@ static IDLE: WaitKind = WaitKind::on_object("work for scheduler", WaitClass::Idl
 /// A user-defined pool may fill up without a push, so an idle scheduler looks again, ever more seldom up to this.
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 const SHORTEST_NAP: Duration = Duration::from_micros(200);
+/// How many pools a thief looks at in one go. Each look takes a cache line from that pool's own stream.
+const VICTIMS: usize = 4;
 
 /// An `ABT_sched_predef`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +66,12 @@ impl Predefined {
             });
         }
         Self { rule, order, frequency }
+    }
+
+    /// Whether it steals from more pools than it looks at in one go. Other rules owe each pick a look at them all.
+    #[inline(always)]
+    fn has_many_victims(&self) -> bool {
+        self.rule == Rule::WorkStealing && self.order.len() > 1 + VICTIMS
     }
 
     pub fn run(&self, sched: &Sched) {
@@ -131,7 +139,8 @@ impl raw::Policy for Run<'_> {
     }
 
     fn has_work(&self) -> bool {
-        self.rule.order.iter().any(|pool| !pool.queue.is_empty())
+        let watched = if self.rule.has_many_victims() { &self.rule.order[..1] } else { &self.rule.order };
+        watched.iter().any(|pool| !pool.queue.is_empty())
     }
 }
 
@@ -168,10 +177,19 @@ impl Run<'_> {
         let is_polling = yielder.ult().reason().is_some();
         let unseen = if !is_polling && yielder.pool.is(&self.rule.order[0]) { credit } else { 0 };
         self.yields_left.set(self.yields_left.get().saturating_sub(1 + unseen));
-        if self.yields_left.get() == 0 && !(is_polling && self.rule.order.iter().all(|pool| pool.is_empty())) {
-            return Pick::Return;
+        let has_many_victims = self.rule.has_many_victims();
+        if self.yields_left.get() == 0 {
+            if !(is_polling && self.rule.order.iter().all(|pool| pool.is_empty())) {
+                return Pick::Return;
+            }
+            if has_many_victims {
+                self.yields_left.set(self.rule.frequency);
+            }
         }
         for (index, pool) in self.rule.order.iter().enumerate() {
+            if has_many_victims && index > 0 && !yielder.pool.is(pool) {
+                continue;
+            }
             if let Some(unit) = pool.pop(self.context(index)) {
                 return self.hand_over(unit);
             }
@@ -193,11 +211,22 @@ impl Run<'_> {
 
     #[inline]
     fn take(&self) -> Option<Ready> {
-        self.rule
-            .order
-            .first()?
-            .pop(self.context(0))
-            .or_else(|| self.take_from_later(self.rule.rule == Rule::WorkStealing))
+        self.rule.order.first()?.pop(self.context(0)).or_else(|| self.take_elsewhere())
+    }
+
+    #[inline(never)]
+    fn take_elsewhere(&self) -> Option<Ready> {
+        if !self.rule.has_many_victims() {
+            return self.take_from_later(self.rule.rule == Rule::WorkStealing);
+        }
+        let victims = &self.rule.order[1..];
+        let next = || &victims[self.turn.replace(self.turn.get().wrapping_add(1)) % victims.len()];
+        (0..VICTIMS).find_map(|_| next().pop(Context::THIEF))
+    }
+
+    /// Like [`take`](Self::take), but it leaves no pool out, so the scheduler may sleep if it finds nothing.
+    fn take_any(&self) -> Option<Ready> {
+        self.take().or_else(|| self.rule.has_many_victims().then(|| self.take_from_later(true))?)
     }
 
     #[inline(never)]
@@ -222,10 +251,8 @@ impl Run<'_> {
     /// Waits for a unit. Returns `None` if something else needs the scheduler.
     fn wait(&self) -> Option<Ready> {
         let (sched, order) = (self.sched, &*self.rule.order);
-        let attempt = || {
-            let is_needed = || Stream::current().is_some_and(Stream::needs_attention) || sched.has_to_stop();
-            self.take().map(Some).or_else(|| is_needed().then_some(None))
-        };
+        let is_needed = || Stream::current().is_some_and(Stream::needs_attention) || sched.has_to_stop();
+        let attempt = || self.take_any().map(Some).or_else(|| is_needed().then_some(None));
         if let [pool] = order
             && let Some(user) = pool.user().filter(|user| user.can_wait() && self.rule.rule == Rule::BasicWait)
         {
@@ -238,7 +265,7 @@ impl Run<'_> {
         }
         // Spinning would only hold up the ULTs of a parent scheduler, or of the worker itself.
         let is_main = sched.usage() == Use::Main;
-        let spin = || attempt().or_else(|| raw::collect().then_some(None));
+        let spin = || self.take().map(Some).or_else(|| (is_needed() || raw::collect()).then_some(None));
         if let Some(found) = is_main.then(|| self.spinner.spin(None, spin)).flatten() {
             return found;
         }

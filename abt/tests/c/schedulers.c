@@ -151,3 +151,32 @@ TEST(a_stacked_scheduler_can_move_between_streams)
     OK(ABT_thread_free_many(2, threads));
     OK(ABT_finalize());
 }
+
+static void yield_until_all_have_run(void *count)
+{
+    for (count_up(count); *(atomic_int *)count < 40;)
+        OK(ABT_thread_yield());
+}
+
+TEST(a_thief_with_many_victims_leaves_none_out_whether_it_is_idle_or_its_ults_yield)
+{
+    ABT_pool pools[40];
+    ABT_thread threads[40];
+    atomic_int count = 0;
+    start();
+    for (int i = 0; i < 40; i++)
+        pools[i] = new_pool();
+    ABT_xstream thief = new_stream(ABT_SCHED_RANDWS, 40, pools);
+    for (int i = 0; i < 40; i++) {
+        /* Long enough for the thief to fall asleep. */
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        threads[i] = spawn_in(pools[i * 17 % 40], do_nothing, NULL);
+        OK(ABT_thread_free(&threads[i]));
+    }
+    for (int i = 0; i < 40; i++)
+        threads[i] = spawn_in(pools[39 - i], yield_until_all_have_run, &count);
+    OK(ABT_thread_free_many(40, threads));
+    EQUAL(count, 40);
+    OK(ABT_xstream_free(&thief));
+    OK(ABT_finalize());
+}
