@@ -1,24 +1,32 @@
 //! Keys, and the values that each unit keeps under them.
 
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::lock;
 
-use crate::ffi::{Counted, Error, Handle, Kept, Kind, Object, Out, Status};
+use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
 use crate::thread::Thread;
 use crate::{caller, open_mpi};
 
 type Destructor = extern "C" fn(*mut c_void);
 
-/// An `ABT_key`. Its values keep it alive, since its destructor runs even after it has been freed.
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+/// The ids of the keys that have not been freed.
+static LIVE: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+/// Only a unit with this many values looks among them for those of freed keys, since that takes the lock of `LIVE`.
+const MANY_VALUES: usize = 64;
+
+/// An `ABT_key`. Each value has a copy, since its destructor runs even after the key has been freed.
+#[derive(Clone, Copy)]
 pub struct Key {
+    /// Never reused.
+    id: u64,
     destructor: Option<Destructor>,
-    is_freed: AtomicBool,
-    kept: Kept<Self>,
 }
 
 impl Object for Key {
@@ -26,30 +34,28 @@ impl Object for Key {
     const INVALID: Error = Error::INV_KEY;
 }
 
-impl Counted for Key {
-    fn kept(&self) -> &Kept<Self> {
-        &self.kept
-    }
-}
-
-/// One unit's values, in the order of their keys' addresses.
+/// One unit's values, in the order of their keys' ids.
 #[derive(Default)]
-pub struct Values(Vec<(Arc<Key>, *mut c_void)>);
+pub struct Values(Vec<(Key, *mut c_void)>);
 
 impl Values {
     fn place_of(&self, key: &Key) -> Result<usize, usize> {
-        self.0.binary_search_by_key(&ptr::from_ref(key), |(key, _)| Arc::as_ptr(key))
+        self.0.binary_search_by_key(&key.id, |(key, _)| key.id)
     }
 
     fn set(&mut self, key: &Key, value: *mut c_void) -> Status {
         // Before growing, drop what can be neither read nor destroyed, so that a stream of keys takes no memory.
         if self.0.len() == self.0.capacity() && self.place_of(key).is_err() {
-            self.0.retain(|(key, value)| !value.is_null() && (key.destructor.is_some() || !key.is_freed.load(Relaxed)));
+            self.0.retain(|(_, value)| !value.is_null());
+            if self.0.len() >= MANY_VALUES {
+                let live = lock(&LIVE);
+                self.0.retain(|(key, _)| key.destructor.is_some() || live.contains(&key.id));
+            }
             self.0.try_reserve(self.0.len() + 1).map_err(|_| Error::MEM)?;
         }
         match self.place_of(key) {
             Ok(place) => self.0[place].1 = value,
-            Err(place) => self.0.insert(place, (key.share(), value)),
+            Err(place) => self.0.insert(place, (*key, value)),
         }
         Ok(())
     }
@@ -75,17 +81,19 @@ fn get(thread: Result<&Thread, Error>, key: Handle<Key>, value: Out<*mut c_void>
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_key_create(destructor: Option<Destructor>, key: Out<Handle<Key>>) -> Status {
-    key.set(Handle::NULL)?;
-    open_mpi::detect();
-    key.set(Handle::of(&Key::counted(|kept| Key { destructor, is_freed: false.into(), kept })))
+    key.create(|| {
+        open_mpi::detect();
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        lock(&LIVE).insert(id);
+        Ok(Key { id, destructor })
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_key_free(handle: Out<Handle<Key>>) -> Status {
-    let key = handle.get()?.get()?.share();
-    key.is_freed.store(true, Relaxed);
-    Key::release(&key);
-    handle.set(Handle::NULL)
+    let id = handle.get()?.get()?.id;
+    lock(&LIVE).remove(&id);
+    handle.free()
 }
 
 #[unsafe(no_mangle)]

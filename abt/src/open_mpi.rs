@@ -11,12 +11,17 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU16};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
 
 use crate::thread::Thread;
 use crate::{caller, runtime};
 
 static HINTING: AtomicBool = AtomicBool::new(false);
+
+/// Asking the loader takes its lock, so its answers are kept: a page's address, plus one if it is Open MPI's.
+static KNOWN_PAGES: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; _];
+/// No page is smaller, so two objects never share this much.
+const PAGE: usize = 4096;
 
 /// One ULT's recent unlocks and yields: a flag, and below it how many yields in a row were skipped.
 pub struct Hints<'a>(pub &'a AtomicU16);
@@ -65,6 +70,7 @@ fn mark_unlock() {
 
 /// Decides whether yields are hints. Open MPI may be loaded after `ABT_init`, and then makes a key as it starts.
 pub fn detect() {
+    KNOWN_PAGES.iter().for_each(|known| known.store(0, Relaxed));
     let wanted = runtime::globals().map_or(Some(false), |globals| globals.skips_unlock_yields);
     HINTING.store(wanted.unwrap_or_else(is_loaded), Relaxed);
 }
@@ -79,6 +85,17 @@ fn is_loaded() -> bool {
 /// Whether `address` is in one of Open MPI's libraries or plug-ins.
 #[cold]
 fn owns(address: usize) -> bool {
+    let (page, slot) = (address & !(PAGE - 1), &KNOWN_PAGES[address / PAGE % KNOWN_PAGES.len()]);
+    let known = slot.load(Relaxed);
+    if known & !1 == page {
+        return known != page;
+    }
+    let is_owned = ask_loader(address);
+    slot.store(page + usize::from(is_owned), Relaxed);
+    is_owned
+}
+
+fn ask_loader(address: usize) -> bool {
     any_object(&|path, object| {
         // SAFETY: the loader gives that many program headers.
         let segments = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };

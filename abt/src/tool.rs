@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{PoisonError, RwLock};
 
+use roving_sync::wait::host::worker_number;
 use roving_ult::no_suspend;
 use roving_ult::raw::{self, Audience};
 
-use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Error, Handle, Kind, Object, Out, Padded, Status};
 use crate::pool::Pool;
 use crate::stream::Stream;
 use crate::thread::{Role, Thread};
@@ -23,7 +24,10 @@ const DUMP: u32 = 1 << 31;
 type Callback = extern "C" fn(Handle<Thread>, Handle<Stream>, u64, Handle<Context>, *mut c_void);
 
 /// The callback, its mask and the address of its argument.
-static TOOL: RwLock<Option<(Callback, u32, usize)>> = RwLock::new(None);
+type Tool = (Callback, u32, usize);
+
+/// Copies of the same, since even a reader writes to its lock.
+static TOOL: [Padded<RwLock<Option<Tool>>>; 64] = [const { Padded(RwLock::new(None)) }; _];
 
 /// An `ABT_TOOL_EVENT_THREAD_*`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,7 +118,7 @@ pub fn emit_for(event: Event, thread: &Thread, cause: Cause) {
 
 #[cold]
 fn announce(event: Event, thread: &Thread, cause: Cause) {
-    let tool = *TOOL.read().unwrap_or_else(PoisonError::into_inner);
+    let tool = *TOOL[worker_number().unwrap_or(0) % TOOL.len()].0.read().unwrap_or_else(PoisonError::into_inner);
     // A Rust program's own ULTs come and go behind our back, so a tool would hear only half of their story.
     let Some((callback, _, argument)) = tool.filter(|tool| tool.1 & event as u32 != 0 && !thread.is_native()) else {
         return;
@@ -168,9 +172,9 @@ pub fn unregister() {
     register(None);
 }
 
-fn register(tool: Option<(Callback, u32, usize)>) {
-    let mut registered = TOOL.write().unwrap_or_else(PoisonError::into_inner);
-    *registered = tool;
+fn register(tool: Option<Tool>) {
+    let mut copies = TOOL.each_ref().map(|copy| copy.0.write().unwrap_or_else(PoisonError::into_inner));
+    copies.iter_mut().for_each(|copy| **copy = tool);
     // Being observed keeps workers from running units without asking their schedulers.
     raw::set_observer(Audience::Tool, tool.map(|_| (|_, _| ()) as raw::Observer));
     ALERTS.fetch_and(!ALL_EVENTS, Relaxed);

@@ -11,4 +11,4 @@ mod shared;
 pub use error::{Error, Status};
 pub use handle::{Handle, Kind, Object};
 pub use pointer::{Bool, Out};
-pub use shared::{Counted, Kept, Link};
+pub use shared::{Counted, Kept, Link, Padded};

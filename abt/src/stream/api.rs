@@ -176,7 +176,7 @@ extern "C" fn ABT_xstream_equal(first: Handle<Stream>, second: Handle<Stream>, r
 #[unsafe(no_mangle)]
 extern "C" fn ABT_xstream_get_num(count: Out<c_int>) -> Status {
     runtime::check_initialized()?;
-    count.set(roster::all().len() as c_int)
+    count.set(roster::count() as c_int)
 }
 
 #[unsafe(no_mangle)]

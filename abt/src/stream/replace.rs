@@ -60,6 +60,7 @@ impl Stream {
 
     fn swap_main_sched(&self, sched: Arc<Sched>) {
         sched.thread.set(Some(self.thread()));
+        self.note_first_pool(&sched);
         let old = std::mem::replace(&mut *lock(&self.main), sched);
         Sched::dismiss(old);
     }

@@ -15,6 +15,8 @@ use crate::thread::{Ready, Thread};
 
 /// In the order of their ranks.
 static STREAMS: Mutex<Vec<Arc<Stream>>> = Mutex::new(Vec::new());
+/// How many there are. Written under their lock.
+static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// The ULTs of as many streams as fit, for a signal handler, which can take no lock. Written under that of `STREAMS`.
 static WAKEABLE: [Link<Thread>; 64] = [const { Link::none() }; _];
@@ -23,6 +25,10 @@ static WAKING: AtomicUsize = AtomicUsize::new(0);
 
 pub fn all() -> Vec<Arc<Stream>> {
     lock(&STREAMS).clone()
+}
+
+pub(super) fn count() -> usize {
+    COUNT.load(Relaxed)
 }
 
 fn is_free(streams: &[Arc<Stream>], rank: c_int) -> bool {
@@ -49,6 +55,7 @@ pub(super) fn enter(
         return Err(Error::INV_XSTREAM_RANK);
     };
     streams.push(stream.clone());
+    COUNT.store(streams.len(), Relaxed);
     assign(&mut streams, stream, rank);
     WAKEABLE.iter().find(|slot| slot.get().is_none()).inspect(|slot| slot.set(Some(&unit)));
     Ok(unit)
@@ -72,6 +79,7 @@ pub(super) fn leave(stream: Handle<Stream>) -> Option<Arc<Stream>> {
     let place = streams.iter().position(|listed| Handle::of(&**listed) == stream)?;
     let stream = streams.remove(place);
     streams.shrink_to_fit();
+    COUNT.store(streams.len(), Relaxed);
     WAKEABLE.iter().filter(|slot| slot.is(stream.thread())).for_each(|slot| slot.set(None));
     // SeqCst: pairs with the fence in `wake_all_from_signal`. That sees the slot empty, or we see it reading.
     fence(SeqCst);

@@ -31,6 +31,28 @@ TEST(a_value_is_destroyed_when_its_unit_is_freed_even_after_its_key)
     NOTED("primary");
 }
 
+TEST(values_under_freed_keys_neither_show_under_new_ones_nor_push_out_others)
+{
+    ABT_key kept, destroyed;
+    start();
+    OK(ABT_key_create(NULL, &kept));
+    OK(ABT_key_set(kept, &kept));
+    OK(ABT_key_create(note_arg, &destroyed));
+    OK(ABT_key_set(destroyed, "destroyed"));
+    OK(ABT_key_free(&destroyed));
+    for (int i = 0; i < 300; i++) {
+        OK(ABT_key_create(NULL, &key));
+        set_key(&key);
+        OK(ABT_key_free(&key));
+    }
+    void *found;
+    OK(ABT_key_get(kept, &found));
+    EQUAL(found, &kept);
+    OK(ABT_key_free(&kept));
+    OK(ABT_finalize());
+    NOTED("destroyed");
+}
+
 static void set_key_and_cancel_self(void *value)
 {
     ABT_thread self;
