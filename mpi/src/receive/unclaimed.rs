@@ -4,8 +4,8 @@
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use mpi::ffi::{self, MPI_Comm};
 use roving_pthread::lock;
@@ -142,8 +142,9 @@ impl Drop for Dropped {
 /// Its unsafe methods need a caller that is allowed to call MPI.
 #[derive(Default)]
 pub(crate) struct Unclaimed {
-    /// Whether the list has any. Written under its lock.
-    has_any: AtomicBool,
+    /// At least the [`bits`] of every envelope in the list, and zero if it is empty. Written under its lock. A message
+    /// may be kept for ever, and this keeps the receives that cannot match it off that lock.
+    summary: AtomicU64,
     /// In the order in which they were started, which is that of their messages.
     list: Mutex<VecDeque<Dropped>>,
     started: Counter,
@@ -154,10 +155,21 @@ pub(crate) struct Unclaimed {
 #[repr(align(128))]
 struct Counter(AtomicU64);
 
+/// A bit for the source in the upper half, and one for the tag in the lower. A wildcard fills its half.
+fn bits(envelope: Envelope) -> u64 {
+    let half = |value: i32, any| u64::from(if value == any { u32::MAX } else { 1 << (value as u32 % u32::BITS) });
+    half(envelope.source, raw::any_source()) << u32::BITS | half(envelope.tag, raw::any_tag())
+}
+
 impl Unclaimed {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        !self.has_any.load(Relaxed)
+        self.summary.load(Relaxed) == 0
+    }
+
+    fn may_have(&self, wanted: Envelope) -> bool {
+        let common = self.summary.load(Relaxed) & bits(wanted);
+        common >> u32::BITS != 0 && common as u32 != 0
     }
 
     /// The number for a receive that can be dropped.
@@ -178,6 +190,7 @@ impl Unclaimed {
         }
         let is_under_way = matches!(dropped.fate, Fate::Unknown);
         comm.unclaimed().with_list(|list| {
+            comm.unclaimed().summary.fetch_or(bits(dropped.receive.envelope), Relaxed);
             list.insert(list.partition_point(|other| other.receive.number < dropped.receive.number), dropped);
         });
         if is_under_way {
@@ -220,7 +233,7 @@ impl Unclaimed {
         wanted: Envelope,
         act: impl FnOnce(&mut VecDeque<Dropped>, usize) -> Option<T>,
     ) -> Option<T> {
-        if self.is_empty() {
+        if !self.may_have(wanted) {
             return None;
         }
         let is_candidate = |dropped: &Dropped| !dropped.is_void() && dropped.receive.envelope.overlaps(wanted);
@@ -229,8 +242,12 @@ impl Unclaimed {
                 let place = list.iter_mut().position(|dropped| {
                     // SAFETY: the caller's promise.
                     is_candidate(dropped) && (unsafe { dropped.settle() }, is_candidate(dropped)).1
-                })?;
-                act(list, place)
+                });
+                if place.is_none() {
+                    // Forgets the bits of those that have left.
+                    self.summary.store(list.iter().fold(0, |all, each| all | bits(each.receive.envelope)), Relaxed);
+                }
+                act(list, place?)
             })
         })
     }
@@ -253,7 +270,9 @@ impl Unclaimed {
     fn with_list<T>(&self, change: impl FnOnce(&mut VecDeque<Dropped>) -> T) -> T {
         let mut list = lock(&self.list);
         let result = change(&mut list);
-        self.has_any.store(!list.is_empty(), Relaxed);
+        if list.is_empty() {
+            self.summary.store(0, Relaxed);
+        }
         result
     }
 }

@@ -114,3 +114,15 @@ fn receives_that_keep_losing_races_get_every_message_in_order() {
         });
     }
 }
+
+#[test]
+fn tags_that_look_alike_are_told_apart_and_a_miss_hides_no_message() {
+    on_runtime(Job::new(1), |world| {
+        leave_unclaimed(world, &[1, 33, 2, 31]);
+        for tag in [33, 2, 1, 31] {
+            assert!(world.try_probe(0, tag + 64).unwrap().is_none());
+            assert_eq!(world.recv_vec::<i32>(0, tag).unwrap().0, [tag]);
+            assert!(world.try_probe(0, tag).unwrap().is_none());
+        }
+    });
+}
