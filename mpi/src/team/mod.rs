@@ -85,6 +85,8 @@ impl Default for TeamConfig {
 #[derive(Clone)]
 pub struct Team(Arc<Inner>);
 
+/// Aligned, so that the `Arc`'s count, which each new context writes, is apart from what each put reads.
+#[repr(align(128))]
 struct Inner {
     map: Map,
     rank: Rank,
@@ -209,9 +211,9 @@ impl Team {
         &self.0.map
     }
 
-    /// How many of the team's contexts this process holds.
-    pub(crate) fn live_contexts(&self) -> &AtomicU32 {
-        &self.0.contexts
+    /// How many of the team's contexts this process holds. They are counted only if there is a limit.
+    pub(crate) fn live_contexts(&self) -> Option<&AtomicU32> {
+        (self.0.config.contexts < u32::MAX).then_some(&self.0.contexts)
     }
 
     #[inline]

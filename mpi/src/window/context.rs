@@ -61,7 +61,8 @@ impl Team {
     /// A new context. It is local, and fails while this process holds as many as the team's configuration allows.
     pub fn context(&self) -> Result<Context> {
         let limit = self.config().contexts();
-        if self.live_contexts().fetch_update(Relaxed, Relaxed, |live| (live < limit).then(|| live + 1)).is_err() {
+        let one_more = |live| (live < limit).then(|| live + 1);
+        if self.live_contexts().is_some_and(|live| live.fetch_update(Relaxed, Relaxed, one_more).is_err()) {
             let cause = format_args!("the team's limit of {limit} contexts has been reached");
             return Err(Error::new(ErrorKind::TooManyContexts, "Team::context", cause));
         }
@@ -149,7 +150,9 @@ impl Drop for Context {
             // After a failure the window is still dirty, and the next fence tries again and reports it.
             let _ = debt.slot.complete_even_in_a_poll(debt.ticket, &reason!("Context::quiet"));
         }
-        self.team.live_contexts().fetch_sub(1, Relaxed);
+        if let Some(live) = self.team.live_contexts() {
+            live.fetch_sub(1, Relaxed);
+        }
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{Error, Result, Team, gate, raw, reason};
 /// A place for one window. Slots are reused and never freed, so a fence walks them with no lock, and the ticket of a
 /// window that has gone is simply complete.
 #[derive(Default)]
-#[repr(align(64))]
+#[repr(align(128))]
 pub(super) struct Slot {
     pub dirty: Dirty<Option<Handle>>,
     /// Whether MPI has made a write since the last flush began. It is set between issuing and marking, and only
@@ -33,6 +33,17 @@ static FIRST: OnceLock<&'static Slot> = OnceLock::new();
 /// processes the same order for those that both have.
 static TAKEN: Mutex<Vec<(&'static Slot, Handle)>> = Mutex::new(Vec::new());
 static VACANT: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
+/// The first window in [`TAKEN`], once for each worker, so that teams which sync side by side share no lock.
+static OLDEST: [Oldest; 128] = [const { Oldest(Mutex::new(None)) }; _];
+
+#[repr(align(128))]
+struct Oldest(Mutex<Option<Handle>>);
+
+fn change_taken(change: impl FnOnce(&mut Vec<(&'static Slot, Handle)>)) {
+    let mut taken = TAKEN.lock();
+    change(&mut taken);
+    OLDEST.iter().for_each(|oldest| *oldest.0.lock() = taken.first().map(|&(_, window)| window));
+}
 
 #[inline]
 fn slots() -> impl Iterator<Item = &'static Slot> {
@@ -48,13 +59,13 @@ impl Slot {
         });
         drop(vacant);
         *slot.dirty.window() = Some(handle);
-        TAKEN.lock().push((slot, handle));
+        change_taken(|taken| taken.push((slot, handle)));
         slot
     }
 
     /// After this nothing here uses the window's handle.
     pub fn vacate(&'static self) {
-        TAKEN.lock().retain(|&(slot, _)| !std::ptr::eq(slot, self));
+        change_taken(|taken| taken.retain(|&(slot, _)| !std::ptr::eq(slot, self)));
         *self.dirty.window() = None;
         VACANT.lock().push(self);
     }
@@ -131,8 +142,8 @@ fn flush_dirty(call: &Reason) -> Result<()> {
 /// a memory barrier that is the same for every window, so one call does for all.
 fn sync_memory(call: &Reason) -> Result<()> {
     let _pass = gate::enter(call)?;
-    // SAFETY: the window is listed, and so is live and locked.
-    let code =
-        TAKEN.lock().first().map_or(0, |(_, window)| gate::exclusive(|| unsafe { raw::MPI_Win_sync(window.raw) }));
+    let oldest = OLDEST[gate::place_of_caller() % OLDEST.len()].0.lock();
+    // SAFETY: the window is live and locked, since `vacate` waits for the lock that we hold.
+    let code = oldest.as_ref().map_or(0, |window| gate::exclusive(|| unsafe { raw::MPI_Win_sync(window.raw) }));
     Error::check(code, call)
 }

@@ -42,6 +42,17 @@ fn a_sync_flushes_each_dirty_window_once_and_makes_one_barrier() {
 }
 
 #[test]
+fn a_sync_uses_no_window_that_has_gone() {
+    on_team(Job::new(2), |_, world| {
+        for window in windows(world, 2) {
+            assert_eq!(calls(|| world.sync()), [("MPI_Ibarrier", 1), ("MPI_Win_sync", 2)]);
+            drop(window);
+        }
+        assert_eq!(calls(|| world.sync()), [("MPI_Ibarrier", 1)]);
+    });
+}
+
+#[test]
 fn a_fence_costs_the_same_at_two_ranks_as_at_seven() {
     on_team(Job::new(7), |_, world| {
         let window = Window::<i32>::new(world, 7).unwrap();
