@@ -21,6 +21,7 @@ use roving_pthread::Spinner;
 use roving_sync::wait::{WaitClass, WaitKind, host};
 
 use super::shard::{Shard, give_up};
+use crate::fork::Uninheritable;
 
 const TICK: Duration = Duration::from_millis(2);
 /// Workers beyond this many share shards.
@@ -38,11 +39,14 @@ thread_local! {
     static SPINNER: Spinner = Spinner::default();
 }
 
+/// Aligned, so that its `Arc`'s count is apart from what every wait reads.
+#[repr(align(128))]
 pub(super) struct Poller {
     /// Each is opened when a worker first needs it.
     posts: [OnceLock<Box<Post>>; SHARDS],
     /// An eventfd that makes the service thread look up.
     bell: File,
+    _alive: Uninheritable,
 }
 
 /// A shard, and who is polling it.
@@ -69,12 +73,12 @@ impl Poller {
                 fd => File::from_raw_fd(fd),
             }
         };
-        let poller = Self { posts: [const { OnceLock::new() }; _], bell };
+        let poller = Self { posts: [const { OnceLock::new() }; _], bell, _alive: Uninheritable::new() };
         poller.open(0)?;
         Ok(poller)
     }
 
-    /// Makes sure that a shard is open. One thread at a time may call this.
+    /// Makes sure that a shard is open.
     pub fn open(&self, number: usize) -> io::Result<()> {
         if !self.is_open(number) {
             let (shard, (attendants, attended, standing_by)) = (Shard::new()?, Default::default());

@@ -2,6 +2,9 @@
 //!
 //! The epoll instances last while any descriptor is registered or the thread runs. The thread starts when somebody
 //! first has to wait, and a runtime's shutdown stops it. Descriptors may outlive that: the next wait starts it again.
+//!
+//! Descriptors are listed in stripes, by number, so that workers which register different ones share no lock. A
+//! stripe's lock comes before [`REACTOR`]'s.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -9,7 +12,7 @@ use std::mem;
 use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use mio::event::Event;
 use roving_pthread::lock;
@@ -17,23 +20,31 @@ use roving_sync::wait::host;
 
 use super::poller::{Poller, own_shard};
 use super::readiness::Readiness;
-use crate::fork::{self, Uninheritable};
-use crate::{ServiceHandle, spawn_service};
+use crate::{ServiceHandle, fork, spawn_service};
 
 /// A descriptor moves to a worker's shard at this many waits in a row from workers that its own does not serve.
 const WAITS_TO_MOVE: u8 = 3;
 
-static REACTOR: Mutex<Option<Reactor>> = Mutex::new(None);
+static REACTOR: Mutex<Reactor> = Mutex::new(Reactor { poller: Weak::new(), thread: Thread::Absent });
 /// Whether a thread is running and has not been told to stop. Changed under `REACTOR`'s lock.
 static RUNNING: AtomicBool = AtomicBool::new(false);
+static STRIPES: [Padded; 256] = [const { Padded(Mutex::new(Stripe { poller: None, sources: BTreeMap::new() })) }; _];
 
 struct Reactor {
-    poller: Arc<Poller>,
+    /// The stripes and the thread own it.
+    poller: Weak<Poller>,
+    thread: Thread,
+}
+
+struct Stripe {
+    /// Held while there are sources, and then until the thread stops.
+    poller: Option<Arc<Poller>>,
     /// Each with the number of its registrations.
     sources: BTreeMap<RawFd, (Arc<Source>, usize)>,
-    thread: Thread,
-    _alive: Uninheritable,
 }
+
+#[repr(align(128))]
+struct Padded(Mutex<Stripe>);
 
 enum Thread {
     Absent,
@@ -46,7 +57,7 @@ pub(super) struct Source {
     pub read: Readiness,
     pub write: Readiness,
     pub either: Readiness,
-    /// The shard that watches it. Changed under `REACTOR`'s lock.
+    /// The shard that watches it. Changed under its stripe's lock.
     shard: AtomicUsize,
     /// How many waits in a row came from workers with other shards.
     strays: AtomicU8,
@@ -81,22 +92,18 @@ pub(super) struct Registration {
 impl Registration {
     /// For one wait. A descriptor may be registered any number of times at once.
     pub fn brief(fd: RawFd) -> io::Result<Self> {
-        let mut registration = Self::lasting(fd)?;
-        registration.poller = None;
-        Ok(registration)
+        Self::new(fd, false)
     }
 
     /// For as long as the descriptor lives.
     pub fn lasting(fd: RawFd) -> io::Result<Self> {
+        Self::new(fd, true)
+    }
+
+    fn new(fd: RawFd, is_lasting: bool) -> io::Result<Self> {
         fork::check()?;
-        let mut guard = lock(&REACTOR);
-        let reactor = match &mut *guard {
-            Some(reactor) => reactor,
-            None => guard.insert(Reactor::open().map_err(|error| explain("cannot start the reactor", error))?),
-        };
-        let registration = reactor.register(fd);
-        guard.take_if(|reactor| reactor.is_unused());
-        registration
+        let mut stripe = Stripe::of(fd);
+        stripe.register(fd, is_lasting).inspect_err(|_| stripe.release_if_unused())
     }
 
     /// For a caller that is about to wait. If it is a ULT, its worker takes to polling for the descriptor.
@@ -116,7 +123,7 @@ impl Registration {
 
     #[cold]
     fn move_to(&self, poller: &Poller, shard: usize) -> io::Result<()> {
-        let _reactor = lock(&REACTOR);
+        let _stripe = Stripe::of(self.fd);
         poller.open(shard)?;
         poller.shard(shard).add(self.fd, &self.source)?;
         let left = self.source.shard.swap(shard, Relaxed);
@@ -133,30 +140,45 @@ impl Drop for Registration {
         if fork::check().is_err() {
             return;
         }
-        let mut guard = lock(&REACTOR);
-        let reactor = guard.as_mut().expect("the reactor outlasts its registrations");
-        let (_, registrations) = reactor.sources.get_mut(&self.fd).expect("a source outlasts its registrations");
+        let mut stripe = Stripe::of(self.fd);
+        let (_, registrations) = stripe.sources.get_mut(&self.fd).expect("a source outlasts its registrations");
         *registrations -= 1;
         if *registrations == 0 {
-            reactor.sources.remove(&self.fd);
-            reactor.poller.shard(self.source.shard.load(Relaxed)).remove(self.fd);
+            stripe.sources.remove(&self.fd);
+            let poller = stripe.poller.as_ref().expect("a stripe with sources holds the poller");
+            poller.shard(self.source.shard.load(Relaxed)).remove(self.fd);
+            stripe.release_if_unused();
         }
-        guard.take_if(|reactor| reactor.is_unused());
     }
 }
 
 impl Reactor {
-    fn open() -> io::Result<Self> {
-        let poller = Arc::new(Poller::new()?);
-        Ok(Self { poller, sources: BTreeMap::new(), thread: Thread::Absent, _alive: Uninheritable::new() })
+    fn open(&mut self) -> io::Result<Arc<Poller>> {
+        if let Some(poller) = self.poller.upgrade() {
+            return Ok(poller);
+        }
+        let poller = Arc::new(Poller::new().map_err(|error| explain("cannot start the reactor", error))?);
+        self.poller = Arc::downgrade(&poller);
+        Ok(poller)
+    }
+}
+
+impl Stripe {
+    fn of(fd: RawFd) -> MutexGuard<'static, Self> {
+        lock(&STRIPES[fd as usize % STRIPES.len()].0)
     }
 
-    fn register(&mut self, fd: RawFd) -> io::Result<Registration> {
+    fn register(&mut self, fd: RawFd, is_lasting: bool) -> io::Result<Registration> {
+        let poller = match &mut self.poller {
+            Some(poller) => poller,
+            none => none.insert(lock(&REACTOR).open()?),
+        };
         let known = self.sources.get(&fd).map(|(source, _)| source.clone());
-        let own = Some(own_shard()).filter(|&own| self.poller.is_open(own));
-        let source = known.unwrap_or_else(|| Arc::new(Source::new(own.unwrap_or(0))));
+        // A lasting one may never be waited for, and moves if it is. A brief one has only this chance.
+        let is_usable = |&own: &usize| if is_lasting { poller.is_open(own) } else { poller.open(own).is_ok() };
+        let source = known.unwrap_or_else(|| Arc::new(Source::new(Some(own_shard()).filter(is_usable).unwrap_or(0))));
         // The kernel is asked even if the number is known: C code may have closed and reused it under another waiter.
-        self.poller.shard(source.shard.load(Relaxed)).add(fd, &source).map_err(|error| {
+        poller.shard(source.shard.load(Relaxed)).add(fd, &source).map_err(|error| {
             if error.raw_os_error() == Some(libc::EPERM) {
                 let cure = "a file on disk cannot be polled: use roving::fs or roving::blocking";
                 return io::Error::new(ErrorKind::InvalidInput, cure);
@@ -165,11 +187,14 @@ impl Reactor {
         })?;
         let (source, registrations) = self.sources.entry(fd).or_insert((source, 0));
         *registrations += 1;
-        Ok(Registration { fd, source: source.clone(), poller: Some(self.poller.clone()) })
+        Ok(Registration { fd, source: source.clone(), poller: is_lasting.then(|| poller.clone()) })
     }
 
-    fn is_unused(&self) -> bool {
-        self.sources.is_empty() && matches!(self.thread, Thread::Absent)
+    /// [`stop`] clears the flag before it visits the stripes, so one that is kept here is released there.
+    fn release_if_unused(&mut self) {
+        if self.sources.is_empty() && !RUNNING.load(Relaxed) {
+            self.poller = None;
+        }
     }
 }
 
@@ -184,10 +209,9 @@ pub(super) fn ensure_running() -> io::Result<()> {
 #[cold]
 fn start() -> io::Result<()> {
     let mut reactor = lock(&REACTOR);
-    let reactor = reactor.as_mut().expect("a waiter holds a registration");
     if let Thread::Absent = reactor.thread {
-        let poller = reactor.poller.clone();
-        let stopping = || lock(&REACTOR).as_ref().is_some_and(|reactor| matches!(reactor.thread, Thread::Stopping));
+        let poller = reactor.poller.upgrade().expect("a waiter holds a registration");
+        let stopping = || matches!(lock(&REACTOR).thread, Thread::Stopping);
         reactor.thread = Thread::Running(spawn_service("roving-reactor", move || poller.serve(stopping))?);
         RUNNING.store(true, Relaxed);
     }
@@ -196,21 +220,23 @@ fn start() -> io::Result<()> {
 
 /// Ends the thread. Any foreign thread or task that is still waiting starts a new one.
 pub(crate) fn stop() {
-    let mut guard = lock(&REACTOR);
-    let Some(reactor) = guard.as_mut().filter(|reactor| matches!(reactor.thread, Thread::Running(_))) else { return };
+    let mut reactor = lock(&REACTOR);
+    let Thread::Running(_) = reactor.thread else { return };
     RUNNING.store(false, Relaxed);
     let running = mem::replace(&mut reactor.thread, Thread::Stopping);
-    reactor.poller.ring();
-    drop(guard);
+    reactor.poller.upgrade().inspect(|poller| poller.ring());
+    drop(reactor);
     if let Thread::Running(thread) = running {
         let _ = thread.join();
     }
 
-    let mut guard = lock(&REACTOR);
-    guard.iter_mut().for_each(|reactor| reactor.thread = Thread::Absent);
-    guard.take_if(|reactor| reactor.is_unused());
-    let sources: Vec<_> = guard.iter().flat_map(|reactor| reactor.sources.values()).cloned().collect();
-    drop(guard);
+    lock(&REACTOR).thread = Thread::Absent;
+    let mut sources = Vec::new();
+    for stripe in &STRIPES {
+        let mut stripe = lock(&stripe.0);
+        stripe.release_if_unused();
+        sources.extend(stripe.sources.values().cloned());
+    }
     for (source, _) in sources {
         [&source.read, &source.write, &source.either].into_iter().for_each(|readiness| readiness.signal(false));
     }

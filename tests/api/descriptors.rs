@@ -71,6 +71,24 @@ fn far_more_than_a_pipe_holds_passes_through_intact() {
 }
 
 #[test]
+fn workers_wait_side_by_side_and_the_reactor_goes_with_the_last_descriptor() {
+    isolated(&["ROVING_WORKERS=3"], || {
+        let before = process::open_descriptors();
+        let runtime = roving::Runtime::new().unwrap();
+        let lasting = Polled::new(io::pipe().unwrap().0).unwrap();
+        let wait_once = || {
+            let (reader, mut writer) = io::pipe().unwrap();
+            roving::spawn(move || writer.write_all(b"x").unwrap());
+            assert!(wait(&reader, Interest::READ, None).unwrap().is_read());
+            (&reader).read_exact(&mut [0]).unwrap();
+        };
+        roving::scope(|scope| (0..300).for_each(|index| drop(scope.spawn_on(index % 3, wait_once))));
+        drop((runtime, lasting));
+        assert_eq!(process::open_descriptors(), before);
+    });
+}
+
+#[test]
 fn a_refused_file_leaves_no_reactor_behind() {
     in_runtime(ONE_WORKER, || {
         let before = process::open_descriptors();
