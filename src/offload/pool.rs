@@ -2,25 +2,40 @@
 //!
 //! A job never queues: it goes to an idle thread or to a new one. Jobs may wait for each other, here or through a peer,
 //! so any bound on the threads could deadlock.
+//!
+//! Each few neighbouring workers have a pool of their own, so that no lock is common to all. Other threads use the first.
 
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use std::{io, mem};
+use std::{array, io, mem};
 
-use roving_pthread::shim::{Mutex, deadline_after, lock, thread};
+use roving_pthread::shim::{MODEL, Mutex, deadline_after, lock, thread};
 use roving_pthread::{Parker, Spinner};
+use roving_sync::wait::host;
 
 use crate::fork::{self, Uninheritable};
 use crate::latch::Latch;
 use crate::{ServiceHandle, spawn_service};
 
 pub(crate) const DEFAULT_IDLE: Duration = Duration::from_secs(10);
+/// Fewer would leave more threads idle.
+const WORKERS_PER_POOL: usize = 8;
+const POOL_COUNT: usize = if MODEL { 2 } else { 32 };
 
 roving_pthread::global! {
-    static POOL: Mutex<Pool> =
-        Mutex::new(Pool { members: BTreeMap::new(), idle: Vec::new(), retired: None, hired: 0, idle_limit: DEFAULT_IDLE });
+    static POOLS: LazyLock<[Padded; POOL_COUNT]> = LazyLock::new(|| array::from_fn(|_| Padded::new()));
+}
+
+#[repr(align(128))]
+struct Padded(Mutex<Pool>);
+
+impl Padded {
+    fn new() -> Self {
+        let (members, idle) = Default::default();
+        Self(Mutex::new(Pool { members, idle, retired: None, hired: 0, idle_limit: DEFAULT_IDLE }))
+    }
 }
 
 struct Pool {
@@ -41,16 +56,23 @@ pub(super) struct Job {
 }
 
 struct Member {
+    home: &'static Mutex<Pool>,
     number: u64,
-    /// Filled under the pool's lock, by whoever takes this member off the idle list.
+    /// Filled under the pool's lock, by whoever takes this member off the idle list. Whoever starts its thread holds
+    /// this lock until it is listed, so that it does nothing before.
     job: Mutex<Option<Job>>,
     parker: Parker,
 }
 
 /// Starts `job`. On failure it has been dropped without running.
 pub(super) fn submit(job: Job) -> io::Result<()> {
+    submit_to(host::worker_number().map_or(0, |worker| worker / WORKERS_PER_POOL % POOL_COUNT), job)
+}
+
+pub(super) fn submit_to(pool: usize, job: Job) -> io::Result<()> {
     fork::check()?;
-    let mut pool = lock(&POOL);
+    let home = &POOLS[pool].0;
+    let mut pool = lock(home);
     if let Some(member) = pool.idle.pop() {
         *lock(&member.job) = Some(job);
         drop(pool);
@@ -58,39 +80,44 @@ pub(super) fn submit(job: Job) -> io::Result<()> {
         return Ok(());
     }
     pool.hired += 1;
-    let member = Arc::new(Member { number: pool.hired, job: Mutex::new(Some(job)), parker: Parker::new() });
-    let (thread_member, alive) = (member.clone(), Uninheritable::new());
-    let hired = spawn_service("roving-offload", move || thread_member.serve(alive));
-    let result = hired.map(|handle| _ = pool.members.insert(member.number, handle));
-    // The job of a thread that never started is dropped with `member`, and its destructor may come back here.
+    let member = Arc::new(Member { home, number: pool.hired, job: Mutex::new(Some(job)), parker: Parker::new() });
+    // Starting a thread is slow, and other callers must not wait for it.
     drop(pool);
-    result
+    let (thread_member, alive) = (member.clone(), Uninheritable::new());
+    let _until_listed = lock(&member.job);
+    // The job of a thread that never started is dropped last, with `member`, and its destructor may come back here.
+    let handle = spawn_service("roving-offload", move || thread_member.serve(alive))?;
+    lock(home).members.insert(member.number, handle);
+    Ok(())
 }
 
 pub(crate) fn set_idle_limit(limit: Duration) {
-    lock(&POOL).idle_limit = limit;
+    POOLS.iter().for_each(|pool| lock(&pool.0).idle_limit = limit);
 }
 
 /// Waits for every job, those that they start included, and for the threads to end. The pool can be used again.
 ///
 /// A job that calls this does not wait for itself.
 pub(crate) fn drain() {
+    // A job may start another in a pool that has been visited, so the last round must find all of them empty.
+    while POOLS.iter().any(|pool| dismiss(&pool.0)) {}
+}
+
+/// Ends the threads that a pool has now, but for the caller, and returns whether there were any.
+fn dismiss(pool: &Mutex<Pool>) -> bool {
     let caller = thread::current().id();
-    loop {
-        let mut pool = lock(&POOL);
-        let retired = pool.retired.take();
-        let (own, others) =
-            mem::take(&mut pool.members).into_iter().partition(|(_, member)| member.thread().id() == caller);
-        pool.members = own;
-        let threads: Vec<_> = BTreeMap::into_values(others).chain(retired).collect();
-        let idle = mem::take(&mut pool.idle);
-        drop(pool);
-        if threads.is_empty() {
-            return;
-        }
-        idle.iter().for_each(|member| member.parker.unpark());
-        threads.into_iter().for_each(|thread| _ = thread.join());
-    }
+    let mut pool = lock(pool);
+    let retired = pool.retired.take();
+    let (own, others) =
+        mem::take(&mut pool.members).into_iter().partition(|(_, member)| member.thread().id() == caller);
+    pool.members = own;
+    let threads: Vec<_> = BTreeMap::into_values(others).chain(retired).collect();
+    let idle = mem::take(&mut pool.idle);
+    drop(pool);
+    idle.iter().for_each(|member| member.parker.unpark());
+    let had_any = !threads.is_empty();
+    threads.into_iter().for_each(|thread| _ = thread.join());
+    had_any
 }
 
 impl Member {
@@ -109,7 +136,7 @@ impl Member {
 
     /// Returns how long to stay, or `None` if dismissed.
     fn go_idle(self: &Arc<Self>) -> Option<Duration> {
-        let mut pool = lock(&POOL);
+        let mut pool = lock(self.home);
         pool.members.contains_key(&self.number).then(|| {
             pool.idle.push(self.clone());
             pool.idle_limit
@@ -123,7 +150,7 @@ impl Member {
             if let Some(job) = lock(&self.job).take() {
                 return Some(job);
             }
-            let mut pool = lock(&POOL);
+            let mut pool = lock(self.home);
             match pool.idle.iter().position(|member| member.number == self.number) {
                 // Dismissed, unless a job came just now.
                 None => return lock(&self.job).take(),

@@ -42,6 +42,19 @@ fn calls_in_a_row_share_one_thread() {
 }
 
 #[test]
+fn distant_workers_have_threads_of_their_own_and_shutdown_ends_them_all() {
+    isolated(&["ROVING_WORKERS=9 ROVING_OFFLOAD_IDLE=1h"], || {
+        let runtime = roving::Runtime::new().unwrap();
+        let helper_of =
+            |worker| roving::spawn_on(worker, || roving::blocking(|| thread::current().id())).join().unwrap();
+        let [first, neighbour, distant] = [0, 1, 8].map(helper_of);
+        assert!(first == neighbour && first != distant);
+        drop(runtime);
+        eventually(|| threads_named("roving-offload") == 0);
+    });
+}
+
+#[test]
 fn no_call_is_lost_to_a_thread_that_is_timing_out() {
     in_runtime(&["ROVING_WORKERS=2 ROVING_OFFLOAD_IDLE=0", "ROVING_WORKERS=2 ROVING_OFFLOAD_IDLE=20us"], || {
         let callers = [(); 4].map(|()| roving::spawn(|| (0..300).map(|index| roving::blocking(|| index)).sum::<u32>()));

@@ -99,6 +99,17 @@ fn a_drain_waits_for_the_jobs_that_jobs_start() {
 }
 
 #[test]
+fn a_drain_returns_to_a_pool_that_it_has_found_empty() {
+    model(|| {
+        let data = share(Plain::default());
+        let body = Box::new(|| drop(submit(|| data.set(1))));
+        pool::submit_to(1, Job { body, done: Arc::default() }).unwrap();
+        pool::drain();
+        assert_eq!(data.get(), 1);
+    });
+}
+
+#[test]
 fn a_job_that_races_a_drain_runs_once() {
     model(|| {
         let data = share(Plain::default());
