@@ -21,13 +21,16 @@ pub enum Shape {
     WithPeer,
 }
 
-/// A request's handle, and the shape and details of the call that made it.
-static SLOTS: [[AtomicUsize; 5]; 1 << SLOT_BITS] = [const { [const { AtomicUsize::new(0) }; _] }; _];
+/// A request's handle, and the shape and details of the call that made it, on a cache line of their own.
+#[repr(align(64))]
+struct Slot([AtomicUsize; 5]);
+
+static SLOTS: [Slot; 1 << SLOT_BITS] = [const { Slot([const { AtomicUsize::new(0) }; _]) }; _];
 
 fn slot_of(request: MPI_Request) -> (usize, &'static [AtomicUsize; 5]) {
     // A handle is a pointer in some MPIs and an integer in others.
     let handle = request.0 as usize;
-    (handle, &SLOTS[((handle as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize])
+    (handle, &SLOTS[((handle as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize].0)
 }
 
 /// Notes the request that `call` made, if it succeeded. Returns its code.

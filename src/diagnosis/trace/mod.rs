@@ -56,10 +56,16 @@ struct Lane {
 }
 
 #[repr(align(128))]
-struct Padded(Mutex<Lane>);
+struct Padded {
+    lane: Mutex<Lane>,
+    /// How many requests have begun here.
+    requests: AtomicUsize,
+}
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-static RECORDER: [Padded; LANES] = [const { Padded(Mutex::new(Lane { records: VecDeque::new(), forgotten: 0 })) }; _];
+static RECORDER: [Padded; LANES] = [const {
+    Padded { lane: Mutex::new(Lane { records: VecDeque::new(), forgotten: 0 }), requests: AtomicUsize::new(0) }
+}; _];
 /// How many lanes share the allowance.
 static LANES_IN_USE: AtomicUsize = AtomicUsize::new(0);
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -99,7 +105,7 @@ impl Drop for Trace {
         IS_ON.store(false, Relaxed);
         write();
         *lock(&PATTERN) = None;
-        RECORDER.iter().for_each(|lane| *lock(&lane.0) = Lane::default());
+        RECORDER.iter().for_each(|padded| *lock(&padded.lane) = Lane::default());
         LANES_IN_USE.store(0, Relaxed);
     }
 }
@@ -119,8 +125,8 @@ pub(super) fn write() {
     let pattern = lock(&PATTERN);
     let Some(path) = pattern.as_deref().map(|pattern| path_for(pattern, rank())) else { return };
     let (mut records, mut forgotten) = (Vec::new(), 0);
-    for lane in &RECORDER {
-        let lane = lock(&lane.0);
+    for padded in &RECORDER {
+        let lane = lock(&padded.lane);
         records.extend(lane.records.iter().cloned());
         forgotten += lane.forgotten;
     }
@@ -148,11 +154,15 @@ fn observe(event: Event, ult: &Ult) {
     record(mark, ult.id(), Some(ult));
 }
 
+fn lane_of(worker: Option<usize>) -> usize {
+    worker.map_or(0, |worker| 1 + worker % (LANES - 1))
+}
+
 fn record(mark: Mark, subject: usize, named: Option<&Ult>) {
     let shorten = |name: String| (0..=MAX_NAME).rev().find_map(|end| name.get(..end)).map(Into::into);
     let name = named.and_then(Ult::name).and_then(shorten);
     let worker = current_worker();
-    let mut lane = lock(&RECORDER[worker.map_or(0, |worker| 1 + worker % (LANES - 1))].0);
+    let mut lane = lock(&RECORDER[lane_of(worker)].lane);
     if lane.records.capacity() == 0 {
         LANES_IN_USE.fetch_add(1, Relaxed);
     }
@@ -176,8 +186,8 @@ impl RequestSpan {
     pub fn begin(call: &Reason) -> Self {
         #[cold]
         fn begin(call: &Reason) -> usize {
-            static LAST: AtomicUsize = AtomicUsize::new(0);
-            let number = LAST.fetch_add(1, Relaxed) + 1;
+            let lane = lane_of(current_worker());
+            let number = (RECORDER[lane].requests.fetch_add(1, Relaxed) + 1) * LANES + lane;
             record(Mark::Request(*call), number, raw::current());
             number
         }
