@@ -34,6 +34,8 @@ const DRIVING_PAUSE: Duration = Duration::from_micros(100);
 const DESK_COUNT: usize = 128;
 
 static DESKS: [OnceLock<Box<Desk>>; DESK_COUNT] = [const { OnceLock::new() }; _];
+/// How many threads have taken one, in order.
+static SEATED: AtomicUsize = AtomicUsize::new(0);
 /// `None` if the thread could not be started. `stop` takes the handle.
 static SERVICE: OnceLock<Option<Mutex<Option<JoinHandle<()>>>>> = OnceLock::new();
 static BELL: LazyLock<Bell> = LazyLock::new(Bell::default);
@@ -51,10 +53,18 @@ struct Desk {
     unfinished: AtomicUsize,
 }
 
+// Not inlined, so that a migrating ULT cannot keep the address of another thread's number.
+#[inline(never)]
+fn own_desk() -> &'static Desk {
+    thread_local!(static NUMBER: usize = SEATED.fetch_add(1, Relaxed) % DESK_COUNT);
+    DESKS[NUMBER.with(|number| *number)].get_or_init(Box::default)
+}
+
 /// The desks at which a condition has yet to hold.
 fn busy_desks() -> impl Iterator<Item = &'static Desk> {
+    let used = DESKS.iter().take(SEATED.load(Relaxed)).filter_map(OnceLock::get);
     // Acquire: pairs with the release in `Task::test`, for `stop`.
-    DESKS.iter().filter_map(OnceLock::get).map(|desk| &**desk).filter(|desk| desk.unfinished.load(Acquire) > 0)
+    used.map(|desk| &**desk).filter(|desk| desk.unfinished.load(Acquire) > 0)
 }
 
 /// Makes a round at each, and returns the number of events.
@@ -74,7 +84,7 @@ where
     F: FnMut(bool) -> Option<T> + Send + 'static,
 {
     let shared = Arc::new(Shared { sync: WaitSync::new(1), result: Mutex::new(None), abandoned: false.into() });
-    let desk = DESKS[gate::place_of_caller() % DESK_COUNT].get_or_init(Box::default);
+    let desk = own_desk();
     let task = Task { shared: shared.clone(), unfinished: &desk.unfinished, test: Some(test) };
     // A pass, though only to order this against `stop`: the level need not admit this thread.
     let pass = gate::hold();

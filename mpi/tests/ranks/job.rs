@@ -6,6 +6,8 @@ use std::{env, thread};
 
 use roving_mpi::Mpi;
 
+use crate::meeting;
+
 /// Set in the ranks, to the index of their job among those of the test.
 const RANK_OF: &str = "TEST_RANK_OF_JOB";
 /// Unless `DEADLINE` is set.
@@ -77,12 +79,15 @@ impl Job {
         }
         let test = thread::current().name().expect("a test's thread has its name").to_owned();
         let _turn = TURN.lock();
+        let is_over_tcp = self.variables.contains(&("TRANSPORT", "tcp".to_owned()));
+        let place = is_over_tcp.then(meeting::Place::new);
         let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/mpirun"))
             .arg(self.ranks.to_string())
             .arg(env::current_exe().unwrap())
             .args(["--exact", &test, "--nocapture"])
             .envs([("MPICC", env!("BUILT_WITH_MPICC")), (RANK_OF, &job)])
             .env("DEADLINE", env::var("DEADLINE").as_deref().unwrap_or(DEADLINE_SECONDS))
+            .envs(place.iter().map(|place| (meeting::VARIABLE, &place.0)))
             .envs(self.variables)
             .output();
         Some(output.expect("cannot run scripts/mpirun"))

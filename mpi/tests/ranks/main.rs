@@ -7,6 +7,7 @@ mod communicators;
 mod job;
 mod levels;
 mod lifecycle;
+mod meeting;
 mod support;
 mod tasks;
 mod teams;
