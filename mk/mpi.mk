@@ -57,8 +57,5 @@ run: setup-mpi
 demo:
 	@$(MAKE) --no-print-directory run EXAMPLE=heat
 
-# The rows that FILTER=progress and FILTER=65536 pick take minutes, so they run only when asked for.
-QUICK_MPI_ROWS := of 1 ULT,of 16,of 256,of 4096,active pair,fairness,heat,large
-bench-mpi: BENCH_ARGS = $(BENCH_FLAGS) '$(or $(FILTER),$(QUICK_MPI_ROWS))'
 bench-mpi: setup-mpi
 	@$(MPI_CARGO) run -q --release -p roving-mpi --features bench --bin bench-mpi -- $(BENCH_ARGS)

@@ -92,7 +92,12 @@ extern "C" fn ABT_key_create(destructor: Option<Destructor>, key: Out<Handle<Key
 #[unsafe(no_mangle)]
 extern "C" fn ABT_key_free(handle: Out<Handle<Key>>) -> Status {
     let id = handle.get()?.get()?.id;
-    lock(&LIVE).remove(&id);
+    let mut live = lock(&LIVE);
+    live.remove(&id);
+    if live.is_empty() {
+        // Or a leak checker would find its last node.
+        *live = BTreeSet::new();
+    }
     handle.free()
 }
 

@@ -10,7 +10,7 @@ use super::stacks::{Stack, StackDepot};
 const BATCH: usize = Handful::CAPACITY / 2;
 /// How many sizes are cached beside the default one, and the largest of them.
 const OTHER_SIZES: usize = 3;
-const LARGEST_OTHER: usize = 4 << 20;
+const LARGEST_OTHER: usize = 1 << 20;
 
 /// The stacks and promises of one size, or of none.
 struct Shelf {

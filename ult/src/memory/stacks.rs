@@ -214,7 +214,7 @@ impl StackDepot {
             let taken = class.warm.pop().map_or_else(|| class.take_cold(), |bottom| (bottom, None));
             class.promised -= 1;
             // In a burst every warm stack is promised, and could be had only singly. New ones can stand for them.
-            if class.warm.len() >= extras && class.unpromised() < extras {
+            if class.spare_limit > 0 && class.warm.len() >= extras && class.unpromised() < extras {
                 let _ = class.add_slab(self.guard, class.largest_slab());
             }
             let kept = class.warm.len().saturating_sub(extras.min(class.unpromised()));

@@ -58,8 +58,9 @@ impl Ult {
     /// The caller must not end before it is done.
     #[inline]
     pub unsafe fn note_joiner(&self) {
+        let home = self.resident_on.get();
         if let Some(worker) = Worker::suspendable()
-            && (self.awaited_by.0.load(Relaxed).is_null() || ptr::eq(self.resident_on.get(), worker.port()))
+            && (home.is_null() || ptr::eq(home, worker.port()) || self.awaited_by.0.load(Relaxed).is_null())
         {
             let joiner = ptr::from_ref(worker.running()).map_addr(|address| address | JOINER);
             // Release: pairs with the acquire in `awaiter`.

@@ -24,6 +24,7 @@ fn joiners_leave_a_ult_its_worker() {
         assert!(spawn(is_alone).join().unwrap());
         assert!(spawn(|| spawn(|| (0..3).any(|_| is_alone())).join().unwrap()).join().unwrap());
         scope(|scope| _ = scope.spawn(|| assert!(is_alone())));
+        assert!(scope(|scope| scope.spawn_on(0, is_alone).join().unwrap()));
     });
 }
 
