@@ -85,8 +85,6 @@ impl Default for TeamConfig {
 #[derive(Clone)]
 pub struct Team(Arc<Inner>);
 
-/// Aligned, so that the `Arc`'s count, which each new context writes, is apart from what each put reads.
-#[repr(align(128))]
 struct Inner {
     map: Map,
     rank: Rank,
