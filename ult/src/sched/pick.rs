@@ -231,24 +231,22 @@ impl Worker {
             return false;
         }
         let claimed = self.pop_newest_if(|newest| ptr::eq(newest, target)).or_else(|| self.claim_buried(target));
-        let Some(target) = claimed else { return false };
+        let Some(child) = claimed else { return false };
         let stack = if observe::is_observed() { None } else { self.stacks.redeem_hot(target.stack().size) };
         // SAFETY: the caller's promise, and a claimable ULT is one that any worker may start.
         unsafe {
             let Some(stack) = stack else {
-                self.run_one_slowly(target);
-                self.count_help();
-                return false;
+                self.run_one_slowly(child);
+                return self.count_help(target.is_done());
             };
             target.placement.set(Placement::On(NonNull::from(self.port())));
-            let has_returned = self.run_child::<OwnBody>(target, stack, || ());
+            let has_returned = self.run_child::<OwnBody>(child, stack, || ());
             if has_returned {
                 self.port.tally.count_finish();
             } else if self.yield_to_successor() {
                 return false;
             }
-            self.count_help();
-            has_returned
+            self.count_help(has_returned || target.is_done())
         }
     }
 
@@ -266,19 +264,21 @@ impl Worker {
         // SAFETY: the caller's promise.
         unsafe {
             self.run_one_slowly(ult);
-            let finished = self.port.tally.residents.count() <= residents;
-            self.count_help();
-            finished
+            self.count_help(self.port.tally.residents.count() <= residents)
         }
     }
 
+    /// Counts a ULT that a joiner has run, and returns `has_ended`. If it has not, the joiner is about to wait, which
+    /// lets the others run anyway.
     #[inline(always)]
-    unsafe fn count_help(&self) {
+    unsafe fn count_help(&self, has_ended: bool) -> bool {
         match self.fairness.until_tend.get() {
+            _ if !has_ended => {}
             // SAFETY: our callers' promise. They were runners, and so are still on this worker.
             0 => unsafe { self.tend_while_helping() },
             left => self.fairness.until_tend.set(left - 1),
         }
+        has_ended
     }
 
     /// A loop of spawns and joins never suspends, and would starve the rest of the worker.
