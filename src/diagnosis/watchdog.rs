@@ -122,17 +122,13 @@ impl Watchdog {
 
     fn find_standstill(&mut self, census: &Census, out: &mut String) {
         // A join stands or falls with its targets, which are in the census too.
-        let is_stuck = |entry: &&Entry| {
-            let wait = entry.wait.filter(|wait| wait.age >= self.timeout);
-            wait.is_some_and(|wait| {
-                !matches!(wait.reason.kind.class, WaitClass::Idle | WaitClass::Join | WaitClass::JoinAll)
-            })
-        };
-        let stuck = census.entries.iter().filter(is_stuck).count();
-        if stuck > 0 && self.ended_waits.is_due(self.timeout) {
+        let waits = census.entries.iter().filter_map(|entry| entry.wait);
+        let stuck = waits
+            .filter(|wait| !matches!(wait.reason.kind.class, WaitClass::Idle | WaitClass::Join | WaitClass::JoinAll));
+        if self.ended_waits.is_due(self.timeout) && stuck.clone().any(|wait| wait.age >= self.timeout) {
             self.ended_waits.is_reported = true;
             let time = seconds(self.ended_waits.time);
-            let _ = writeln!(out, "stall: no wait has ended for {time}, with {} waiting", count(stuck, "ULT"));
+            let _ = writeln!(out, "stall: no wait has ended for {time}, with {} waiting", count(stuck.count(), "ULT"));
         }
     }
 }
