@@ -20,8 +20,12 @@ static void listen(void *value)
 /* On an OS thread, so that no ULT makes progress meanwhile. */
 static void await_report(void *log)
 {
-    while (pread(*(int *)log, report, sizeof report - 1, 0) < 0 || !strstr(report, "listen at"))
+    /* A report that lacks the frame is shown in the end all the same. */
+    for (int looks = 0; looks < 3000 && !strstr(report, "listen at"); looks++) {
         usleep(10000);
+        if (pread(*(int *)log, report, sizeof report - 1, 0) < 0)
+            return;
+    }
 }
 
 int main(int argc, char **argv)
