@@ -33,6 +33,12 @@ pub use {
     watched::{HAS_DIAGNOSIS, Watched, Word},
 };
 
+/// A value on cache lines of its own.
+#[doc(hidden)]
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub struct Padded<T>(pub T);
+
 /// Locks an internal mutex. None is held across a switch or left inconsistent by a panic, so poison means nothing.
 ///
 /// loom does not see it, so nothing that loom models may happen meanwhile. Where something does, use the shim's.

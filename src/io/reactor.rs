@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use mio::event::Event;
-use roving_pthread::lock;
+use roving_pthread::{Padded, lock};
 use roving_sync::wait::host;
 
 use super::poller::{Poller, own_shard};
@@ -28,7 +28,8 @@ const WAITS_TO_MOVE: u8 = 3;
 static REACTOR: Mutex<Reactor> = Mutex::new(Reactor { poller: Weak::new(), thread: Thread::Absent });
 /// Whether a thread is running and has not been told to stop. Changed under `REACTOR`'s lock.
 static RUNNING: AtomicBool = AtomicBool::new(false);
-static STRIPES: [Padded; 256] = [const { Padded(Mutex::new(Stripe { poller: None, sources: BTreeMap::new() })) }; _];
+static STRIPES: [Padded<Mutex<Stripe>>; 256] =
+    [const { Padded(Mutex::new(Stripe { poller: None, sources: BTreeMap::new() })) }; _];
 
 struct Reactor {
     /// The stripes and the thread own it.
@@ -42,9 +43,6 @@ struct Stripe {
     /// Each with the number of its registrations.
     sources: BTreeMap<RawFd, (Arc<Source>, usize)>,
 }
-
-#[repr(align(128))]
-struct Padded(Mutex<Stripe>);
 
 enum Thread {
     Absent,

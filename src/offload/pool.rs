@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{array, io, mem};
 
 use roving_pthread::shim::{MODEL, Mutex, deadline_after, lock, thread};
-use roving_pthread::{Parker, Spinner};
+use roving_pthread::{Padded, Parker, Spinner};
 use roving_sync::wait::host;
 
 use crate::fork::{self, Uninheritable};
@@ -25,17 +25,8 @@ const WORKERS_PER_POOL: usize = 8;
 const POOL_COUNT: usize = if MODEL { 2 } else { 32 };
 
 roving_pthread::global! {
-    static POOLS: LazyLock<[Padded; POOL_COUNT]> = LazyLock::new(|| array::from_fn(|_| Padded::new()));
-}
-
-#[repr(align(128))]
-struct Padded(Mutex<Pool>);
-
-impl Padded {
-    fn new() -> Self {
-        let (members, idle) = Default::default();
-        Self(Mutex::new(Pool { members, idle, retired: None, hired: 0, idle_limit: DEFAULT_IDLE }))
-    }
+    static POOLS: LazyLock<[Padded<Mutex<Pool>>; POOL_COUNT]> =
+        LazyLock::new(|| array::from_fn(|_| Padded(Mutex::new(Pool::new()))));
 }
 
 struct Pool {
@@ -47,6 +38,13 @@ struct Pool {
     retired: Option<ServiceHandle<()>>,
     hired: u64,
     idle_limit: Duration,
+}
+
+impl Pool {
+    fn new() -> Self {
+        let (members, idle) = Default::default();
+        Self { members, idle, retired: None, hired: 0, idle_limit: DEFAULT_IDLE }
+    }
 }
 
 pub(super) struct Job {

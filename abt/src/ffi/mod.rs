@@ -11,4 +11,5 @@ mod shared;
 pub use error::{Error, Status};
 pub use handle::{Handle, Kind, Object};
 pub use pointer::{Bool, Out};
-pub use shared::{Counted, Kept, Link, Padded};
+pub use roving_pthread::Padded;
+pub use shared::{Counted, Kept, Link};

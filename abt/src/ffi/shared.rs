@@ -1,4 +1,4 @@
-//! What threads share: objects that outlive their handles, references between objects, and padding.
+//! Objects that outlive their handles, and references between objects.
 
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -8,10 +8,6 @@ use std::sync::{Arc, Mutex, Weak};
 use roving_pthread::lock;
 
 use super::{Handle, Object};
-
-/// A value on cache lines of its own.
-#[repr(align(128))]
-pub struct Padded<T>(pub T);
 
 /// The reference to a counted object that its C handle stands for, kept in the object itself.
 pub struct Kept<T> {

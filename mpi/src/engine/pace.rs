@@ -4,11 +4,11 @@
 //! Open MPI then delivers them out of sequence and sorts them at a quadratic cost. So only a few small sends to one peer
 //! are under way at a time, and the rest wait their turn, in order, before they start.
 //!
-//! A send that finds the queue full first keeps its worker for a moment, as that thread would. A peer that is receiving
-//! soon makes room, and then no ULT has overtaken it, and none has been resumed only to wait for a turn.
-//!
 //! That changes nothing that a program can see, provided that small sends need no matching receive. Should they need
 //! one, the turns stop coming: the first send to run out of patience then lets everybody through.
+//!
+//! A send that finds the queue full first keeps its worker for a moment, as that thread would. A peer that is receiving
+//! soon makes room, and then no ULT has overtaken it, and none has been resumed only to wait for a turn.
 
 use std::collections::VecDeque;
 use std::task::{Poll, Waker};

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::Padded;
 use roving_sync::Mutex;
 
 use super::dirty::{Dirty, Ticket};
@@ -34,10 +35,7 @@ static FIRST: OnceLock<&'static Slot> = OnceLock::new();
 static TAKEN: Mutex<Vec<(&'static Slot, Handle)>> = Mutex::new(Vec::new());
 static VACANT: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
 /// The first window in [`TAKEN`], once for each worker, so that teams which sync side by side share no lock.
-static OLDEST: [Oldest; 128] = [const { Oldest(Mutex::new(None)) }; _];
-
-#[repr(align(128))]
-struct Oldest(Mutex<Option<Handle>>);
+static OLDEST: [Padded<Mutex<Option<Handle>>>; 128] = [const { Padded(Mutex::new(None)) }; _];
 
 fn change_taken(change: impl FnOnce(&mut Vec<(&'static Slot, Handle)>)) {
     let mut taken = TAKEN.lock();

@@ -5,9 +5,8 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use roving_pthread::shim::atomic::AtomicU64;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
-use roving_pthread::{const_fn, shim};
+use roving_pthread::{Padded, const_fn, shim};
 
-use super::PaddedQueue;
 use crate::wait::WaitQueue;
 use crate::wait::host::{caller_id, worker_number};
 
@@ -32,7 +31,7 @@ const QUEUES: usize = if shim::MODEL { 2 } else { 64 };
 pub struct Failures {
     /// The epoch in the high half, and the status that started it in the low. Written under the first queue's lock.
     latest: AtomicU64,
-    queues: [PaddedQueue; QUEUES],
+    queues: [Padded<WaitQueue>; QUEUES],
 }
 
 impl UnwindSafe for Failures {}
@@ -43,9 +42,9 @@ impl Failures {
         /// No failure so far.
         pub fn new() -> Self {
             #[cfg(not(roving_loom))]
-            let queues = [const { PaddedQueue(WaitQueue::new(())) }; QUEUES];
+            let queues = [const { Padded(WaitQueue::new(())) }; QUEUES];
             #[cfg(roving_loom)]
-            let queues = std::array::from_fn(|_| PaddedQueue(WaitQueue::new(())));
+            let queues = std::array::from_fn(|_| Padded(WaitQueue::new(())));
             Self { latest: AtomicU64::new(0), queues }
         }
     }

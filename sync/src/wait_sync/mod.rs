@@ -62,10 +62,6 @@ struct State {
     first_is_awaited: bool,
 }
 
-/// A queue on cache lines of its own.
-#[repr(align(128))]
-struct PaddedQueue<S = ()>(WaitQueue<S>);
-
 impl UnwindSafe for WaitSync {}
 impl RefUnwindSafe for WaitSync {}
 
