@@ -26,7 +26,7 @@ impl Collectives {
     pub fn select(settings: &Settings) -> Result<Choice<Self>, Error> {
         Family::new("ROVING_COLLECTIVES")
             .register("offload", 50, |_| Ok(Self::Offload))
-            .register("nonblocking", 10, |_| Ok(Self::Nonblocking))
+            .register("nonblocking", if settings.every_rank.value { 90 } else { 10 }, |_| Ok(Self::Nonblocking))
             .select(&settings.collectives.value)
     }
 }

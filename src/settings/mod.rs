@@ -69,6 +69,12 @@ settings! {
     ROVING_THREAD_LEVEL => thread_level: ThreadLevel = ThreadLevel::Multiple, syntax::THREAD_LEVEL;
     /// Who drives MPI's progress: `waiters`, or a service `thread` as well.
     ROVING_PROGRESS => progress: ProgressDriver = ProgressDriver::Waiters, syntax::PROGRESS;
+    /// The longest that a rank which waits in MPI may sleep between polls; off keeps it polling.
+    ROVING_NAP => nap: Option<Duration> = None, syntax::TIMEOUT;
+    /// Whether every receive is posted to MPI at once, and not matched by Roving.
+    ROVING_POST_RECEIVES => post_receives: bool = false, syntax::FLAG;
+    /// Whether every rank of the job has the interposer and this setting, which `roving run` sets.
+    ROVING_EVERY_RANK => every_rank: bool = false, syntax::FLAG;
     /// Whether the C library may skip a ULT's yield that follows its unlock; `auto` does so while Open MPI is loaded.
     ROVING_SKIP_UNLOCK_YIELDS => skip_unlock_yields: Option<bool> = None, syntax::AUTOMATIC_FLAG;
     /// How long an idle thread of the offload pool stays.

@@ -72,15 +72,20 @@ pub(super) const PROGRESS: Syntax<ProgressDriver> = Syntax {
     show: |driver| Value::Text(format!("{driver:?}").to_lowercase()),
 };
 
-pub(super) const AUTOMATIC_FLAG: Syntax<Option<bool>> = Syntax {
-    accepts: "auto, yes or no",
+pub(super) const FLAG: Syntax<bool> = Syntax {
+    accepts: "yes or no",
     parse: |text| match &*text.to_ascii_lowercase() {
-        "auto" => Some(None),
-        "yes" | "on" | "true" | "1" => Some(Some(true)),
-        "no" | "off" | "false" | "0" => Some(Some(false)),
+        "yes" | "on" | "true" | "1" => Some(true),
+        "no" | "off" | "false" | "0" => Some(false),
         _ => None,
     },
-    show: |flag| Value::Text(flag.map_or("auto", |flag| if flag { "yes" } else { "no" }).to_owned()),
+    show: |&flag| Value::Text(if flag { "yes" } else { "no" }.to_owned()),
+};
+
+pub(super) const AUTOMATIC_FLAG: Syntax<Option<bool>> = Syntax {
+    accepts: "auto, yes or no",
+    parse: |text| if text.eq_ignore_ascii_case("auto") { Some(None) } else { (FLAG.parse)(text).map(Some) },
+    show: |flag| flag.as_ref().map_or_else(|| Value::Text("auto".to_owned()), FLAG.show),
 };
 
 pub(super) const COMPONENTS: Syntax<ComponentList> = Syntax {

@@ -1,4 +1,4 @@
-//! `roving exec`: starts a program with the interposer for its MPI preloaded.
+//! `roving run` and `roving exec`: start a program with the interposer for its MPI preloaded.
 //!
 //! Each interposer is installed as `lib/roving/NAME/libroving_pmpi.so`, where NAME is the real name of the MPI library
 //! that it was built on, such as `libmpi.so.40.30.4`.
@@ -16,17 +16,23 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const INTERPOSER: &str = "libroving_pmpi.so";
 
-pub fn command() -> Command {
+/// Which of the job's ranks the user says are started this way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ranks {
+    Every,
+    Some,
+}
+
+pub fn command(name: &'static str) -> Command {
     let text = |name| Arg::new(name).value_parser(value_parser!(OsString));
     let for_help = "Use this program's MPI, where the command is a script or a debugger that starts it";
-    Command::new("exec")
-        .about("Run a program so that its ULTs yield in blocking MPI calls")
+    Command::new(name)
         .arg(text("for").long("for").value_name("PROGRAM").help(for_help))
         .arg(Arg::new("print").long("print").action(ArgAction::SetTrue).help("Only print the interposer's path"))
         .arg(text("COMMAND").required(true).num_args(1..).trailing_var_arg(true).help("The program and its arguments"))
 }
 
-pub fn run(arguments: &ArgMatches) -> Result<()> {
+pub fn run(arguments: &ArgMatches, ranks: Ranks) -> Result<()> {
     let mut words = arguments.get_many::<OsString>("COMMAND").into_iter().flatten();
     let program = words.next().expect("clap requires a program");
     let subject = locate(arguments.get_one("for").unwrap_or(program))?;
@@ -48,6 +54,9 @@ pub fn run(arguments: &ArgMatches) -> Result<()> {
     let mut command = process::Command::new(program);
     // What was preloaded already stays first: a sanitizer insists on it, and a profiler would see no calls otherwise.
     command.args(words).env("LD_PRELOAD", appended("LD_PRELOAD", &interposer));
+    if ranks == Ranks::Every {
+        command.env("ROVING_EVERY_RANK", "yes");
+    }
     if libraries.iter().any(|library| library.name.starts_with("libabt.so") && library.file.is_none()) {
         command.env("LD_LIBRARY_PATH", appended("LD_LIBRARY_PATH", &prefix.join("lib")));
     }

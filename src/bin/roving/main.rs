@@ -7,6 +7,7 @@ use std::error::Error;
 use std::process::ExitCode;
 
 use clap::Command;
+use exec::Ranks;
 
 fn main() -> ExitCode {
     let command = Command::new("roving")
@@ -14,10 +15,12 @@ fn main() -> ExitCode {
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommand(exec::command())
+        .subcommand(exec::command("run").about("Start a rank of a job in which every rank is started this way"))
+        .subcommand(exec::command("exec").about("Start a rank of a job in which other ranks may lack Roving"))
         .subcommand(info::command());
     let result: Result<(), Box<dyn Error>> = match command.get_matches().subcommand() {
-        Some(("exec", arguments)) => exec::run(arguments),
+        Some(("run", arguments)) => exec::run(arguments, Ranks::Every),
+        Some(("exec", arguments)) => exec::run(arguments, Ranks::Some),
         Some(("info", arguments)) => info::run(arguments),
         _ => unreachable!("clap requires a known subcommand"),
     };
