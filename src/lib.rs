@@ -41,9 +41,9 @@ pub mod tokio;
 
 pub use error::{Error, ErrorKind};
 pub use future::{First, block_on, first};
-#[doc(hidden)]
-pub use offload::blocking_for;
 pub use offload::{Offloaded, blocking, blocking_async, try_blocking};
+#[doc(hidden)]
+pub use offload::{blocking_for, quiet_threads};
 pub use roving_pthread::is_thread_main;
 #[doc(inline)]
 pub use roving_sync as sync;

@@ -35,5 +35,5 @@ pub(crate) unsafe fn run<S: Started>(call: &Reason, start: impl FnOnce(*mut MPI_
     let (_pass, mut request) = (gate::enter_to_wait(call)?, raw::request_null());
     gate::exclusive(|| start(&mut request)).check(call)?;
     // SAFETY: the request has been started, and is ours alone.
-    Error::check(unsafe { engine::wait(call, &mut request) }, call)
+    Error::check(unsafe { engine::wait(call, &mut request, raw::status_ignore()) }, call)
 }

@@ -10,7 +10,8 @@ use mpi::ffi::MPI_Comm;
 use mpi::raw::{AsRaw, FromRaw};
 use mpi::topology::SimpleCommunicator;
 
-use crate::receive::Unclaimed;
+use crate::engine::matching;
+use crate::receive::Ledger;
 use crate::{Error, Result, gate, raw, reason};
 
 /// A communicator, whose blocking calls suspend only their caller.
@@ -25,7 +26,7 @@ struct Handle {
     raw: MPI_Comm,
     rank: Rank,
     size: Rank,
-    unclaimed: Unclaimed,
+    ledger: Ledger,
 }
 
 // SAFETY: a handle means the same on every thread, and the gate decides which of them may call MPI with it.
@@ -40,7 +41,7 @@ impl Comm {
     ///
     /// The handle must be a valid intracommunicator that nothing else frees.
     pub(crate) unsafe fn from_raw(raw: MPI_Comm) -> Result<Self> {
-        /// They can be taken over again and again, and must have one list of unclaimed messages each.
+        /// They can be taken over again and again, and must have one ledger each.
         static PREDEFINED: [OnceLock<Comm>; 2] = [const { OnceLock::new() }; _];
 
         let call = reason!("MPI_Comm_set_errhandler", raw);
@@ -53,7 +54,7 @@ impl Comm {
             raw::MPI_Comm_set_errhandler(raw, raw::errors_return())
         });
         Error::check(code, &call)?;
-        let new = || Self(Arc::new(Handle { raw, rank, size, unclaimed: Unclaimed::default() }));
+        let new = || Self(Arc::new(Handle { raw, rank, size, ledger: Ledger::default() }));
         let predefined = [raw::comm_world(), raw::comm_self()].iter().position(|&each| each == raw);
         Ok(predefined.map_or_else(new, |index| PREDEFINED[index].get_or_init(new).clone()))
     }
@@ -67,6 +68,8 @@ impl Comm {
     /// Lends the communicator to rsmpi, whose blocking calls hold up the whole worker, and ignore errors.
     pub fn with_rsmpi<R>(&self, calls: impl FnOnce(&SimpleCommunicator) -> R) -> Result<R> {
         let _pass = gate::enter(&reason!("Comm::with_rsmpi", self.0.raw))?;
+        // SAFETY: we hold a pass. Its calls could otherwise overtake earlier receives, or keep them from advancing.
+        unsafe { matching::post_all() };
         Ok(gate::exclusive(|| {
             // At `serialized`, a neighbour that cannot yield would wait for the turn for ever.
             let _ban = roving::no_suspend();
@@ -92,8 +95,8 @@ impl Comm {
     }
 
     #[inline]
-    pub(crate) fn unclaimed(&self) -> &Unclaimed {
-        &self.0.unclaimed
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.0.ledger
     }
 }
 
@@ -118,7 +121,10 @@ impl Drop for Handle {
         // Where the call is refused, finalising frees the communicator.
         if let Ok(_pass) = gate::enter(&reason!("MPI_Comm_free", self.raw)) {
             // SAFETY: the handle is ours, and MPI keeps the object for the requests that still use it.
-            gate::exclusive(|| unsafe { raw::MPI_Comm_free(&mut self.raw) });
+            unsafe {
+                matching::forget(self.raw);
+                gate::exclusive(|| raw::MPI_Comm_free(&mut self.raw));
+            }
         }
     }
 }

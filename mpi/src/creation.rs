@@ -65,10 +65,10 @@ impl Comm {
     pub async fn duplicate_async(&self) -> Result<Self> {
         let mut request = Some(self.start_duplicate()?);
         // The engine makes the `Comm`, so that one which nobody awaits any longer is freed.
-        let made = engine::submit(reason!("MPI_Comm_dup", self.as_raw()), move |_| {
+        let made = engine::submit(reason!("MPI_Comm_dup", self.as_raw()), move || {
             request.take_if(|request| request.test() != Ok(false)).map(|request| request.wait()?.0.claim())
         });
-        made.await?
+        made.wait().await?
     }
 
     fn start_duplicate(&self) -> Result<Request<Duplicate>> {

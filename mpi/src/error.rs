@@ -63,7 +63,7 @@ impl Error {
     }
 
     #[cold]
-    fn from_code(code: i32, call: &Reason) -> Self {
+    pub(crate) fn from_code(code: i32, call: &Reason) -> Self {
         let (mut text, mut length, mut class) = ([0_u8; MPI_MAX_ERROR_STRING as usize], 0, code);
         // SAFETY: the text has the length that MPI asks for, and the rest are integers to write.
         gate::exclusive(|| unsafe {

@@ -9,7 +9,7 @@ use std::{fmt, ptr};
 use mpi::environment::Universe;
 use roving::{Settings, ThreadLevel};
 
-use crate::{Comm, Error, ErrorKind, Result, engine, gate, raw, reason, receive};
+use crate::{Comm, Error, ErrorKind, Result, engine, gate, offload, raw, reason, receive};
 
 /// MPI, while it is initialised.
 ///
@@ -43,7 +43,8 @@ impl Mpi {
         }
         let wanted = gate::level_to_raw(settings.thread_level.value);
         // SAFETY: this is the process's one initialisation, and the arguments may be null.
-        Error::check(unsafe { raw::MPI_Init_thread(ptr::null_mut(), ptr::null_mut(), wanted, &mut granted) }, &call)?;
+        let init = || unsafe { raw::MPI_Init_thread(ptr::null_mut(), ptr::null_mut(), wanted, &mut granted) };
+        Error::check(offload::counting_threads(init), &call)?;
         Self::start(granted, settings, None)
     }
 

@@ -1,23 +1,60 @@
 //! Calls that have no nonblocking twin, and so block whichever OS thread makes them.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use roving::ThreadLevel;
 use roving_sync::wait::host::can_suspend;
 use roving_ult::raw::{current, has_worker_to_itself};
 
 use crate::reason::Reason;
-use crate::{Error, ErrorKind, Result, gate};
+use crate::{Error, ErrorKind, Result, engine, gate};
+
+/// How many threads MPI started while it was initialised, if that is known.
+static THREADS_OF_MPI: AtomicUsize = AtomicUsize::new(0);
+
+/// How many threads the process has besides the caller, less those of ours that cannot make work for it.
+fn other_threads() -> Option<usize> {
+    // Its link count is two more than the number of threads.
+    static TASKS: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/task").ok());
+
+    let quiet = || roving::quiet_threads() + usize::from(engine::is_quiet());
+    // Both before and after, since one may start or end meanwhile.
+    let (before, links) = (quiet(), TASKS.as_ref()?.metadata().ok()?.nlink());
+    (links as usize).checked_sub(3 + before.min(quiet()))
+}
+
+/// Runs `init`, which initialises MPI, and notes how many threads it starts.
+pub fn counting_threads<R>(init: impl FnOnce() -> R) -> R {
+    let (before, result) = (other_threads(), init());
+    // Another thread could have started some too.
+    if before == Some(0) {
+        THREADS_OF_MPI.store(other_threads().unwrap_or(0), Relaxed);
+    }
+    result
+}
+
+/// Whether the calling ULT can hold its worker without holding up any work, now or later.
+fn is_alone(reason: &Reason) -> bool {
+    // Any other thread of the program could send work here, on which the call may depend.
+    has_worker_to_itself(reason)
+        && other_threads() == Some(THREADS_OF_MPI.load(Relaxed))
+        && has_worker_to_itself(reason)
+}
 
 /// Makes `call` on a service thread, while the calling ULT yields. It fails, without the call, if there is no thread.
 ///
-/// The call is made in place if the caller cannot yield, if no other ULT would gain by it, or if the level allows
+/// The call is made in place if the caller cannot yield, if no other ULT has or can get work to do, or if the level allows
 /// no second thread in MPI. Either way it is inside [`gate::exclusive`].
 ///
 /// # Safety
 ///
-/// `call` may run on another OS thread, as though it were `Send`.
+/// The caller must be allowed to call MPI. `call` may run on another OS thread, as though it were `Send`.
 #[inline]
 pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32> {
     struct Unchecked<F>(F);
@@ -25,16 +62,23 @@ pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32
     unsafe impl<F> Send for Unchecked<F> {}
 
     let _traced = roving::diagnosis::RequestSpan::begin(reason);
-    if gate::level() < ThreadLevel::Multiple || !can_suspend() || has_worker_to_itself(reason) {
-        return Ok(in_place(reason, || gate::exclusive(call)));
+    if gate::level() < ThreadLevel::Multiple || !can_suspend() || is_alone(reason) {
+        // SAFETY: the caller may call MPI.
+        return Ok(unsafe { in_place(reason, || gate::exclusive(call)) });
     }
     let call = Unchecked(call);
     roving::blocking_for(reason, move || { call }.0())
 }
 
 /// Makes a call that holds up the caller's worker, so that a dump can say which.
+///
+/// # Safety
+///
+/// The caller must be allowed to call MPI.
 #[inline]
-pub fn in_place(reason: &Reason, call: impl FnOnce() -> i32) -> i32 {
+pub unsafe fn in_place(reason: &Reason, call: impl FnOnce() -> i32) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe { engine::before_holding() };
     let Some(ult) = current() else { return call() };
     let mut code = 0;
     ult.wait_during(reason, || code = call());

@@ -1,18 +1,24 @@
 //! Sends, receives and probes.
 #![allow(unsafe_code)]
 
+use std::ptr::NonNull;
+
 use mpi::datatype::{Buffer, BufferMut, Equivalence};
 use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 
-use crate::blocking::run;
+use crate::engine::Outgoing;
+use crate::engine::matching::{self, Envelope, Place};
 use crate::reason::Reason;
-use crate::receive::{self, Envelope, Matched, Place, Receive};
+use crate::receive::{Found, Goal, Parcel, Receive};
 use crate::{Comm, Error, Request, Result, Select, Status, engine, gate, raw, reason};
 
+/// Every MPI accepts the tags up to this one.
+const LEAST_TAG_BOUND: Tag = 32_767;
+
 /// Whether a send waits for its receive to be posted.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
     Standard,
     Synchronous,
@@ -23,22 +29,19 @@ impl Comm {
     #[inline]
     pub fn send<B: Buffer + ?Sized>(&self, data: &B, destination: Rank, tag: Tag) -> Result<()> {
         let call = reason!("MPI_Send", destination, tag, self.as_raw());
-        let (_pass, mut request) = (gate::enter_to_wait(&call)?, raw::request_null());
-        // SAFETY: we hold a pass, and the data is borrowed until the request is done.
-        unsafe {
-            let turn = engine::pace_send(&call, data.count(), data.as_datatype().as_raw(), destination, self.as_raw());
-            let start = || self.start_send(Mode::Standard, data, destination, tag, &mut request);
-            Error::check(gate::exclusive(start), &call)?;
-            let test = |done: &mut i32| raw::MPI_Test(&mut request, done, raw::status_ignore());
-            Error::check(engine::poll(&call, turn, test), &call)
-        }
+        let (_pass, datatype) = (gate::enter_to_wait(&call)?, data.as_datatype());
+        let place = Place(data.pointer().cast_mut(), data.count(), datatype.as_raw());
+        // SAFETY: we hold a pass, and the data is borrowed throughout.
+        unsafe { self.send_from(Mode::Standard, place, destination, tag, &call) }
     }
 
     /// Sends `data`, and waits until a receive has matched it.
     pub fn ssend<B: Buffer + ?Sized>(&self, data: &B, destination: Rank, tag: Tag) -> Result<()> {
         let call = reason!("MPI_Ssend", destination, tag, self.as_raw());
-        // SAFETY: the data is borrowed until the request is done.
-        unsafe { run(&call, |request| self.start_send(Mode::Synchronous, data, destination, tag, request)) }
+        let (_pass, datatype) = (gate::enter_to_wait(&call)?, data.as_datatype());
+        let place = Place(data.pointer().cast_mut(), data.count(), datatype.as_raw());
+        // SAFETY: we hold a pass, and the data is borrowed throughout.
+        unsafe { self.send_from(Mode::Synchronous, place, destination, tag, &call) }
     }
 
     /// Receives a message into `buffer`. The source and the tag may each be [`Any`](crate::Any).
@@ -51,7 +54,7 @@ impl Comm {
         let call = reason!("MPI_Recv", wanted.source, wanted.tag, self.as_raw());
         let (_pass, count, datatype) = (gate::enter_to_wait(&call)?, buffer.count(), buffer.as_datatype());
         // SAFETY: we hold a pass, and the buffer is borrowed throughout.
-        unsafe { self.receive(Place(buffer.pointer_mut(), count, datatype.as_raw()), wanted, &call) }
+        unsafe { self.receive(Place(buffer.pointer_mut(), count, datatype.as_raw()), wanted, &call, || ()) }
     }
 
     /// Receives a message of any length. Unlike a probe and then a receive, no other caller can take it in between.
@@ -62,15 +65,14 @@ impl Comm {
         let wanted = Envelope::new(source, tag);
         let call = reason!("MPI_Mprobe", wanted.source, wanted.tag, self.as_raw());
         let _pass = gate::enter_to_wait(&call)?;
-        // SAFETY: we hold a pass, nothing in the test is tied to a thread, and the vector outlives the receive.
+        // SAFETY: we hold a pass, and the vector outlives the receive.
         unsafe {
-            let message = engine::wait_until(&call, || Matched::find(self, wanted, &call))?;
-            let call = reason!("MPI_Mrecv", wanted.source, wanted.tag, self.as_raw());
-            let (mut data, datatype) = (room_for::<T>(&message), T::equivalent_datatype());
+            let (mut data, message) = room_for::<T>(Receive::start(self, call, wanted, Goal::Parcel, None)?.wait()?);
+            let (call, datatype) =
+                (reason!("MPI_Mrecv", wanted.source, wanted.tag, self.as_raw()), T::equivalent_datatype());
             let mut place = Place(data.as_mut_ptr().cast(), data.len() as i32, datatype.as_raw());
-            let mut receive = Receive::new(wanted, 0);
-            let outcome = receive.start_on(message, &mut place, &call);
-            outcome.unwrap_or_else(|| receive.finish(self, place, &call)).map(|status| (data, status))
+            let receive = Receive::start(self, call, wanted, Goal::Borrowed(NonNull::from(&mut place)), message)?;
+            Ok((data, receive.wait()?.status()))
         }
     }
 
@@ -80,25 +82,15 @@ impl Comm {
         T: Equivalence + Clone + Default + Send + 'static,
     {
         let wanted = Envelope::new(source, tag);
-        loop {
-            match self.try_receive_vec(wanted)? {
-                Some(request) => return request.await,
-                None => self.probe_async(wanted.source, wanted.tag).await.map(drop)?,
-            }
-        }
-    }
-
-    fn try_receive_vec<T>(&self, wanted: Envelope) -> Result<Option<Request<Vec<T>>>>
-    where
-        T: Equivalence + Clone + Default + Send + 'static,
-    {
-        let call = reason!("MPI_Mrecv", wanted.source, wanted.tag, self.as_raw());
-        let _pass = gate::enter(&call)?;
+        let call = reason!("MPI_Mprobe", wanted.source, wanted.tag, self.as_raw());
+        // SAFETY: we hold a pass, and the goal has no room.
+        let mut claim =
+            gate::enter(&call).and_then(|_pass| unsafe { Receive::start(self, call, wanted, Goal::Parcel, None) })?;
+        let found = claim.wait_async().await??;
         // SAFETY: we hold a pass.
-        unsafe {
-            let Some(message) = Matched::find(self, wanted, &call).transpose()? else { return Ok(None) };
-            Request::receive(self, call, room_for(&message), wanted, Some(message)).map(Some)
-        }
+        let (data, message) = gate::enter(&call).map(|_pass| unsafe { room_for::<T>(found) })?;
+        Request::receive(self, reason!("MPI_Mrecv", wanted.source, wanted.tag, self.as_raw()), data, wanted, message)?
+            .await
     }
 
     /// Sends one message while it receives another, so that a ring or a pair of such calls cannot deadlock.
@@ -119,17 +111,15 @@ impl Comm {
         let sending = reason!("MPI_Sendrecv to", destination, send_tag, self.as_raw());
         let receiving = reason!("MPI_Sendrecv from", wanted.source, wanted.tag, self.as_raw());
         let _pass = gate::enter_to_wait(&receiving)?;
-        // Nothing can be undone once it has started, so whatever could refuse the second half is tried first.
-        let (count, datatype, pointer) = (buffer.count(), buffer.as_datatype(), buffer.pointer_mut());
-        self.check_envelope(wanted, &receiving)?;
-        let mut send = raw::request_null();
+        let (send_type, datatype, mut sent) = (data.as_datatype(), buffer.as_datatype(), Ok(()));
+        let out = Place(data.pointer().cast_mut(), data.count(), send_type.as_raw());
+        let back = Place(buffer.pointer_mut(), buffer.count(), datatype.as_raw());
         // SAFETY: we hold a pass, and both buffers are borrowed until both halves are done.
         unsafe {
-            let started = gate::exclusive(|| self.start_send(Mode::Standard, data, destination, send_tag, &mut send));
-            Error::check(started, &sending)?;
-            let received = self.receive(Place(pointer, count, datatype.as_raw()), wanted, &receiving);
-            let sent = Error::check(engine::wait(&sending, &mut send), &sending);
-            received.and_then(|status| sent.map(|()| status))
+            // Nothing can be undone once the receive has started, so whatever could refuse the send is tried first.
+            self.check_send(out, destination, send_tag, &sending)?;
+            let send = || sent = self.send_from(Mode::Standard, out, destination, send_tag, &sending);
+            self.receive(back, wanted, &receiving, send).and_then(|status| sent.map(|()| status))
         }
     }
 
@@ -162,19 +152,18 @@ impl Comm {
         let wanted = Envelope::new(source, tag);
         let call = reason!("MPI_Probe", wanted.source, wanted.tag, self.as_raw());
         let _pass = gate::enter_to_wait(&call)?;
-        // SAFETY: we hold a pass, and nothing in the test is tied to a thread.
-        unsafe { engine::wait_until(&call, || receive::probe(self, wanted, &call)) }
+        // SAFETY: we hold a pass, and the goal has no room.
+        Ok(unsafe { Receive::start(self, call, wanted, Goal::Status, None)?.wait() }?.status())
     }
 
     /// [`probe`](Self::probe), to be awaited.
     pub async fn probe_async(&self, source: impl Into<Select>, tag: impl Into<Select>) -> Result<Status> {
-        let (comm, wanted) = (self.clone(), Envelope::new(source, tag));
+        let wanted = Envelope::new(source, tag);
         let call = reason!("MPI_Probe", wanted.source, wanted.tag, self.as_raw());
-        let found = engine::submit(call, move |abandoned| {
-            // SAFETY: the engine tests where MPI may be called.
-            if abandoned { Some(None) } else { unsafe { receive::probe(&comm, wanted, &call) }.map(Some) }
-        });
-        found.await?.expect("a probe that is awaited has not been abandoned")
+        // SAFETY: we hold a pass, and the goal has no room.
+        let mut probe =
+            gate::enter(&call).and_then(|_pass| unsafe { Receive::start(self, call, wanted, Goal::Status, None) })?;
+        Ok(probe.wait_async().await??.status())
     }
 
     /// Like [`probe`](Self::probe), but with no such message it lets other ULTs run once, and gives `None`.
@@ -183,46 +172,119 @@ impl Comm {
         let call = reason!("MPI_Iprobe", wanted.source, wanted.tag, self.as_raw());
         let _pass = gate::enter(&call)?;
         // SAFETY: we hold a pass.
-        let found = unsafe { receive::probe(self, wanted, &call) };
-        if found.is_none() {
-            engine::yield_after_miss(&call);
+        unsafe {
+            let in_mpi = || matching::probe(self.as_raw(), wanted, None).map_err(|code| Error::from_code(code, &call));
+            let found = self.ledger().probe(wanted, || Ok(in_mpi()?.map(Status)))?;
+            if found.is_none() {
+                engine::yield_after_miss(&call);
+            }
+            Ok(found)
         }
-        found.transpose()
     }
 
-    /// Refuses a source or a tag that MPI would. Unusual ones, such as `MPI_PROC_NULL`, are put to MPI itself.
+    /// Refuses a source or a tag that MPI would. The caller must hold a pass.
     #[inline]
-    fn check_envelope(&self, Envelope { source, tag }: Envelope, call: &Reason) -> Result<()> {
-        /// Every MPI accepts the tags up to this one.
-        const LEAST_TAG_BOUND: Tag = 32_767;
+    pub(crate) fn check_envelope(&self, wanted: Envelope, call: &Reason) -> Result<()> {
+        Error::check(self.refusal_of(wanted).unwrap_or(0), call)
+    }
 
-        if (0..self.size()).contains(&source) && (0..=LEAST_TAG_BOUND).contains(&tag) {
+    /// Unusual envelopes are put to MPI itself, in a receive that is never started.
+    #[inline]
+    fn refusal_of(&self, Envelope { source, tag }: Envelope) -> Option<i32> {
+        let is_usual = ((0..self.size()).contains(&source) || source == raw::any_source())
+            && ((0..=LEAST_TAG_BOUND).contains(&tag) || tag == raw::any_tag());
+        // SAFETY: the communicator is live, and each caller holds a pass.
+        let init = |request| unsafe {
+            raw::MPI_Recv_init(std::ptr::null_mut(), 0, raw::PACKED, source, tag, self.as_raw(), request)
+        };
+        // SAFETY: as above.
+        if is_usual { None } else { unsafe { raw::refusal(init) } }
+    }
+
+    /// # Safety
+    ///
+    /// The caller must hold a pass.
+    #[inline]
+    unsafe fn check_send(&self, Place(at, count, of): Place, destination: Rank, tag: Tag, call: &Reason) -> Result<()> {
+        if count >= 0 && (0..self.size()).contains(&destination) && (0..=LEAST_TAG_BOUND).contains(&tag) {
             return Ok(());
         }
-        // SAFETY: the communicator is live, and each caller holds a pass.
-        let probe = || unsafe { raw::MPI_Iprobe(source, tag, self.as_raw(), &mut 0, &mut raw::empty_status()) };
-        Error::check(gate::exclusive(probe), call)
-    }
-
-    /// # Safety
-    ///
-    /// The caller must hold a pass, and lend the place until this returns.
-    #[inline(always)]
-    unsafe fn receive(&self, mut place: Place, wanted: Envelope, call: &Reason) -> Result<Status> {
-        let mut receive = Receive::new(wanted, 0);
         // SAFETY: the caller's promise.
-        unsafe { receive.start(self, &mut place, call).unwrap_or_else(|| receive.finish(self, place, call)) }
+        let refusal = unsafe {
+            raw::refusal(|request| raw::MPI_Send_init(at, count, of, destination, tag, self.as_raw(), request))
+        };
+        Error::check(refusal.unwrap_or(0), call)
+    }
+
+    /// Calls `meanwhile` once the receive has begun, unless it is refused.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold a pass, and lend the place until this returns. `meanwhile` must not unwind.
+    #[inline(always)]
+    unsafe fn receive(
+        &self,
+        place: Place,
+        wanted: Envelope,
+        call: &Reason,
+        meanwhile: impl FnOnce(),
+    ) -> Result<Status> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.ledger().is_in_use() || wanted.source == raw::proc_null() {
+                return self.receive_by_ledger(place, wanted, call, meanwhile);
+            }
+            let meanwhile = || {
+                meanwhile();
+                true
+            };
+            let incoming = engine::receive(call, place, wanted, self.as_raw(), || self.refusal_of(wanted), meanwhile);
+            let (mut incoming, mut status) =
+                (incoming.map_err(|code| Error::from_code(code, call))?, raw::empty_status());
+            Error::check(engine::wait(call, &mut incoming.request, &mut status), call).map(|()| Status(status))
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn receive_by_ledger(
+        &self,
+        mut place: Place,
+        wanted: Envelope,
+        call: &Reason,
+        meanwhile: impl FnOnce(),
+    ) -> Result<Status> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let receive = Receive::start(self, *call, wanted, Goal::Borrowed(NonNull::from(&mut place)), None)?;
+            meanwhile();
+            Ok(receive.wait()?.status())
+        }
     }
 
     /// # Safety
     ///
-    /// The caller must hold a pass, and keep `data` unchanged until the request is done.
+    /// The caller must hold a pass, and keep the data unchanged until this returns.
+    #[inline(always)]
+    unsafe fn send_from(&self, mode: Mode, data: Place, peer: Rank, tag: Tag, call: &Reason) -> Result<()> {
+        let (Place(_, count, datatype), is_synchronous) = (data, mode == Mode::Synchronous);
+        let outgoing = Outgoing { count: count.into(), datatype, peer, comm: self.as_raw(), is_synchronous };
+        // SAFETY: the caller's promise.
+        unsafe {
+            let start = |request| self.start_send(mode, data, peer, tag, request);
+            let ended = engine::send(call, outgoing, start, engine::test_request(raw::status_ignore()));
+            Error::check(ended.map_or_else(|refused| refused, |ended| ended.code(raw::status_ignore())), call)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The caller must hold a pass, and keep the data unchanged until the request is done.
     #[inline]
-    pub(crate) unsafe fn start_send<B: Buffer + ?Sized>(
+    pub(crate) unsafe fn start_send(
         &self,
         mode: Mode,
-        data: &B,
-        destination: Rank,
+        data: Place,
+        peer: Rank,
         tag: Tag,
         request: *mut MPI_Request,
     ) -> i32 {
@@ -230,16 +292,14 @@ impl Comm {
             Mode::Standard => raw::MPI_Isend,
             Mode::Synchronous => raw::MPI_Issend,
         };
-        // SAFETY: a `Buffer` describes memory that it owns.
-        unsafe {
-            start(data.pointer(), data.count(), data.as_datatype().as_raw(), destination, tag, self.as_raw(), request)
-        }
+        // SAFETY: the caller's promise.
+        unsafe { start(data.0, data.1, data.2, peer, tag, self.as_raw(), request) }
     }
 }
 
-/// A vector for a message. The caller must hold a pass.
-unsafe fn room_for<T: Equivalence + Clone + Default>(message: &Matched) -> Vec<T> {
+/// A vector for a message, and that message. The caller must hold a pass.
+unsafe fn room_for<T: Equivalence + Clone + Default>(found: Found) -> (Vec<T>, Option<Parcel>) {
     // A message that is no whole number of elements must still be received, which reports it as truncated.
     // SAFETY: the caller's promise.
-    vec![T::default(); unsafe { message.status().count_unchecked::<T>() }.unwrap_or(0)]
+    (vec![T::default(); unsafe { found.status().count_unchecked::<T>() }.unwrap_or(0)], found.into_parcel())
 }

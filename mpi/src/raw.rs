@@ -24,6 +24,7 @@ calls! {
     MPI_Comm_create_group PMPI_Comm_create_group;
     MPI_Comm_dup PMPI_Comm_dup;
     MPI_Comm_free PMPI_Comm_free;
+    MPI_Comm_get_info PMPI_Comm_get_info;
     MPI_Comm_group PMPI_Comm_group;
     MPI_Comm_idup PMPI_Comm_idup;
     MPI_Comm_rank PMPI_Comm_rank;
@@ -58,6 +59,8 @@ calls! {
     MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv;
     MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall;
     MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv;
+    MPI_Info_free PMPI_Info_free;
+    MPI_Info_get PMPI_Info_get;
     MPI_Init_thread PMPI_Init_thread;
     MPI_Initialized PMPI_Initialized;
     MPI_Iprobe PMPI_Iprobe;
@@ -73,13 +76,17 @@ calls! {
     MPI_Issend PMPI_Issend;
     MPI_Query_thread PMPI_Query_thread;
     MPI_Raccumulate PMPI_Raccumulate;
+    MPI_Recv_init PMPI_Recv_init;
     MPI_Reduce_local PMPI_Reduce_local;
+    MPI_Request_free PMPI_Request_free;
     MPI_Rget PMPI_Rget;
     MPI_Rget_accumulate PMPI_Rget_accumulate;
     MPI_Rput PMPI_Rput;
+    MPI_Send_init PMPI_Send_init;
     MPI_Sendrecv PMPI_Sendrecv;
     MPI_Test PMPI_Test;
     MPI_Test_cancelled PMPI_Test_cancelled;
+    MPI_Testsome PMPI_Testsome;
     MPI_Topo_test PMPI_Topo_test;
     MPI_Type_size PMPI_Type_size;
     MPI_Win_allocate PMPI_Win_allocate;
@@ -153,4 +160,38 @@ constants! {
 pub fn empty_status() -> ffi::MPI_Status {
     // SAFETY: a status holds only integers.
     unsafe { std::mem::zeroed() }
+}
+
+/// Gives a status to a caller as MPI does, which leaves `MPI_ERROR` as it is.
+///
+/// # Safety
+///
+/// `place` must be `MPI_STATUS_IGNORE`, or valid.
+#[inline]
+pub unsafe fn write_status(place: *mut ffi::MPI_Status, status: ffi::MPI_Status) {
+    if place != status_ignore() {
+        // SAFETY: the caller's promise.
+        unsafe { *place = ffi::MPI_Status { MPI_ERROR: (*place).MPI_ERROR, ..status } };
+    }
+}
+
+/// Has MPI check the arguments of a send or a receive, through the call that makes it a persistent request. Gives
+/// that call's code if it was refused.
+///
+/// # Safety
+///
+/// The caller must be allowed to call MPI, and `init` must be such a call.
+#[inline]
+pub unsafe fn refusal(init: impl FnOnce(*mut ffi::MPI_Request) -> i32) -> Option<i32> {
+    let mut request = request_null();
+    crate::gate::exclusive(|| {
+        // MPICH 5 returns zero once an error handler has run.
+        let code = init(&mut request);
+        if request == request_null() {
+            return Some(code);
+        }
+        // SAFETY: it is ours, and was never started.
+        unsafe { MPI_Request_free(&mut request) };
+        None
+    })
 }

@@ -52,9 +52,15 @@ pub fn details(peer: Rank, tag: Tag, comm: MPI_Comm) -> [usize; 3] {
     [peer as usize, tag as usize, number(comm)]
 }
 
+/// What [`details`] was given.
+#[inline]
+pub fn parts([peer, tag, comm]: [usize; 3]) -> (Rank, Tag, MPI_Comm) {
+    (peer as Rank, tag as Tag, MPI_Comm(comm as _))
+}
+
 /// A handle is a pointer in some MPIs and an integer in others.
 #[inline]
-fn number(comm: MPI_Comm) -> usize {
+pub(crate) fn number(comm: MPI_Comm) -> usize {
     comm.0 as usize
 }
 

@@ -4,7 +4,7 @@
 use std::fmt;
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mpi::datatype::{Buffer, BufferMut};
@@ -12,13 +12,14 @@ use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 use roving::diagnosis::RequestSpan;
-use roving_pthread::lock;
 use roving_pthread::shim::{deadline_after, has_passed};
 
 use crate::blocking::Started;
+use crate::engine::Lock;
+use crate::engine::matching::{self, Envelope, Place};
 use crate::point_to_point::Mode;
 use crate::reason::Reason;
-use crate::receive::{Dropped, Envelope, Matched, Receive, Room, Unclaimed};
+use crate::receive::{Goal, Parcel, Receive};
 use crate::{Comm, Error, Result, Select, Status, engine, gate, raw, reason};
 
 impl Comm {
@@ -38,7 +39,13 @@ impl Comm {
         B: Buffer + Send + 'static,
     {
         // SAFETY: the operation uses only the data that it is given.
-        unsafe { Request::start(call, data, |data, request| self.start_send(mode, data, destination, tag, request)) }
+        unsafe {
+            Request::start(call, data, |data, request| {
+                let datatype = data.as_datatype();
+                let place = Place(data.pointer().cast_mut(), data.count(), datatype.as_raw());
+                self.start_send(mode, place, destination, tag, request)
+            })
+        }
     }
 
     /// Starts to receive into `buffer`, which the request holds until it is done.
@@ -76,15 +83,14 @@ struct Operation<B> {
     buffer: NonNull<B>,
     /// Whatever else MPI uses meanwhile.
     held: Option<Box<dyn Send>>,
+    /// A receive has one only once its owner has been told that it is done.
     outcome: Option<Result<Status>>,
-    /// Whether the owner has been told that it is done.
-    is_reported: bool,
     _traced: RequestSpan,
 }
 
 enum Kind {
-    /// With the buffer again, as its room.
-    Receive(Receive, Comm, NonNull<dyn Room + Send>),
+    /// If it is dropped unreported, it takes the buffer with it.
+    Receive(Receive),
     Other(MPI_Request),
 }
 
@@ -93,24 +99,20 @@ unsafe impl<B: Send> Send for Operation<B> {}
 
 impl<B> Operation<B> {
     /// Moves `buffer` to where it will stay, and has `start` make the nonblocking call on it.
-    fn start(
-        call: Reason,
-        buffer: B,
-        start: impl FnOnce(NonNull<B>) -> Result<(Kind, Option<Status>)>,
-    ) -> Result<Self> {
+    fn start(call: Reason, buffer: B, start: impl FnOnce(NonNull<B>) -> Result<Kind>) -> Result<Self> {
         let _pass = gate::enter(&call)?;
         let (_traced, buffer) = (RequestSpan::begin(&call), NonNull::from(Box::leak(Box::new(buffer))));
         // SAFETY: it came from a `Box`, and MPI has refused it.
-        let (kind, status) = start(buffer).inspect_err(|_| drop(unsafe { Box::from_raw(buffer.as_ptr()) }))?;
-        Ok(Self { call, kind, buffer, held: None, outcome: status.map(Ok), is_reported: false, _traced })
+        let kind = start(buffer).inspect_err(|_| drop(unsafe { Box::from_raw(buffer.as_ptr()) }))?;
+        Ok(Self { call, kind, buffer, held: None, outcome: None, _traced })
     }
 
     /// Returns whether it is done. MPI must be initialised, and the level must admit this thread.
     fn test(&mut self) -> bool {
         if self.outcome.is_none() {
             self.outcome = match &mut self.kind {
-                // SAFETY: the receive has been started with these, and has given no outcome.
-                Kind::Receive(receive, comm, room) => unsafe { receive.test(comm, room.as_ptr(), &self.call) },
+                // SAFETY: it has given no outcome.
+                Kind::Receive(receive) => unsafe { receive.report() }.map(|found| Ok(found?.status())),
                 Kind::Other(request) => {
                     let (mut done, mut status) = (0, raw::empty_status());
                     // SAFETY: the request is active, and ours alone.
@@ -122,10 +124,21 @@ impl<B> Operation<B> {
         self.outcome.is_some()
     }
 
-    /// Like [`test`](Self::test), for a caller that passes the answer on to the owner.
-    fn report(&mut self) -> bool {
-        self.is_reported = self.test();
-        self.is_reported
+    /// Waits until it is done or the deadline has passed. The caller must hold a pass.
+    unsafe fn wait_until(&mut self, deadline: Option<Instant>) {
+        let call = self.call;
+        // SAFETY: the caller's promise, and an operation is `Send`.
+        unsafe {
+            match &mut self.kind {
+                Kind::Receive(receive) => self.outcome = receive.wait_until(deadline).map(|found| Ok(found?.status())),
+                Kind::Other(request) if deadline.is_none() => {
+                    let mut status = raw::empty_status();
+                    let code = engine::wait(&call, request, &mut status);
+                    self.outcome = Some(Error::check(code, &call).map(|()| Status(status)));
+                }
+                Kind::Other(_) => _ = engine::wait_until_by(&call, deadline, || self.test().then_some(())),
+            }
+        }
     }
 
     /// Gives the buffer back, once [`test`](Self::test) has returned `true`.
@@ -144,18 +157,11 @@ impl<B: BufferMut + Send + 'static> Request<B> {
         call: Reason,
         buffer: B,
         wanted: Envelope,
-        message: Option<Matched>,
+        message: Option<Parcel>,
     ) -> Result<Self> {
         let operation = Operation::start(call, buffer, |buffer| {
-            let mut receive = Receive::new(wanted, comm.unclaimed().next_number());
-            // SAFETY: `Operation::start` holds a pass, and the operation keeps the buffer until it has an outcome.
-            let outcome = unsafe {
-                match message {
-                    Some(message) => receive.start_on(message, buffer.as_ptr(), &call),
-                    None => receive.start(comm, buffer.as_ptr(), &call),
-                }
-            };
-            Ok((Kind::Receive(receive, comm.clone(), buffer), outcome.transpose()?))
+            // SAFETY: `Operation::start` holds a pass, and the buffer is a `Box` that is left alone until the report.
+            unsafe { Receive::start(comm, call, wanted, Goal::Owned(buffer), message) }.map(Kind::Receive)
         });
         operation.map(Some).map(Self)
     }
@@ -176,7 +182,7 @@ impl<B: Send + 'static> Request<B> {
             let mut request = raw::request_null();
             // SAFETY: the buffer is ours alone.
             gate::exclusive(|| start(unsafe { buffer.as_mut() }, &mut request)).check(&call)?;
-            Ok((Kind::Other(request), None))
+            Ok(Kind::Other(request))
         });
         operation.map(Some).map(Self)
     }
@@ -205,8 +211,12 @@ impl<B: Send + 'static> Request<B> {
     pub fn test(&mut self) -> Result<bool> {
         let operation = self.operation();
         let _pass = gate::enter(&operation.call)?;
-        if !operation.report() {
-            engine::yield_after_miss(&operation.call);
+        // SAFETY: we hold a pass.
+        unsafe {
+            matching::poll();
+            if !operation.test() {
+                engine::yield_after_miss(&operation.call);
+            }
         }
         Ok(operation.outcome.is_some())
     }
@@ -224,10 +234,15 @@ impl<B: Send + 'static> Request<B> {
     fn wait_until_done(&mut self, deadline: Option<Instant>) -> Result<bool> {
         let operation = self.operation();
         if operation.outcome.is_none() {
-            wait_for(operation.call, || (operation.test() || has_passed(deadline)).then_some(()))?;
+            let (_pass, may_wait) = (gate::enter(&operation.call)?, gate::check_may_wait(&operation.call));
+            // SAFETY: we hold a pass.
+            unsafe { operation.wait_until(if may_wait.is_ok() { deadline } else { Some(Instant::now()) }) };
+            // Inside an async poll it is refused, unless it need not wait.
+            if operation.outcome.is_none() && !has_passed(deadline) {
+                may_wait?;
+            }
         }
-        operation.is_reported = operation.outcome.is_some();
-        Ok(operation.is_reported)
+        Ok(operation.outcome.is_some())
     }
 }
 
@@ -237,10 +252,16 @@ impl<B: Send + 'static> IntoFuture for Request<B> {
 
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
-            let call = self.operation().call;
-            if self.operation().outcome.is_none() && !gate::enter(&call).map(|_pass| self.operation().test())? {
-                let lent = Lent(Arc::new(Mutex::new(Some(self))));
-                engine::submit(call, lent.test()).await?;
+            let operation = self.operation();
+            let call = operation.call;
+            if operation.outcome.is_some() {
+                // It has been reported already.
+            } else if let Kind::Receive(receive) = &mut operation.kind {
+                let found = receive.wait_async().await?;
+                operation.outcome = Some(found.map(|found| found.status()));
+            } else if !gate::enter(&call).map(|_pass| operation.test())? {
+                let lent = Lent(Arc::new(Lock::new(Some(self))));
+                engine::submit(call, lent.test()).wait().await?;
                 self = lent.take().expect("only its lender takes it back");
             }
             self.take().finish()
@@ -249,19 +270,19 @@ impl<B: Send + 'static> IntoFuture for Request<B> {
 }
 
 /// A request that the engine tests for a future. It goes with the future, so that dropping either has one effect.
-struct Lent<B: Send + 'static>(Arc<Mutex<Option<Request<B>>>>);
+struct Lent<B: Send + 'static>(Arc<Lock<Option<Request<B>>>>);
 
 impl<B: Send + 'static> Lent<B> {
-    fn test(&self) -> impl FnMut(bool) -> Option<()> + use<B> {
+    fn test(&self) -> impl FnMut() -> Option<()> + use<B> {
         let shared = self.0.clone();
         // The turn comes first, since waiting for it may yield.
-        move |_| {
-            gate::exclusive(|| lock(&shared).as_mut().is_none_or(|request| request.operation().test()).then_some(()))
+        move || {
+            gate::exclusive(|| shared.lock().as_mut().is_none_or(|request| request.operation().test()).then_some(()))
         }
     }
 
     fn take(&self) -> Option<Request<B>> {
-        lock(&self.0).take()
+        self.0.lock().take()
     }
 }
 
@@ -274,18 +295,15 @@ impl<B: Send + 'static> Drop for Lent<B> {
 impl<B: Send + 'static> Drop for Request<B> {
     fn drop(&mut self) {
         let Some(mut operation) = self.0.take() else { return };
-        if !operation.is_reported
-            && let Kind::Receive(receive, comm, room) = operation.kind
-        {
-            // SAFETY: the room is the operation's buffer, which it gives up.
-            return Unclaimed::adopt(&comm, unsafe { Dropped::new(receive, operation.call, room, operation.outcome) });
+        if operation.outcome.is_none() && matches!(operation.kind, Kind::Receive(_)) {
+            return;
         }
         let call = operation.call;
         if operation.outcome.is_some() || gate::enter(&call).is_ok_and(|_pass| operation.test()) {
             return drop(operation.finish());
         }
         let mut operation = Some(operation);
-        drop(engine::submit(call, move |_| operation.take_if(Operation::test).map(Operation::finish)));
+        drop(engine::submit(call, move || operation.take_if(Operation::test).map(Operation::finish)));
     }
 }
 
@@ -305,13 +323,13 @@ pub fn wait_all<B: Send + 'static>(requests: impl IntoIterator<Item = Request<B>
 /// Waits until one of the requests is done, and gives its index, or `None` if there are none. [`Request::wait`] then
 /// returns at once.
 pub fn wait_any<B: Send + 'static>(requests: &mut [Request<B>]) -> Result<Option<usize>> {
-    wait_among(requests, |requests| requests.iter_mut().position(|request| request.operation().report()))
+    wait_among(requests, |requests| requests.iter_mut().position(|request| request.operation().test()))
 }
 
 /// Like [`wait_any`], but gives the indices of all that are done, in ascending order.
 pub fn wait_some<B: Send + 'static>(requests: &mut [Request<B>]) -> Result<Vec<usize>> {
     let done = wait_among(requests, |requests| {
-        let done: Vec<_> = (0..requests.len()).filter(|&index| requests[index].operation().report()).collect();
+        let done: Vec<_> = (0..requests.len()).filter(|&index| requests[index].operation().test()).collect();
         (!done.is_empty()).then_some(done)
     });
     done.map(Option::unwrap_or_default)
@@ -322,15 +340,16 @@ fn wait_among<B: Send + 'static, T: Send>(
     test: fn(&mut [Request<B>]) -> Option<T>,
 ) -> Result<Option<T>> {
     let Some(first) = requests.first_mut() else { return Ok(None) };
-    wait_for(first.operation().call, || test(requests)).map(Some)
-}
-
-/// Waits until `test` gives a value. Inside an async poll it is refused, unless it need not wait.
-fn wait_for<T: Send>(call: Reason, mut test: impl FnMut() -> Option<T> + Send) -> Result<T> {
+    let call = first.operation().call;
     let _pass = gate::enter(&call)?;
-    match gate::check_may_wait(&call) {
-        // SAFETY: the test and its result are `Send`, and we hold a pass.
-        Ok(()) => Ok(unsafe { engine::wait_until(&call, test) }),
-        Err(refusal) => test().ok_or(refusal),
+    // SAFETY: the test and its result are `Send`, and we hold a pass.
+    unsafe {
+        match gate::check_may_wait(&call) {
+            Ok(()) => Ok(Some(engine::wait_until(&call, || test(requests)))),
+            // Inside an async poll it is refused, unless it need not wait.
+            Err(refusal) => {
+                engine::wait_until_by(&call, Some(Instant::now()), || test(requests)).map(Some).ok_or(refusal)
+            }
+        }
     }
 }

@@ -8,6 +8,7 @@ use mpi::ffi::MPI_Status;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 
+use crate::engine::matching::Envelope;
 use crate::{gate, raw, reason};
 
 /// In place of a source or a tag, matches every one.
@@ -20,13 +21,20 @@ pub struct Select(Option<i32>);
 
 impl Select {
     #[inline]
-    pub(crate) fn source(self) -> Rank {
+    fn source(self) -> Rank {
         self.0.unwrap_or_else(raw::any_source)
     }
 
     #[inline]
-    pub(crate) fn tag(self) -> Tag {
+    fn tag(self) -> Tag {
         self.0.unwrap_or_else(raw::any_tag)
+    }
+}
+
+impl Envelope {
+    #[inline]
+    pub(crate) fn new(source: impl Into<Select>, tag: impl Into<Select>) -> Self {
+        Self { source: source.into().source(), tag: tag.into().tag() }
     }
 }
 

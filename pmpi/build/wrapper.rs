@@ -14,37 +14,48 @@ impl Wrapper<'_> {
     pub fn write(&self, method: &str) -> String {
         let Self { base, name, parameters, .. } = self;
         let (all, (shape, reason)) = (arguments(parameters), self.reason());
-        let (mut first, mut is_ours) = (String::new(), "method::is_on_worker()");
-        let mut body = "method::offloaded(call, stock)".to_owned();
-        match (method, self.twin_call()) {
-            ("twin", Some(twin)) => {
-                let turn = if name == "Send" {
-                    format!("method::pace(call, {})", self.send_details())
-                } else {
-                    "None".to_owned()
+        let (mut first, mut is_ours) = (String::new(), "method::may_be_served()");
+        let offloaded = "method::offloaded(call, stock)";
+        let mut body = match (method, self.twin_call()) {
+            ("twin", Some(twin)) => self.unless_status_is_refused(format!("method::twin(call, {twin})")),
+            ("send", Some(twin)) => format!("method::send(call, {}, {twin})", self.outgoing()),
+            ("receive", Some(twin)) => format!("messages::recv(call, stock, {} {twin})", arguments(&parameters[..5])),
+            ("collective" | "neighbours" | "duplication", Some(twin)) => {
+                is_ours = "method::is_on_worker() || collectives::wants_twins()";
+                let takes_twin = match (method, self.handle("MPI_Comm")) {
+                    ("neighbours", Some(comm)) => format!("exchanges_by_twin({comm})"),
+                    ("duplication", _) => "duplicates_by_twin()".to_owned(),
+                    _ => "wants_twins()".to_owned(),
                 };
-                body = format!("method::twin(call, {turn}, {twin})");
-                // MPICH 4.0 gives a twin that receives from nobody a wrong status.
-                if let Some(status) = self.last_if("MPI_Status") {
-                    let is_void =
-                        self.named(&["source"]).map(|source| source + " == raw::proc_null() || ").unwrap_or_default();
-                    let is_over = format!("{is_void}method::is_refused({status}.cast())");
-                    body = format!("if {is_over} {{ method::at_once(stock) }} else {{ {body} }}");
+                first = format!("if collectives::{takes_twin} {{ return method::any_twin(&reason(), {twin}); }}");
+                "collectives::offloaded(call, stock)".to_owned()
+            }
+            ("forgetting", _) => {
+                let comm = self.handle("MPI_Comm").map(|comm| format!("Some({comm})"));
+                let comm = comm
+                    .unwrap_or_else(|| format!("r#{}.cast::<ffi::MPI_Comm>().as_ref().copied()", parameters[0].name));
+                format!("{{ messages::forget({comm}); {offloaded} }}")
+            }
+            ("twin" | "collective" | "neighbours" | "duplication" | "offloaded", _) => {
+                is_ours = "method::is_on_worker()";
+                offloaded.to_owned()
+            }
+            ("own", _) => format!("{}(call, stock, {all})", base.to_lowercase()),
+            ("spun", _) => {
+                is_ours = "method::is_on_worker()";
+                let found = self.named(&["flag", "outcount"]).expect("a test has a flag or a count");
+                format!("method::spun(call, stock, {found}.cast())")
+            }
+            ("started", _) => {
+                match self.named(&["source"]).zip(self.named(&["tag", "recvtag"])).zip(self.handle("MPI_Comm")) {
+                    Some(((source, tag), comm)) if !base.ends_with("_init") => {
+                        format!("{{ messages::make_way({source}, {tag}, {comm}); method::at_once(stock) }}")
+                    }
+                    _ => "method::at_once(stock)".to_owned(),
                 }
             }
-            ("collective", Some(twin)) => {
-                is_ours = "method::is_on_worker() || method::wants_twins()";
-                first = format!("if method::wants_twins() {{ return method::any_twin(&reason(), {twin}); }}");
-            }
-            ("twin" | "collective" | "offloaded", _) => {}
-            ("own", _) => body = format!("{}(call, stock, {all})", base.to_lowercase()),
-            ("spun", _) => {
-                let found = self.named(&["flag", "outcount"]).expect("a test has a flag or a count");
-                body = format!("method::spun(call, stock, {found}.cast())");
-            }
-            ("started", _) => body = "method::at_once(stock)".to_owned(),
-            _ => panic!("calls.txt has an unknown method, [{method}]"),
-        }
+            _ => panic!("calls.txt has an unknown method, [{method}], or a call with no twin under it"),
+        };
         if let ("started" | "offloaded", Some(request)) = (method, self.last_if("MPI_Request")) {
             body = format!("requests::note({body}, {request}.cast(), requests::Shape::{shape}, call)");
         }
@@ -78,9 +89,20 @@ unsafe extern \"C\" fn MPI_{name}({signature}) -> c_int {{
         Some(format!("{comm}, {status}, move |request| ffi::PMPI_{twin}({rest} request.cast())"))
     }
 
-    /// A send's count, datatype, peer and communicator.
-    fn send_details(&self) -> String {
-        [1, 2, 3, 5].map(|place| format!("r#{}", self.parameters[place].name)).join(", ")
+    fn unless_status_is_refused(&self, body: String) -> String {
+        match self.last_if("MPI_Status") {
+            Some(status) => {
+                format!("if method::is_refused({status}.cast()) {{ method::at_once(stock) }} else {{ {body} }}")
+            }
+            None => body,
+        }
+    }
+
+    /// What the throttle needs to know of a send.
+    fn outgoing(&self) -> String {
+        let [count, datatype, peer, comm] = [1, 2, 3, 5].map(|place| format!("r#{}", self.parameters[place].name));
+        let is_synchronous = self.base == "Ssend";
+        format!("method::outgoing({count}, {datatype}, {peer}, {comm}, {is_synchronous})")
     }
 
     /// The shape of the call's details, and its reason.

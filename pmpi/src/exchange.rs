@@ -4,10 +4,12 @@
 use std::ffi::{c_int, c_void};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Status};
+use roving_mpi::engine::matching::{Envelope, Place};
 use roving_mpi::reason::Reason;
 use roving_mpi::{raw, reason};
 
-use crate::method::{at_once, finish, is_refused, offloaded};
+use crate::messages::{make_way, receive};
+use crate::method::{at_once, is_refused, offloaded, outgoing, send};
 use crate::waits::Stock;
 
 /// One of the two messages.
@@ -39,7 +41,7 @@ pub unsafe fn sendrecv(
     // SAFETY: the halves are the caller's arguments.
     unsafe {
         let (Ok(send_count), Ok(count)) = (send_count.try_into(), count.try_into()) else {
-            return offloaded(call, stock);
+            return whole(call, stock, source, tag, comm);
         };
         let out = Half { buffer: data, count: send_count, datatype: send_type, peer: destination, tag: send_tag };
         let back = Half { buffer, count, datatype, peer: source, tag };
@@ -62,12 +64,12 @@ pub unsafe fn sendrecv_replace(
 ) -> c_int {
     // SAFETY: the halves are the caller's arguments, but for the copy, which outlives the exchange.
     unsafe {
-        let Ok(count) = count.try_into() else { return offloaded(call, stock) };
+        let Ok(count) = count.try_into() else { return whole(call, stock, source, tag, comm) };
         let out = Half { buffer, count, datatype, peer: destination, tag: send_tag };
         if let Some(code) = out.refusal(comm, status, &stock) {
             return code;
         }
-        let Some(mut copy) = at_once(|| out.pack(comm)) else { return offloaded(call, stock) };
+        let Some(mut copy) = at_once(|| out.pack(comm)) else { return whole(call, stock, source, tag, comm) };
         let packed =
             Half { buffer: copy.as_mut_ptr().cast(), count: copy.len() as c_int, datatype: raw::PACKED, ..out };
         let code = exchange(call, packed, Half { peer: source, tag, ..out }, comm, status);
@@ -79,23 +81,24 @@ pub unsafe fn sendrecv_replace(
     }
 }
 
+/// Makes an exchange that is too large to be split.
+unsafe fn whole(call: &Reason, stock: impl Stock, source: c_int, tag: c_int, comm: MPI_Comm) -> c_int {
+    // SAFETY: these are the caller's arguments.
+    unsafe {
+        make_way(source, tag, comm);
+        offloaded(call, stock)
+    }
+}
+
 impl Half {
     /// Has MPI refuse it as a send, if it is going to. Nothing can be undone once the receive has started.
     unsafe fn refusal(self, comm: MPI_Comm, status: *mut MPI_Status, stock: impl Stock) -> Option<c_int> {
         if is_refused(status) {
             return Some(at_once(stock));
         }
-        let mut request = raw::request_null();
+        let Self { buffer, count, datatype, peer, tag } = self;
         // SAFETY: the request is never started.
-        at_once(|| unsafe {
-            let code =
-                ffi::PMPI_Send_init(self.buffer, self.count, self.datatype, self.peer, self.tag, comm, &mut request);
-            if request == raw::request_null() {
-                return Some(code);
-            }
-            ffi::PMPI_Request_free(&mut request);
-            None
-        })
+        unsafe { raw::refusal(|request| ffi::PMPI_Send_init(buffer, count, datatype, peer, tag, comm, request)) }
     }
 
     /// A copy of a half that has been checked, unless it is too large for MPI's integers or for memory.
@@ -127,29 +130,17 @@ impl Half {
 
 /// `out` must have been checked.
 unsafe fn exchange(sending: &Reason, out: Half, back: Half, comm: MPI_Comm, status: *mut MPI_Status) -> c_int {
-    let (mut send, mut receive) = (raw::request_null(), raw::request_null());
-    // SAFETY: each request that starts is finished before this returns.
-    unsafe {
-        let start = || ffi::PMPI_Irecv(back.buffer, back.count, back.datatype, back.peer, back.tag, comm, &mut receive);
-        let code = at_once(start);
-        if receive == raw::request_null() {
-            return code;
-        }
-        let sent = match at_once(|| {
-            ffi::PMPI_Isend(out.buffer, out.count, out.datatype, out.peer, out.tag, comm, &mut send)
-        }) {
-            0 => finish(sending, None, Some(comm), send, raw::status_ignore()),
-            failed => failed,
+    let (receiving, mut sent) = (reason!("MPI_Sendrecv from", back.peer, back.tag, comm), 0);
+    // SAFETY: each half that starts is finished before this returns.
+    let received = unsafe {
+        let start = |request| ffi::PMPI_Isend(out.buffer, out.count, out.datatype, out.peer, out.tag, comm, request);
+        let meanwhile = || {
+            let outgoing = outgoing(out.count, out.datatype, out.peer, comm, false);
+            sent = send(sending, outgoing, Some(comm), raw::status_ignore(), start);
+            sent == 0
         };
-        if sent != 0 {
-            at_once(|| ffi::PMPI_Cancel(&mut receive));
-        }
-        let received =
-            finish(&reason!("MPI_Sendrecv from", back.peer, back.tag, comm), None, Some(comm), receive, status);
-        // MPICH 4.0 gives a twin that receives from nobody a wrong status.
-        if back.peer == raw::proc_null() {
-            at_once(|| ffi::PMPI_Recv(back.buffer, back.count, back.datatype, back.peer, back.tag, comm, status));
-        }
-        if sent != 0 { sent } else { received }
-    }
+        let wanted = Envelope { source: back.peer, tag: back.tag };
+        receive(&receiving, Place(back.buffer, back.count, back.datatype), wanted, comm, status, meanwhile)
+    };
+    if sent != 0 { sent } else { received }
 }

@@ -2,7 +2,8 @@
 //!
 //! Before version 5, MPICH raises every error of `MPI_Test` on `MPI_COMM_WORLD`. So a truncated `MPI_Recv` on a
 //! communicator that returns its errors would end the job. To catch that first, the program's handlers are reached
-//! through trampolines, and once it has set any, the world's `MPI_ERRORS_ARE_FATAL` is replaced by a stand-in.
+//! through trampolines, and the world's `MPI_ERRORS_ARE_FATAL` is replaced by a stand-in.
+//! The same keeps quiet the `MPI_ERR_IN_STATUS` of the engine's `MPI_Testsome`, whose waiters each raise their own.
 //! Neither can ask MPI anything, since MPICH holds a lock that is not recursive while it calls a handler.
 
 use std::cell::Cell;
@@ -13,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Comm_errhandler_function, MPI_Errhandler};
+use roving_mpi::engine::{self, Completion};
 use roving_mpi::raw;
 
 use crate::{fail, lifecycle};
@@ -69,6 +71,35 @@ impl Raiser {
     }
 }
 
+/// Where the error of a request that was tested with others is still to be raised. `comm` is that of a twin.
+pub fn owed(_: Completion, comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
+    comm.or(Some(raw::comm_world()))
+}
+
+/// The communicator to give to [`owed`] for a request of the program's own.
+pub fn of_request(_: Option<MPI_Comm>) -> Option<MPI_Comm> {
+    None
+}
+
+/// Puts the stand-in in place, if the world's errors are fatal.
+///
+/// # Safety
+///
+/// The world must be initialised.
+pub unsafe fn guard_world() {
+    let mut current = raw::errors_return();
+    // SAFETY: the caller's promise, and the handles are MPI's own or ours.
+    unsafe {
+        if lifecycle::serves_callers() {
+            ffi::PMPI_Comm_get_errhandler(raw::comm_world(), &mut current);
+            if current == ffi::RSMPI_ERRORS_ARE_FATAL {
+                ffi::PMPI_Comm_set_errhandler(raw::comm_world(), *FATAL_STAND_IN.get_or_init(make_stand_in));
+            }
+            ffi::PMPI_Errhandler_free(&mut current);
+        }
+    }
+}
+
 // Not inlined, so that a migrating ULT cannot keep the address of another thread's cell.
 #[inline(never)]
 fn swap_owed(comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
@@ -77,6 +108,9 @@ fn swap_owed(comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
 
 /// Whether an error that is being raised on `comm` belongs there.
 fn belongs_to(comm: MPI_Comm) -> bool {
+    if engine::is_testing_together() {
+        return false;
+    }
     let elsewhere = swap_owed(None).filter(|&owed| owed != comm);
     swap_owed(elsewhere);
     elsewhere.is_none()
@@ -112,7 +146,7 @@ unsafe extern "C" fn MPI_Comm_create_errhandler(
     function: MPI_Comm_errhandler_function,
     made: *mut MPI_Errhandler,
 ) -> c_int {
-    let slot = function.filter(|_| lifecycle::expects_ults()).and_then(|function| {
+    let slot = function.filter(|_| lifecycle::serves_callers()).and_then(|function| {
         FUNCTIONS.iter().position(|slot| ptr::fn_addr_eq(*slot.get_or_init(|| function), function))
     });
     // SAFETY: the trampoline calls the caller's function.
@@ -124,16 +158,11 @@ unsafe extern "C" fn MPI_Comm_set_errhandler(comm: MPI_Comm, handler: MPI_Errhan
     // SAFETY: the first call is the caller's. MPI is initialised for the rest, whose handles are its own or ours.
     unsafe {
         let code = ffi::PMPI_Comm_set_errhandler(comm, handler);
-        if code != 0 || !lifecycle::expects_ults() {
-            return code;
+        if code == 0 {
+            IS_NEEDED.store(lifecycle::serves_callers(), Relaxed);
+            guard_world();
         }
-        IS_NEEDED.store(true, Relaxed);
-        let mut current = handler;
-        ffi::PMPI_Comm_get_errhandler(raw::comm_world(), &mut current);
-        if current == ffi::RSMPI_ERRORS_ARE_FATAL {
-            ffi::PMPI_Comm_set_errhandler(raw::comm_world(), *FATAL_STAND_IN.get_or_init(make_stand_in));
-        }
-        ffi::PMPI_Errhandler_free(&mut current)
+        code
     }
 }
 

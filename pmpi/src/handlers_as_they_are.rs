@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use mpi::ffi::MPI_Comm;
+use roving_mpi::engine::Completion;
 
 pub struct Raiser;
 
@@ -19,3 +20,14 @@ impl Raiser {
         code
     }
 }
+
+/// MPI has raised the first error of each call.
+pub fn owed(completion: Completion, comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
+    comm.filter(|_| !completion.is_raised)
+}
+
+pub fn of_request(comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
+    comm
+}
+
+pub unsafe fn guard_world() {}

@@ -1,4 +1,5 @@
-//! The interposer: a shared library that defines MPI's blocking calls, so that they suspend only the calling ULT.
+//! The interposer: a shared library that defines MPI's blocking calls, so that they suspend only the calling ULT,
+//! and so that of the OS threads that wait, one polls and the rest sleep.
 //!
 //! It is a thin layer on `roving-mpi`, and reaches the real MPI through `PMPI_*`. It also holds `roving-abt` and
 //! exports its symbols, so that it and the program have one runtime. calls.txt says how each call is made.
@@ -9,13 +10,16 @@
 
 use abt as _;
 
+mod collectives;
 mod exchange;
 #[cfg_attr(not(before_mpich_5), path = "handlers_as_they_are.rs")]
 mod handlers;
 mod lifecycle;
 mod linkage;
+mod messages;
 mod method;
 mod requests;
+mod waitall;
 mod waits;
 mod wrappers;
 

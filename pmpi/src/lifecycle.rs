@@ -1,39 +1,30 @@
-//! Initialising and finalising, and the thread level. Nothing here sends anything to another rank.
+//! Initialising and finalising, and the thread level. Only under `roving run` is anything sent to another rank.
 
 use std::ffi::{c_char, c_int};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use mpi::ffi;
-use roving::{Collectives, Settings, ThreadLevel};
-use roving_mpi::{engine, gate};
+use roving::{Settings, ThreadLevel};
+use roving_mpi::{engine, gate, offload};
 
-use crate::{fail, linkage};
+use crate::{collectives, fail, handlers, linkage};
 
 /// The level that the program was told of, where that may be lower than the one that MPI holds.
 static REPORTED: OnceLock<c_int> = OnceLock::new();
-static WANTS_TWINS: AtomicBool = AtomicBool::new(false);
-
-/// Whether the job has asked for collectives in their nonblocking form.
-#[inline]
-pub fn wants_twins() -> bool {
-    WANTS_TWINS.load(Relaxed)
-}
 
 /// Whether the world has been initialised, by a program that may use twins.
 #[cfg(before_mpich_5)]
-pub fn expects_ults() -> bool {
+pub fn serves_callers() -> bool {
     static LINKS_RUNTIME: std::sync::LazyLock<bool> = std::sync::LazyLock::new(linkage::has_runtime);
-    REPORTED.get().is_some() && (*LINKS_RUNTIME || wants_twins())
+    REPORTED.get().is_some() && (*LINKS_RUNTIME || collectives::wants_twins() || gate::level() == ThreadLevel::Multiple)
 }
 
 /// Reads the settings, or ends the process with what is wrong.
 fn configure() -> Settings {
     linkage::check_one_runtime().unwrap_or_else(|cause| fail(cause));
     let settings = Settings::from_env().unwrap_or_else(|cause| fail(cause));
-    let collectives = Collectives::select(&settings).unwrap_or_else(|cause| fail(cause)).value;
-    WANTS_TWINS.store(collectives == Collectives::Nonblocking, Relaxed);
+    collectives::configure(&settings);
+    engine::configure(&settings);
     settings
 }
 
@@ -44,7 +35,7 @@ fn initialise(required: c_int, init: impl FnOnce(Option<c_int>) -> c_int) -> c_i
     // MPI is left to refuse a level that does not exist.
     let is_level = ThreadLevel::ALL.into_iter().any(|level| gate::level_to_raw(level) == required);
     let wanted = forced.or(linkage::has_runtime().then_some(ThreadLevel::Multiple)).filter(|_| is_level);
-    let code = init(wanted.map(gate::level_to_raw));
+    let code = offload::counting_threads(|| init(wanted.map(gate::level_to_raw)));
     if code == 0 {
         let mut held = required;
         // SAFETY: MPI is initialised, and writes only the level.
@@ -52,6 +43,11 @@ fn initialise(required: c_int, init: impl FnOnce(Option<c_int>) -> c_int) -> c_i
         let is_raised = wanted.is_some() && forced.is_none();
         REPORTED.get_or_init(|| if is_raised { held.min(required) } else { held });
         engine::start(gate::level_from_raw(held), &settings);
+        // SAFETY: the world has just been initialised, on this thread.
+        unsafe {
+            handlers::guard_world();
+            collectives::check_that_ranks_agree();
+        }
     }
     code
 }

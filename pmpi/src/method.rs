@@ -5,14 +5,14 @@ use std::sync::Once;
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status};
 use roving::ThreadLevel;
-use roving_mpi::engine::Turn;
+use roving_mpi::engine::{Ended, Outgoing};
+/// Makes a call that does not block. The ULT keeps its thread, even in an MPI call that a callback makes.
+pub use roving_mpi::gate::exclusive as at_once;
 use roving_mpi::reason::Reason;
 use roving_mpi::{engine, gate, offload, raw};
 use roving_sync::wait::host::{Host, can_suspend};
-use roving_ult::no_suspend;
 use roving_ult::raw::has_worker_to_itself;
 
-pub use crate::lifecycle::wants_twins;
 use crate::{fail, handlers};
 
 #[inline(always)]
@@ -20,19 +20,26 @@ pub fn is_on_worker() -> bool {
     !Host::installed().is_null()
 }
 
-/// Makes a ULT's call by `method`, and anybody else's as it stands.
+/// The one test that a program which the engine does not serve pays for.
+#[inline(always)]
+pub fn may_be_served() -> bool {
+    gate::level() == ThreadLevel::Multiple || is_on_worker()
+}
+
+/// Makes the call by `method` if the engine serves its caller, and otherwise as it stands.
 #[inline(always)]
 pub fn route(
     stock: impl FnOnce() -> c_int,
     reason: impl FnOnce() -> Reason,
     method: impl FnOnce(&Reason) -> c_int,
 ) -> c_int {
-    if is_ult() { admit(reason, method) } else { stock() }
+    if is_served() { admit(reason, method) } else { stock() }
 }
 
+/// A caller that holds its worker is served too, since the receives of that worker's ULTs depend on it.
 #[inline(always)]
-fn is_ult() -> bool {
-    can_suspend() && gate::is_open()
+fn is_served() -> bool {
+    gate::is_open() && (can_suspend() || (may_be_served() && gate::admits_caller()))
 }
 
 #[inline(always)]
@@ -54,39 +61,43 @@ fn refuse(call: &Reason) -> ! {
     ))
 }
 
-/// Makes a call that does not block.
-///
-/// MPI may hold its locks while it calls the program back, so the ULT keeps its thread. An MPI call that such a
-/// callback makes then goes straight through.
-#[inline(always)]
-pub fn at_once<R>(call: impl FnOnce() -> R) -> R {
-    gate::exclusive(|| {
-        let _ban = no_suspend();
-        call()
-    })
-}
-
 /// Repeats a test until it sets its flag or fails.
 ///
 /// # Safety
 ///
 /// `test` may be called on another OS thread, as though it were `Send`.
 #[inline(always)]
-pub unsafe fn poll(call: &Reason, test: impl FnMut(&mut c_int) -> c_int) -> c_int {
+pub unsafe fn poll(call: &Reason, mut test: impl FnMut(&mut c_int) -> c_int) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { poll_in_turn(call, None, test) }
+    unsafe { engine::poll(call, |flag| test_once(flag, &mut test)) }
 }
 
+/// Makes a test that the engine repeats.
 #[inline(always)]
-unsafe fn poll_in_turn(call: &Reason, turn: Option<Turn<'_>>, mut test: impl FnMut(&mut c_int) -> c_int) -> c_int {
-    // SAFETY: the caller's promise.
+pub fn test_once(flag: &mut c_int, test: impl FnOnce(&mut c_int) -> c_int) -> c_int {
+    // MPICH 5 returns zero once an error handler has run, and a refused test leaves its flag as it was.
+    *flag = 1;
+    test(flag)
+}
+
+/// Has `wait` wait for a request of our own, whose errors belong to `comm`, with the test that it is given.
+#[inline(always)]
+unsafe fn finish_with(
+    comm: Option<MPI_Comm>,
+    status: *mut MPI_Status,
+    wait: impl FnOnce(&mut dyn FnMut(*mut MPI_Request, &mut c_int) -> c_int) -> Result<Ended, c_int>,
+) -> c_int {
+    let mut raiser = handlers::Raiser::on(comm);
+    // SAFETY: the request is active, and the status is the caller's.
     unsafe {
-        engine::poll(call, turn, |flag| {
-            let _ban = no_suspend();
-            // MPICH 5 returns zero once an error handler has run, and a refused test leaves its flag as it was.
-            *flag = 1;
-            test(flag)
-        })
+        let mut test =
+            |request, done: &mut _| test_once(done, |done| raiser.catch(|| ffi::PMPI_Test(request, done, status)));
+        match wait(&mut test) {
+            Ok(Ended::Alone(0)) => 0,
+            Ok(Ended::Alone(code)) => at_once(|| raiser.raise(code)),
+            Ok(ended) => raise_if_owed(ended, comm, ended.code(status)),
+            Err(refusal) => refusal,
+        }
     }
 }
 
@@ -94,15 +105,25 @@ unsafe fn poll_in_turn(call: &Reason, turn: Option<Turn<'_>>, mut test: impl FnM
 #[inline(always)]
 pub unsafe fn finish(
     call: &Reason,
-    turn: Option<Turn<'_>>,
     comm: Option<MPI_Comm>,
     mut request: MPI_Request,
     status: *mut MPI_Status,
 ) -> c_int {
-    let mut raiser = handlers::Raiser::on(comm);
-    // SAFETY: the request is active, and it and the status mean the same on any thread.
-    let code = unsafe { poll_in_turn(call, turn, |done| raiser.catch(|| ffi::PMPI_Test(&mut request, done, status))) };
-    if code == 0 { code } else { at_once(|| raiser.raise(code)) }
+    // SAFETY: the request is active, and ours alone.
+    unsafe { finish_with(comm, status, |test| Ok(engine::wait_for_request(call, &mut request, test, None))) }
+}
+
+/// Raises `code` on `comm` if the request failed among others, and no handler has heard of that. Returns the code.
+#[inline]
+pub fn raise_if_owed(ended: Ended, comm: Option<MPI_Comm>, code: c_int) -> c_int {
+    if let Ended::Together(completion) = ended
+        && code != 0
+        && let Some(comm) = handlers::owed(completion, comm)
+    {
+        // SAFETY: the request was started on this communicator, or else it is the world.
+        at_once(|| unsafe { ffi::PMPI_Comm_call_errhandler(comm, code) });
+    }
+    code
 }
 
 /// Whether MPI refuses this status. A twin would hear of that only once it had started.
@@ -111,27 +132,34 @@ pub fn is_refused(status: *mut MPI_Status) -> bool {
     status.is_null() && status != raw::status_ignore()
 }
 
-/// Among thousands of senders, waits for a turn, which is held until the send is done.
 #[inline(always)]
-pub unsafe fn pace(
-    call: &Reason,
-    count: c_int,
+pub fn outgoing(
+    count: impl Into<i64>,
     datatype: MPI_Datatype,
     peer: c_int,
     comm: MPI_Comm,
-) -> Option<Turn<'static>> {
-    // SAFETY: the first is a C constant. A null handle is left for the send itself to refuse.
-    unsafe {
-        let is_valid = datatype != ffi::RSMPI_DATATYPE_NULL && comm != raw::comm_null();
-        is_valid.then(|| engine::pace_send(call, count, datatype, peer, comm))?
-    }
+    is_synchronous: bool,
+) -> Outgoing {
+    Outgoing { count: count.into(), datatype, peer, comm, is_synchronous }
+}
+
+/// [`twin`], for a send that may have to wait for its turn.
+#[inline(always)]
+pub unsafe fn send(
+    call: &Reason,
+    outgoing: Outgoing,
+    comm: Option<MPI_Comm>,
+    status: *mut MPI_Status,
+    start: impl FnOnce(*mut MPI_Request) -> c_int,
+) -> c_int {
+    // SAFETY: the request is ours alone.
+    unsafe { finish_with(comm, status, |test| engine::send(call, outgoing, start, test)) }
 }
 
 /// Starts a call's nonblocking twin, and waits for it.
 #[inline(always)]
 pub unsafe fn twin(
     call: &Reason,
-    turn: Option<Turn<'_>>,
     comm: Option<MPI_Comm>,
     status: *mut MPI_Status,
     start: impl FnOnce(*mut MPI_Request) -> c_int,
@@ -140,7 +168,7 @@ pub unsafe fn twin(
     let code = at_once(|| start(&mut request));
     if code == 0 && request != raw::request_null() {
         // SAFETY: the request has been started.
-        unsafe { finish(call, turn, comm, request, status) }
+        unsafe { finish(call, comm, request, status) }
     } else {
         code
     }
@@ -154,9 +182,9 @@ pub unsafe fn any_twin(
     status: *mut MPI_Status,
     start: impl FnOnce(*mut MPI_Request) -> c_int,
 ) -> c_int {
-    if is_ult() {
+    if is_served() {
         // SAFETY: the caller's promise.
-        return admit(|| *call, |call| unsafe { twin(call, None, comm, status, start) });
+        return admit(|| *call, |call| unsafe { twin(call, comm, status, start) });
     }
     let (mut request, mut raiser) = (raw::request_null(), handlers::Raiser::on(comm));
     match start(&mut request) {
@@ -173,9 +201,11 @@ pub unsafe fn any_twin(
 #[inline(always)]
 pub unsafe fn spun(call: &Reason, test: impl FnOnce() -> c_int, found: *const c_int) -> c_int {
     let code = at_once(test);
-    // SAFETY: a test that succeeds has written it.
-    if code == 0 && unsafe { found.as_ref() } == Some(&0) {
-        engine::yield_after_miss(call);
+    // SAFETY: a test that succeeds has written it, and the level admits the caller.
+    unsafe {
+        if code == 0 && found.as_ref() == Some(&0) {
+            engine::yield_after_miss(call);
+        }
     }
     code
 }
@@ -188,18 +218,15 @@ pub unsafe fn offloaded(call: &Reason, stock: impl Fn() -> c_int) -> c_int {
 }
 
 unsafe fn offload_or_hold(call: &Reason, stock: &dyn Fn() -> c_int) -> c_int {
-    let stock = || {
-        let _ban = no_suspend();
-        stock()
-    };
-    if gate::level() < ThreadLevel::Multiple && !has_worker_to_itself(call) {
+    if gate::level() < ThreadLevel::Multiple && can_suspend() && !has_worker_to_itself(call) {
         warn_of_holding(call, format_args!("MPI runs at the thread level `{}`, and not `multiple`", gate::level()));
     }
     // SAFETY: MPI's arguments mean the same on any thread.
     unsafe { offload::run(call, stock) }.unwrap_or_else(|cause| {
         // Failing would leave the other ranks in the call for ever.
         warn_of_holding(call, format_args!("{cause}"));
-        offload::in_place(call, stock)
+        // SAFETY: the level admits the caller.
+        unsafe { offload::in_place(call, || at_once(stock)) }
     })
 }
 

@@ -1,4 +1,5 @@
-//! What each request of the program is for, so that a dump can say what an `MPI_Wait` waits for.
+//! What each request of the program is for, so that a dump can say what an `MPI_Wait` waits for, and `MPI_Start`
+//! can tell whom it could overtake.
 //!
 //! It is only a hint. Two requests may fall on one slot, and then the earlier has no details.
 
@@ -7,14 +8,16 @@ use std::slice;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpi::ffi::MPI_Request;
+use mpi::ffi::{MPI_Comm, MPI_Request};
 use roving_mpi::raw;
-use roving_mpi::reason::Reason;
+use roving_mpi::reason::{self, Reason};
+
+use crate::handlers;
 
 const SLOT_BITS: u32 = 14;
 
 /// Which details a call has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
     Other,
     OnComm,
@@ -54,4 +57,27 @@ pub unsafe fn origin(count: c_int, requests: *const MPI_Request) -> Option<(Shap
     let (handle, slot) = slot_of(*first);
     let [noted, shape, details @ ..] = slot.each_ref().map(|word| word.load(Relaxed));
     (noted == handle).then(|| ([Shape::Other, Shape::OnComm, Shape::WithPeer][shape], details))
+}
+
+/// The reason for a wait, with what is known of the first of its requests that is not null.
+macro_rules! waiting_for {
+    ($plain:expr, $name:literal, $count:expr, $requests:expr) => {{
+        use roving_mpi::reason::{WaitKind, on_comm, with_peer};
+        use $crate::requests::{Shape, origin};
+
+        static WITH_PEER: WaitKind = with_peer($name);
+        static ON_COMM: WaitKind = on_comm($name);
+        match origin($count, $requests) {
+            Some((Shape::WithPeer, details)) => WITH_PEER.with(details),
+            Some((Shape::OnComm, details)) => ON_COMM.with(details),
+            _ => *$plain,
+        }
+    }};
+}
+pub(crate) use waiting_for;
+
+/// Where a request's errors are raised, by the reason that [`waiting_for`] gave, if that is known.
+#[inline]
+pub fn comm_of(call: &Reason) -> Option<MPI_Comm> {
+    handlers::of_request((call.details[2] != 0).then(|| reason::parts(call.details).2))
 }

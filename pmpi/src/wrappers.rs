@@ -10,8 +10,10 @@ use roving_mpi::reason::{WaitClass, WaitKind};
 use roving_mpi::{raw, reason};
 
 use crate::exchange::{sendrecv, sendrecv_replace};
-use crate::waits::{mprobe, probe, wait, waitall, waitany, waitsome, win_wait};
-use crate::{method, requests};
+use crate::messages::{cancel, improbe, iprobe, mprobe, probe, start, startall};
+use crate::waitall::waitall;
+use crate::waits::{wait, waitany, waitsome, win_wait};
+use crate::{collectives, messages, method, requests};
 
 /// The reason for a call on a window or a file, which may have a peer.
 macro_rules! on_object {

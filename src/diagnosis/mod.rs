@@ -17,7 +17,7 @@ use std::thread;
 use roving_ult::inspect::{self, Registers};
 use roving_ult::raw::{self, Ult};
 
-pub(crate) use service::Diagnosis;
+pub(crate) use service::{Diagnosis, has_thread};
 #[doc(hidden)]
 pub use {output::set_rank, trace::RequestSpan};
 

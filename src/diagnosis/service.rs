@@ -24,6 +24,12 @@ const LONGEST_TICK: Duration = Duration::from_millis(100);
 static BELL: Parker = Parker::new();
 static DUMP_WANTED: AtomicBool = AtomicBool::new(false);
 static STOPPING: AtomicBool = AtomicBool::new(false);
+static HAS_THREAD: AtomicBool = AtomicBool::new(false);
+
+/// Whether the thread exists. It may say no a little early.
+pub(crate) fn has_thread() -> bool {
+    HAS_THREAD.load(Relaxed)
+}
 
 /// A runtime's diagnosis. Dropping it ends the thread, restores the signal and writes the trace.
 pub(crate) struct Diagnosis {
@@ -43,6 +49,7 @@ impl Diagnosis {
             .then(|| spawn_service("roving-watchdog", move || serve(timeout)))
             .transpose()
             .map_err(|error| Error::new(ErrorKind::Resources, error.to_string()))?;
+        HAS_THREAD.store(thread.is_some(), Relaxed);
         Ok(Self { thread, _handler: signal.map(|signal| Handler::install(signal.number(), ring)), _trace: trace })
     }
 }
@@ -50,6 +57,7 @@ impl Diagnosis {
 impl Drop for Diagnosis {
     fn drop(&mut self) {
         if let Some(thread) = self.thread.take() {
+            HAS_THREAD.store(false, Relaxed);
             STOPPING.store(true, Relaxed);
             BELL.unpark();
             let _ = thread.join();

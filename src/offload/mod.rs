@@ -63,6 +63,12 @@ pub fn blocking_for<T: Send>(reason: &Reason, call: impl FnOnce() -> T + Send) -
     Ok(unpack(result))
 }
 
+/// At least how many of the runtime's threads can run none of the program's code unless another thread asks them to.
+#[doc(hidden)]
+pub fn quiet_threads() -> usize {
+    pool::idle_in_first() + usize::from(crate::diagnosis::has_thread())
+}
+
 /// Starts `call` on the offload pool at once, and returns a future for its result.
 ///
 /// Dropping the future does not stop the call, and the runtime still waits for it at shutdown. The future gives an

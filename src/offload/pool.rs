@@ -89,6 +89,11 @@ pub(super) fn submit_to(pool: usize, job: Job) -> io::Result<()> {
     Ok(())
 }
 
+/// How many threads of the first pool have no job.
+pub(crate) fn idle_in_first() -> usize {
+    lock(&POOLS[0].0).idle.len()
+}
+
 pub(crate) fn set_idle_limit(limit: Duration) {
     POOLS.iter().for_each(|pool| lock(&pool.0).idle_limit = limit);
 }

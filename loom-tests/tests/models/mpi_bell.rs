@@ -25,3 +25,20 @@ fn the_thread_sleeps_through_no_post() {
         posters.into_iter().for_each(Handle::join);
     });
 }
+
+#[test]
+fn the_thread_stops_ticking_with_no_receiver_unseen() {
+    model_with(3, || {
+        let (bell, has_receivers) = (share(Bell::default()), share(AtomicBool::new(false)));
+        // The last receiver has just left.
+        assert!(bell.tick_if(|| true));
+        let receiver = Kind::Thread.spawn(move || {
+            has_receivers.store(true, Relaxed);
+            bell.ring_unless_ticking();
+        });
+        while !bell.tick_if(|| has_receivers.load(Relaxed)) {
+            bell.sleep(None);
+        }
+        receiver.join();
+    });
+}

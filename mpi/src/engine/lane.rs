@@ -1,47 +1,35 @@
 //! The waiters of one worker, or of all threads that are not workers.
 //!
-//! Lanes share nothing, so workers do not contend, and a worker that is stuck in a long computation holds up only
-//! waiters that could not run anyway. How a caller waits depends on its company:
-//!
-//! | Company | The caller | Why |
-//! |---|---|---|
-//! | None that is active | Tests for itself, and yields in between | No wake-up stands between a message and its answer |
-//! | A few hundred at most | Yields and tests a few times, then joins the line | Most waits end within one turn of the worker |
-//! | A crowd | Joins the line at once, even if it could go on | Any overtaking would upset the order that `table` keeps |
-//!
-//! In the line it sleeps, so in the end a blocked waiter costs the others nothing. The counters here only steer the
-//! choice between these correct paths, so their updates may race.
+//! A waiter that has a CPU to itself tests for itself, so that no wake-up stands between a message and its answer. In
+//! company it joins the lane's `line` and sleeps on a `WaitSync`, and one of the sleepers polls for all. A worker that
+//! is stuck in a long computation thus holds up only waiters that could not run anyway.
 #![allow(unsafe_code)]
 
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
+use std::mem::transmute;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use roving_sync::Idle;
+use mpi::ffi::MPI_Request;
+use roving_pthread::shim::has_passed;
+use roving_pthread::{affinity, lock};
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number, yield_waiting};
 use roving_sync::wait::is_inside_poll;
+use roving_sync::{Budget, Idle, Progress, WaitSync};
 
-use super::blocked::Blocked;
-use super::board::Board;
-use super::habit::Habits;
+use super::line::{Blocked, Completion, Entry, Line, Task};
 use super::nudge::Nudge;
-use super::pace::{INSISTENCE, PATIENCE, Pace, Turn};
-use crate::gate;
+use super::throttle::Throttle;
+use super::{matching, nap, poll_alone};
 use crate::reason::Reason;
+use crate::{gate, raw};
 
 /// Workers beyond this many share lanes.
 const WORKER_LANES: usize = 512;
 /// How many calls in a row may complete at once before their ULT lets the others, and the poller, run.
 const STREAK: usize = 32;
-/// A line longer than this is not to be overtaken.
-const SHORT_LINE: usize = 16;
-/// More active waiters than this are a crowd.
-const CROWD: usize = 384;
-/// How many waits must pass with no crowd before one is no longer expected. A crowd has to form in order too.
-const CALM: usize = 2 * CROWD;
-/// How often a waiter that has company yields and tests before it joins the line.
-const TURNS: usize = 8;
 
 static LANES: [OnceLock<Box<Lane>>; 1 + WORKER_LANES] = [const { OnceLock::new() }; _];
 
@@ -50,182 +38,300 @@ pub(super) fn lanes() -> impl Iterator<Item = &'static Lane> {
     LANES.iter().filter_map(|lane| lane.get().map(|lane| &**lane))
 }
 
-#[derive(Default)]
+/// A condition, or the chore of a waiter for a request.
+pub type Condition<'c> = &'c mut dyn FnMut() -> bool;
+
 #[repr(C, align(128))]
 pub(crate) struct Lane {
-    /// Who made the last call, by `caller_id`, and how many of its calls in a row have not had to wait.
+    waiters: AtomicUsize,
+    /// How many of them can run at once.
+    cpus: usize,
+    /// Who made the last call, by `caller_id`, and how many of its calls in a row have not had to wait. They only
+    /// steer, so their updates may race.
     last_caller: AtomicUsize,
     streak: AtomicUsize,
-    /// Who last had to wait.
-    last_waiter: AtomicUsize,
-    /// How many callers are waiting for a turn to send.
-    held_back: AtomicUsize,
-    /// How many waiters are taking their turns.
-    yielders: AtomicUsize,
-    /// Waits in company since there was last a crowd, up to `CALM`.
-    calm: AtomicUsize,
-    habits: Habits,
-    board: Board<Blocked>,
-    paces: [[Pace; 8]; 8],
+    inbox: Arc<Inbox>,
+    pub(super) progress: Progress,
+    pub(super) throttle: Throttle,
     pub(super) nudge: Nudge,
 }
 
+/// The line is the poller's alone, so no lock is held while MPI runs. Newcomers wait for the next round here.
+#[derive(Default)]
+struct Inbox {
+    newcomers: Mutex<Vec<Newcomer>>,
+    /// Whether there are any. Written under their lock.
+    has_newcomers: AtomicBool,
+    /// Who is inside a round, by `caller_id`, or zero, and whether inside its `MPI_Testsome`.
+    poller: AtomicUsize,
+    tests_some: AtomicBool,
+}
+
+/// The arguments of [`Line::push`].
+struct Newcomer(Entry, MPI_Request, bool);
+
+// SAFETY: a request means the same on every thread.
+unsafe impl Send for Newcomer {}
+
+/// Counts a waiter.
+struct Presence<'l>(&'l Lane);
+
+impl Drop for Presence<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.waiters.fetch_sub(1, Relaxed);
+    }
+}
+
 impl Lane {
+    /// Its rounds begin with `deliver`, which returns how many receivers it woke.
+    pub(super) fn new(cpus: usize, deliver: unsafe fn() -> usize) -> Self {
+        let (inbox, mut line) = (Arc::<Inbox>::default(), Line::default());
+        let shared = inbox.clone();
+        let progress = Progress::new(move || shared.round(&mut line, deliver));
+        let (waiters, last_caller, streak, throttle, nudge) = Default::default();
+        Self { waiters, cpus, last_caller, streak, inbox, progress, throttle, nudge }
+    }
+
     #[inline]
     pub fn current() -> &'static Self {
-        LANES[worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES)].get_or_init(Box::default)
+        let index = worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES);
+        LANES[index]
+            .get_or_init(|| Box::new(Self::new(if index == 0 { affinity::cpu_count() } else { 1 }, matching::poll)))
+    }
+
+    /// Waits for a request that a test has found to be under way. `None` means that `test` has returned `true`, or the
+    /// chore has, or that the caller is to test it once more.
+    ///
+    /// # Safety
+    ///
+    /// As for [`wait_for_request`](super::wait_for_request).
+    #[inline(always)]
+    pub(super) unsafe fn wait_for_request(
+        &self,
+        reason: &Reason,
+        request: *mut MPI_Request,
+        test: Condition<'_>,
+        mut chore: Option<Condition<'_>>,
+    ) -> Option<Completion> {
+        let _presence = self.attend();
+        if self.has_cpu_for_each() || !self.may_sleep() {
+            let mut budget = Budget::default();
+            let mut test =
+                |is_idle| test() || is_idle && chore.as_mut().is_some_and(|chore| do_if_due(&mut budget, &mut **chore));
+            // SAFETY: the caller's promise.
+            if unsafe { self.test_for_itself(reason, &mut test) } {
+                return None;
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (ended, completion) = self.wait_in_line(reason, *request, chore);
+            *request = ended;
+            completion
+        }
     }
 
     /// # Safety
     ///
     /// As for [`wait_until`](super::wait_until).
     #[inline(always)]
-    pub(super) unsafe fn wait<T>(&self, reason: &Reason, mut test: impl FnMut() -> Option<T>) -> T {
-        let me = caller_id();
-        let habit = self.habits.of(reason);
-        let tests_first = !habit.expects_to_wait() || (habit.is_due_for_retry() && self.queued() <= SHORT_LINE);
-        if tests_first && let Some(result) = test() {
-            habit.note_prompt();
-            self.share_worker(reason);
-            return result;
-        }
-        while habit.may_insist() {
-            if let Some(result) = test() {
-                return result;
+    pub(super) unsafe fn wait_until(&self, reason: &Reason, condition: Condition<'_>) {
+        let _presence = self.attend();
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !self.test_for_itself(reason, &mut |_| condition()) {
+                self.wait_in_line(reason, raw::request_null(), Some(condition));
             }
         }
-        self.streak.store(0, Relaxed);
-        let is_alone = self.last_waiter.load(Relaxed) == me;
-        self.last_waiter.store(me, Relaxed);
-        if !is_alone && self.is_calm() {
-            self.yielders.store(self.yielders.load(Relaxed) + 1, Relaxed);
-            let (mut result, mut turns) = (None, 0);
-            while result.is_none() && turns < TURNS && yield_waiting(reason) && gate::admits_caller() {
-                (result, turns) = (test(), turns + 1);
-            }
-            self.yielders.store(self.yielders.load(Relaxed).saturating_sub(1), Relaxed);
-            if let Some(result) = result {
-                return result;
-            }
-        }
-        // SAFETY: the caller vouches for it.
-        unsafe { self.wait_on(reason, &|| is_alone && self.last_waiter.load(Relaxed) == me, test) }
     }
 
-    /// Waits for a small send that has a turn, and has found its peer's queue full.
+    /// Waits for something that a poller of this lane completes, and returns whether that came before the deadline.
     ///
     /// # Safety
     ///
-    /// As for [`wait_until`](super::wait_until).
+    /// The caller must be allowed to call MPI until this returns.
+    #[inline(always)]
+    pub unsafe fn wait_for_sync(&self, reason: &Reason, sync: &WaitSync, deadline: Option<Instant>) -> bool {
+        let _presence = self.attend();
+        if self.may_sleep() {
+            return self.sleep(reason, sync, deadline);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.poll_for_sync(reason, sync, deadline) }
+    }
+
     #[cold]
-    pub(super) unsafe fn wait_for_room(
-        &self,
-        reason: &Reason,
-        turn: &Turn<'_>,
-        test: &mut dyn FnMut() -> Option<i32>,
-    ) -> i32 {
-        let start = Instant::now();
-        let insists = turn.begin_insisting();
-        while insists && start.elapsed() < INSISTENCE {
-            if let Some(code) = test() {
-                return code;
-            }
-        }
-        let patiently = || {
-            if start.elapsed() > PATIENCE {
-                turn.lift();
-            }
-            test()
-        };
-        // SAFETY: the caller vouches for it.
-        unsafe { self.wait_on(reason, &|| true, patiently) }
+    unsafe fn poll_for_sync(&self, reason: &Reason, sync: &WaitSync, deadline: Option<Instant>) -> bool {
+        poll_alone(reason, nap(), &mut || {
+            // SAFETY: the caller's promise.
+            unsafe { matching::poll() };
+            self.progress.poll();
+            sync.pending() == 0 || has_passed(deadline)
+        });
+        sync.pending() == 0
     }
 
-    /// Tests for itself while `stays_out` says so and the wait is young, and then joins the line.
-    ///
-    /// # Safety
-    ///
-    /// As for [`wait_until`](super::wait_until).
+    #[inline]
+    fn attend(&self) -> Presence<'_> {
+        self.streak.store(0, Relaxed);
+        self.waiters.fetch_add(1, Relaxed);
+        Presence(self)
+    }
+
+    #[inline]
+    fn has_cpu_for_each(&self) -> bool {
+        self.waiters.load(Relaxed) <= self.cpus
+    }
+
+    /// Some callers cannot count on another round, or may not sleep until it comes.
+    #[inline]
+    pub(super) fn may_sleep(&self) -> bool {
+        let is_in_round = self.inbox.poller.load(Relaxed) == caller_id();
+        !is_in_round && (can_suspend() || (worker_number().is_none() && !is_inside_poll()))
+    }
+
+    /// Yields and tests, and tells `test` whether the wait has grown long. Returns `false` once the caller is to sleep.
+    #[inline(never)]
+    unsafe fn test_for_itself(&self, reason: &Reason, test: &mut dyn FnMut(bool) -> bool) -> bool {
+        let (mut idle, mut events, may_sleep) = (Idle::new(nap()), 0, self.may_sleep());
+        while self.has_cpu_for_each() || !may_sleep {
+            match idle.pause(events, reason) {
+                Some(_) if may_sleep => break,
+                Some(nap_end) => std::thread::sleep(nap_end.saturating_duration_since(Instant::now())),
+                None => {}
+            }
+            if gate::admits_caller() {
+                if test(idle.is_long()) {
+                    return true;
+                }
+                // SAFETY: the caller's promise, and the level admits this thread.
+                events = unsafe { matching::poll() };
+            }
+        }
+        false
+    }
+
+    /// Gives what has become of the request.
     #[inline(always)]
-    unsafe fn wait_on<T>(
+    unsafe fn wait_in_line(
         &self,
         reason: &Reason,
-        stays_out: &dyn Fn() -> bool,
-        mut test: impl FnMut() -> Option<T>,
-    ) -> T {
-        let mut result = None;
-        let mut condition = || {
-            result = test();
-            result.is_some()
-        };
-        if !(stays_out() && wait_apart(reason, stays_out, &mut condition)) {
-            // SAFETY: the caller vouches for it.
-            unsafe { self.wait_in_line(reason, &mut condition) };
-        }
-        result.expect("a wait ends only when its condition holds")
+        request: MPI_Request,
+        condition: Option<Condition<'_>>,
+    ) -> (MPI_Request, Option<Completion>) {
+        // SAFETY: this erases only the lifetime. The entry is gone once it has completed `sync`, which we wait for.
+        let condition = unsafe { transmute::<Option<Condition<'_>>, Option<NonNull<dyn FnMut() -> bool>>>(condition) };
+        let mut blocked = Blocked { request, condition, completion: None, sync: WaitSync::new(1) };
+        let shared = NonNull::from(&mut blocked);
+        self.inbox.add(Newcomer(Entry::Blocked(shared), request, condition.is_some()));
+        // SAFETY: the poller only reads and completes the `sync`.
+        self.sleep(reason, unsafe { &(*shared.as_ptr()).sync }, None);
+        (blocked.request, blocked.completion)
     }
 
-    /// See [`pace_send`](super::pace_send).
-    #[inline]
-    pub(super) fn pace(&self, reason: &Reason, peer: usize, is_small: impl FnOnce() -> bool) -> Option<Turn<'_>> {
-        (self.queued() > SHORT_LINE && can_suspend() && is_small()).then(|| {
-            let paces = self.paces.as_flattened();
-            self.held_back.store(self.held_back.load(Relaxed) + 1, Relaxed);
-            let turn = paces[peer % paces.len()].take_turn(reason);
-            self.held_back.store(self.held_back.load(Relaxed).saturating_sub(1), Relaxed);
-            turn
-        })
+    #[inline(always)]
+    fn sleep(&self, reason: &Reason, sync: &WaitSync, deadline: Option<Instant>) -> bool {
+        let listed = AbortOnUnwind;
+        let waiting = sync.all().because(*reason).polling(&self.progress).napping(nap());
+        let outcome = deadline.map_or_else(|| Some(waiting.wait()), |deadline| waiting.wait_until(deadline));
+        std::mem::forget(listed);
+        outcome.is_some()
     }
 
-    /// How many callers are asleep in an order that is to be kept.
-    #[inline]
-    fn queued(&self) -> usize {
-        self.board.line() + self.held_back.load(Relaxed)
+    /// Has the lane's pollers test a task.
+    pub(super) fn add(&self, task: Box<dyn Task>) {
+        self.inbox.add(Newcomer(Entry::Task(task), raw::request_null(), true));
+    }
+
+    /// Whether the caller is inside the `MPI_Testsome` of a round, as an error handler can be.
+    pub(super) fn is_tested_by_caller(&self) -> bool {
+        self.inbox.poller.load(Relaxed) == caller_id() && self.inbox.tests_some.load(Relaxed)
     }
 
     /// Counts a call that did not have to wait. A ULT that only makes such calls must not keep the worker for ever.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be allowed to call MPI.
     #[inline]
-    pub fn share_worker(&self, reason: &Reason) {
+    pub unsafe fn share_worker(&self, reason: &Reason) {
         let me = caller_id();
         let streak = if self.last_caller.load(Relaxed) == me { self.streak.load(Relaxed) + 1 } else { 1 };
         self.last_caller.store(me, Relaxed);
         self.streak.store(streak % STREAK, Relaxed);
         if streak == STREAK {
+            // SAFETY: the caller's promise.
+            unsafe { matching::poll() };
             yield_waiting(reason);
         }
     }
+}
 
-    /// Counts a wait in company, and returns whether the company has been small for long enough.
+fn do_if_due(budget: &mut Budget, chore: Condition<'_>) -> bool {
+    let now = Instant::now();
+    if !budget.is_due(now) {
+        return false;
+    }
+    let ends_wait = chore();
+    budget.charge(now);
+    ends_wait
+}
+
+impl Inbox {
     #[inline]
-    fn is_calm(&self) -> bool {
-        let is_crowded = self.yielders.load(Relaxed) + self.queued() > CROWD;
-        let calm = if is_crowded { 0 } else { CALM.min(self.calm.load(Relaxed) + 1) };
-        self.calm.store(calm, Relaxed);
-        calm == CALM
+    fn add(&self, newcomer: Newcomer) {
+        let mut newcomers = lock(&self.newcomers);
+        newcomers.push(newcomer);
+        self.has_newcomers.store(true, Relaxed);
     }
 
-    /// # Safety
-    ///
-    /// As for [`wait_until`](super::wait_until).
-    #[inline(never)]
-    unsafe fn wait_in_line(&self, reason: &Reason, condition: &mut dyn FnMut() -> bool) {
-        // These callers cannot count on another round, or may not sleep until it comes.
-        if self.board.is_polled_by_caller() || (!can_suspend() && (worker_number().is_some() || is_inside_poll())) {
-            return super::poll_alone(reason, condition);
+    /// Returns how many waits it ended.
+    fn round(&self, line: &mut Line, deliver: unsafe fn() -> usize) -> usize {
+        if !gate::admits_caller() {
+            return 0;
         }
-        // SAFETY: the caller vouches for it.
-        unsafe { self.board.wait(reason, condition) };
+        if self.has_newcomers.load(Relaxed) {
+            let mut newcomers = lock(&self.newcomers);
+            self.has_newcomers.store(false, Relaxed);
+            newcomers
+                .drain(..)
+                .for_each(|Newcomer(entry, request, is_conditional)| line.push(entry, request, is_conditional));
+        }
+        self.poller.store(caller_id(), Relaxed);
+        // Open MPI reads the network only after a test has failed, and the next round may be a long way off.
+        let events = match self.test(line, deliver) {
+            0 => self.test(line, deliver),
+            events => events,
+        };
+        self.poller.store(0, Relaxed);
+        events
+    }
+
+    #[inline]
+    fn test(&self, line: &mut Line, deliver: unsafe fn() -> usize) -> usize {
+        // SAFETY: somebody waits, so MPI is initialised, and the level admits this thread.
+        unsafe {
+            let matched = deliver();
+            if matched > 0 {
+                line.put_off_whole_test();
+            }
+            let test_some = |call: &mut dyn FnMut()| {
+                self.tests_some.store(true, Relaxed);
+                call();
+                self.tests_some.store(false, Relaxed);
+            };
+            matched + line.round(test_some)
+        }
     }
 }
 
-/// Yields and tests. Returns `false` if that is to stop, or the wait grows long, before the condition holds.
-#[inline(never)]
-fn wait_apart(reason: &Reason, goes_on: &dyn Fn() -> bool, condition: &mut dyn FnMut() -> bool) -> bool {
-    let mut idle = Idle::default();
-    while idle.pause(0, reason).is_none() && goes_on() {
-        if gate::admits_caller() && condition() {
-            return true;
-        }
+/// Stops a panic from freeing a stack that the engine, and MPI, still point into.
+struct AbortOnUnwind;
+
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        eprintln!("roving: a panic interrupted an MPI wait whose buffer MPI still holds; aborting");
+        std::process::abort();
     }
-    false
 }

@@ -130,10 +130,12 @@ fn refusal(call: &Reason) -> Error {
     Error::new(ErrorKind::ThreadLevel, call, cause)
 }
 
-/// Runs raw calls that do not block, apart from all others if the level demands it. It may yield first, and it nests.
+/// Runs raw calls that do not block, apart from all others if the level demands it. It may wait first, and it nests.
 #[inline(always)]
 pub fn exclusive<R>(calls: impl FnOnce() -> R) -> R {
-    let _turn = if level() == ThreadLevel::Serialized { serial::take_turn() } else { None };
+    let _turn = (level() == ThreadLevel::Serialized).then(serial::take_turn);
+    // MPI may hold its locks while it calls a C program back, so there the ULT keeps its thread.
+    let _ban = cfg!(feature = "pmpi").then(roving::no_suspend);
     calls()
 }
 

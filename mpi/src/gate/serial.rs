@@ -1,40 +1,32 @@
 //! The lock that lets one thread at a time into MPI, at `MPI_THREAD_SERIALIZED`.
+//!
+//! A turn can last as long as a blocking call does, so those who wait for one sleep.
+#![allow(unsafe_code)]
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
 
-use roving_pthread::Backoff;
-use roving_sync::wait::host::{caller_id, yield_waiting};
+use roving_sync::RawReentrantMutex;
+use roving_sync::wait::is_inside_poll;
 
-use crate::reason;
+/// An async poll is refused a long wait for a mutex, so it makes short ones.
+const SHORT_WAIT: Duration = Duration::from_millis(100);
 
-/// By `caller_id`, or zero.
-static HOLDER: AtomicUsize = AtomicUsize::new(0);
+static MUTEX: RawReentrantMutex = RawReentrantMutex::new();
 
 pub(super) struct Turn(());
 
 pub(super) fn is_held_by_caller() -> bool {
-    HOLDER.load(Relaxed) == caller_id()
+    MUTEX.is_owned_by_caller()
 }
 
-/// Gives `None` to a caller that has the turn already. Turns are brief, and an async poll may not sleep, so this
-/// never does.
-pub(super) fn take_turn() -> Option<Turn> {
-    let (me, mut backoff) = (caller_id(), Backoff::default());
-    loop {
-        match HOLDER.load(Relaxed) {
-            // Acquire: pairs with the release in `drop`.
-            0 if HOLDER.compare_exchange(0, me, Acquire, Relaxed).is_ok() => return Some(Turn(())),
-            holder if holder == me => return None,
-            _ => backoff.snooze(),
-        }
-        yield_waiting(&reason!("MPI_THREAD_SERIALIZED"));
-    }
+pub(super) fn take_turn() -> Turn {
+    while !(MUTEX.try_lock() || MUTEX.lock_until(is_inside_poll().then(|| Instant::now() + SHORT_WAIT))) {}
+    Turn(())
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        // Release: pairs with the acquire in `take_turn`.
-        HOLDER.store(0, Release);
+        // SAFETY: a turn never leaves the call that took it.
+        unsafe { MUTEX.unlock() };
     }
 }

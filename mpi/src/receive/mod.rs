@@ -1,264 +1,145 @@
-//! One receive, from its start to its end.
+//! Receives and probes that share a communicator with receives that can be dropped.
 //!
-//! MPI cannot put a message back. So a receive that is dropped after it has matched one leaves it with its
-//! communicator, [`Unclaimed`], and every receive and probe looks there too.
+//! Each has an entry in the communicator's `ledger`, so that a drop loses no message and upsets no order.
 #![allow(unsafe_code)]
 
-mod unclaimed;
+mod entry;
+mod ledger;
+mod parcel;
 
-use std::ffi::c_void;
+use std::sync::Arc;
+use std::time::Instant;
 
-use mpi::datatype::BufferMut;
-use mpi::ffi::{MPI_Datatype, MPI_Message, MPI_Request, MPI_Status};
 use mpi::raw::AsRaw;
-use mpi::{Rank, Tag};
 
-pub(crate) use unclaimed::{Dropped, Unclaimed, prepare};
+pub(crate) use entry::Goal;
+pub(crate) use ledger::{Found, Ledger};
+pub(crate) use parcel::{Parcel, prepare};
 
+use crate::engine::Lane;
+use crate::engine::matching::{self, Envelope, Receiver};
 use crate::reason::Reason;
-use crate::{Comm, Error, Result, Select, Status, engine, gate, raw};
+use crate::{Comm, Result, Status, engine, gate};
 
-/// A source and a tag, either of which may be MPI's wildcard.
-#[derive(Clone, Copy)]
-pub(crate) struct Envelope {
-    pub source: Rank,
-    pub tag: Tag,
-}
-
-impl Envelope {
-    #[inline]
-    pub fn new(source: impl Into<Select>, tag: impl Into<Select>) -> Self {
-        Self { source: source.into().source(), tag: tag.into().tag() }
-    }
-
-    /// Whether some message would match both.
-    fn overlaps(self, other: Self) -> bool {
-        let agree = |one, other, any| one == other || one == any || other == any;
-        agree(self.source, other.source, raw::any_source()) && agree(self.tag, other.tag, raw::any_tag())
-    }
-}
-
-/// A buffer as MPI takes it.
-#[derive(Clone, Copy)]
-pub(crate) struct Place(pub *mut c_void, pub i32, pub MPI_Datatype);
-
-/// Where a message can go.
-pub(crate) trait Room {
-    /// The datatype may be freed when `call` returns.
-    fn lend(&mut self, call: &mut dyn FnMut(Place) -> i32) -> i32;
-}
-
-impl Room for Place {
-    #[inline(always)]
-    fn lend(&mut self, call: &mut dyn FnMut(Place) -> i32) -> i32 {
-        call(*self)
-    }
-}
-
-impl<B: BufferMut> Room for B {
-    fn lend(&mut self, call: &mut dyn FnMut(Place) -> i32) -> i32 {
-        let (count, datatype) = (self.count(), self.as_datatype());
-        call(Place(self.pointer_mut(), count, datatype.as_raw()))
-    }
-}
-
-/// A message that no other receive can take.
-pub(crate) enum Matched {
-    InMpi(MPI_Message, MPI_Status),
-    Unclaimed(Dropped),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Posted,
-    /// Cancelled, perhaps too late.
-    Withdrawn,
-    Matched,
-}
-
-/// How a receive has ended, if it has.
-type Outcome = Option<Result<Status>>;
-
-/// A receive. Its unsafe methods need a pass, and the same communicator and room each time, which must be left alone
-/// until one of them has given the outcome.
+/// An entry that has been started. Dropping it unreported gives its message to the next receive.
 pub(crate) struct Receive {
-    /// What is wanted, and in the end what came.
-    envelope: Envelope,
-    request: MPI_Request,
-    stage: Stage,
-    /// Its place in the order of the communicator's receives that can be dropped.
+    comm: Comm,
+    call: Reason,
     number: u64,
+    /// While this is queued, there is nothing to test.
+    receiver: Option<Arc<Receiver>>,
+    is_reported: bool,
 }
 
 impl Receive {
-    #[inline]
-    pub fn new(envelope: Envelope, number: u64) -> Self {
-        Self { envelope, request: raw::request_null(), stage: Stage::Posted, number }
+    /// Starts to receive `message`, or else one that has this envelope.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold a pass. The goal's room may be lent to MPI on any thread until the receive is reported.
+    pub unsafe fn start(
+        comm: &Comm,
+        call: Reason,
+        wanted: Envelope,
+        goal: Goal,
+        message: Option<Parcel>,
+    ) -> Result<Self> {
+        comm.check_envelope(wanted, &call)?;
+        // SAFETY: the caller's promise, and MPI accepts the envelope.
+        let (number, receiver) = unsafe { comm.ledger().start(call, (comm.as_raw(), wanted), goal, message) };
+        Ok(Self { comm: comm.clone(), call, number, receiver, is_reported: false })
     }
 
-    /// Starts it, and gives the outcome if that is all.
-    #[inline(always)]
-    pub unsafe fn start<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
+    fn queued(&self) -> Option<&Receiver> {
+        self.receiver.as_deref().filter(|receiver| receiver.sync.pending() > 0)
+    }
+
+    /// Gives what it has found, if it is done. It must not be called again after that.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be allowed to call MPI, and somebody must poll for the receivers.
+    pub unsafe fn report(&mut self) -> Option<Result<Found>> {
         // SAFETY: the caller's promise.
+        let found = self.queued().is_none().then(|| unsafe { self.comm.ledger().report(self.number) })?;
+        self.is_reported = found.is_some();
+        found
+    }
+
+    /// Waits until it can be reported, or the deadline has passed.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold a pass.
+    pub unsafe fn wait_until(&mut self, deadline: Option<Instant>) -> Option<Result<Found>> {
+        // SAFETY: the caller's promise, and nothing here is tied to a thread.
         unsafe {
-            if comm.unclaimed().is_empty() {
-                return self.post(comm, room, call);
+            if let Some(receiver) = self.queued() {
+                Lane::current().wait_for_sync(&self.call, &receiver.sync, deadline);
             }
-            // Or a later message could overtake one that a dropped receive is still reading.
-            let settled = || comm.unclaimed().is_settled(self.envelope).then_some(());
-            settled().unwrap_or_else(|| engine::wait_until(call, settled));
-            self.claim_or_post(comm, room, call)
+            engine::wait_until_by(&{ self.call }, deadline, || self.report())
         }
     }
 
-    /// Like [`start`](Self::start), for this very message.
-    pub unsafe fn start_on<R: Room + ?Sized>(&mut self, message: Matched, room: *mut R, call: &Reason) -> Outcome {
-        self.stage = Stage::Matched;
-        // SAFETY: the caller's promise, and the message is ours.
-        unsafe {
-            match message {
-                Matched::Unclaimed(dropped) => Some(dropped.hand_over(self, &mut *room, call)),
-                Matched::InMpi(mut message, status) => {
-                    self.envelope = Envelope { source: status.MPI_SOURCE, tag: status.MPI_TAG };
-                    let mut start =
-                        |Place(at, count, of)| raw::MPI_Imrecv(at, count, of, &mut message, &mut self.request);
-                    Error::check(gate::exclusive(|| (*room).lend(&mut start)), call).err().map(Err)
+    /// # Safety
+    ///
+    /// The caller must hold a pass.
+    pub unsafe fn wait(mut self) -> Result<Found> {
+        // SAFETY: the caller's promise.
+        unsafe { self.wait_until(None) }.expect("a wait with no deadline cannot time out")
+    }
+
+    /// Waits in an async task. The report comes in the last poll, so that dropping the future loses nothing.
+    ///
+    /// The outer error means that it could not be waited for, and is still under way.
+    pub async fn wait_async(&mut self) -> Result<Result<Found>> {
+        let call = self.call;
+        loop {
+            // SAFETY: we hold a pass.
+            let found = gate::enter(&call).map(|_pass| unsafe {
+                if self.queued().is_some() {
+                    matching::poll();
                 }
+                self.report()
+            });
+            if let Some(found) = found? {
+                return Ok(found);
+            } else if let Some(receiver) = self.queued() {
+                engine::await_sync(&call, &receiver.sync).await?;
+            } else {
+                let (comm, number) = (self.comm.clone(), self.number);
+                // SAFETY: the engine tests where MPI may be called.
+                engine::submit(call, move || unsafe { comm.ledger().is_ready(number) }.then_some(())).wait().await?;
             }
         }
-    }
-
-    /// Gives the outcome if there is one.
-    #[inline(always)]
-    pub unsafe fn test<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.stage == Stage::Withdrawn || !comm.unclaimed().is_empty() {
-                return self.test_beside_unclaimed(comm, room, call);
-            }
-            self.test_request(call)
-        }
-    }
-
-    /// Waits for the outcome.
-    #[inline(always)]
-    pub unsafe fn finish(&mut self, comm: &Comm, mut place: Place, call: &Reason) -> Result<Status> {
-        // SAFETY: the caller's promise. Nothing here is tied to a thread.
-        unsafe {
-            engine::wait_until(
-                call,
-                #[inline(always)]
-                || self.test(comm, &mut place, call),
-            )
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn post<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
-        let (Envelope { source, tag }, request) = (self.envelope, &raw mut self.request);
-        // SAFETY: the caller's promise.
-        let code = gate::exclusive(|| unsafe {
-            (*room).lend(&mut |Place(at, count, of)| raw::MPI_Irecv(at, count, of, source, tag, comm.as_raw(), request))
-        });
-        Error::check(code, call).err().map(Err)
-    }
-
-    #[cold]
-    unsafe fn claim_or_post<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
-        self.stage = Stage::Posted;
-        // SAFETY: the caller's promise.
-        unsafe {
-            match comm.unclaimed().take(self.envelope) {
-                Some(dropped) => self.start_on(Matched::Unclaimed(dropped), room, call),
-                None => self.post(comm, room, call),
-            }
-        }
-    }
-
-    /// A message that has become unclaimed since this receive was posted may be the only one that will ever come.
-    #[cold]
-    unsafe fn test_beside_unclaimed<R: Room + ?Sized>(&mut self, comm: &Comm, room: *mut R, call: &Reason) -> Outcome {
-        // SAFETY: the caller's promise. MPI is done with the room once it has cancelled the request.
-        unsafe {
-            if self.stage == Stage::Posted && comm.unclaimed().peek(self.envelope).is_some() {
-                self.withdraw();
-            }
-            let wanted = self.envelope;
-            let outcome = self.test_request(call)?;
-            if !self.was_cancelled(&outcome) {
-                return Some(outcome);
-            }
-            self.envelope = wanted;
-            self.claim_or_post(comm, room, call)
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn test_request(&mut self, call: &Reason) -> Outcome {
-        let (mut done, mut status) = (0, raw::empty_status());
-        // A test that fails may leave these as they are.
-        (status.MPI_SOURCE, status.MPI_TAG) = (self.envelope.source, self.envelope.tag);
-        // SAFETY: the request is active, and ours alone.
-        let code = gate::exclusive(|| unsafe { raw::MPI_Test(&mut self.request, &mut done, &mut status) });
-        (done != 0 || code != 0).then(|| {
-            self.envelope = Envelope { source: status.MPI_SOURCE, tag: status.MPI_TAG };
-            Error::check(code, call).map(|()| Status(status))
-        })
-    }
-
-    unsafe fn withdraw(&mut self) {
-        if self.stage == Stage::Posted {
-            self.stage = Stage::Withdrawn;
-            // SAFETY: the request is an active receive.
-            gate::exclusive(|| unsafe { raw::MPI_Cancel(&mut self.request) });
-        }
-    }
-
-    unsafe fn was_cancelled(&self, outcome: &Result<Status>) -> bool {
-        let mut was_cancelled = 0;
-        if let (Stage::Withdrawn, Ok(Status(status))) = (self.stage, outcome) {
-            // SAFETY: MPI filled the status.
-            gate::exclusive(|| unsafe { raw::MPI_Test_cancelled(status, &mut was_cancelled) });
-        }
-        was_cancelled != 0
     }
 }
 
-impl Matched {
-    /// Takes the message that a receive with this envelope would get, if it has come. The caller must hold a pass.
-    pub unsafe fn find(comm: &Comm, wanted: Envelope, call: &Reason) -> Option<Result<Self>> {
-        let (mut found, mut message, mut status) = (0, raw::message_null(), raw::empty_status());
-        // SAFETY: the caller's promise, and the call writes only these locals.
-        unsafe {
-            comm.unclaimed().is_settled(wanted).then_some(())?;
-            if let Some(dropped) = comm.unclaimed().take(wanted) {
-                return Some(Ok(Self::Unclaimed(dropped)));
-            }
-            let code = gate::exclusive(|| {
-                raw::MPI_Improbe(wanted.source, wanted.tag, comm.as_raw(), &mut found, &mut message, &mut status)
-            });
-            (found != 0 || code != 0).then(|| Error::check(code, call).map(|()| Self::InMpi(message, status)))
+impl Drop for Receive {
+    fn drop(&mut self) {
+        if self.is_reported {
+            return;
+        }
+        let pass = gate::enter(&self.call);
+        // SAFETY: it calls MPI only if we hold a pass.
+        if unsafe { self.comm.ledger().give_up(self.number, pass.is_ok()) } {
+            let comm = self.comm.clone();
+            // SAFETY: the engine tests where MPI may be called.
+            drop(engine::submit(self.call, move || unsafe { comm.ledger().settle() }.then_some(())));
         }
     }
+}
 
+impl Found {
     pub fn status(&self) -> Status {
         match self {
-            Self::InMpi(_, status) => Status(*status),
-            Self::Unclaimed(dropped) => dropped.status(),
+            Self::Status(status) => *status,
+            Self::Parcel(parcel) => parcel.status(),
         }
     }
-}
 
-/// Like [`Matched::find`], but it leaves the message where it is.
-pub(crate) unsafe fn probe(comm: &Comm, wanted: Envelope, call: &Reason) -> Option<Result<Status>> {
-    let (mut found, mut status) = (0, raw::empty_status());
-    // SAFETY: the caller's promise, and the call writes only these locals.
-    unsafe {
-        comm.unclaimed().is_settled(wanted).then_some(())?;
-        comm.unclaimed().peek(wanted).map(Ok).or_else(|| {
-            let probe = || raw::MPI_Iprobe(wanted.source, wanted.tag, comm.as_raw(), &mut found, &mut status);
-            let code = gate::exclusive(probe);
-            (found != 0 || code != 0).then(|| Error::check(code, call).map(|()| Status(status)))
-        })
+    /// There is none from `MPI_PROC_NULL`.
+    pub fn into_parcel(self) -> Option<Parcel> {
+        if let Self::Parcel(parcel) = self { Some(parcel) } else { None }
     }
 }

@@ -131,7 +131,10 @@ impl<T: Element> Access<'_, T> {
             }
         })?;
         // The caller may be spinning for a lock that a ULT of this worker holds.
-        Lane::current().share_worker(&call);
+        if let Ok(_pass) = gate::enter(&call) {
+            // SAFETY: we hold a pass.
+            unsafe { Lane::current().share_worker(&call) };
+        }
         Ok(old)
     }
 
@@ -208,7 +211,8 @@ impl<T: Element> Access<'_, T> {
         }
         // Acquire: pairs with a writer's flush, in case the caller has read a flag.
         fence(Acquire);
-        Lane::current().share_worker(call);
+        // SAFETY: we hold a pass.
+        unsafe { Lane::current().share_worker(call) };
         Ok(())
     }
 
@@ -295,7 +299,7 @@ unsafe fn transfer<T: Element>(
         // Even after a failure, since they use the buffer.
         for request in &mut requests[..started] {
             // SAFETY: the request has been started, and is ours alone.
-            let ending = unsafe { engine::wait(call, request) };
+            let ending = unsafe { engine::wait(call, request, raw::status_ignore()) };
             code = if code == 0 { ending } else { code };
         }
         if started < IN_FLIGHT {

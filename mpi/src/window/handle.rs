@@ -119,6 +119,8 @@ impl Handle {
 /// They may run on another OS thread, as though they were `Send`. MPI must stay initialised meanwhile.
 unsafe fn blocking(call: &Reason, mut calls: impl FnMut() -> i32) -> Result<()> {
     // SAFETY: the caller vouches for it.
-    let code = unsafe { offload::run(call, &mut calls) };
-    Error::check(code.unwrap_or_else(|_| offload::in_place(call, || gate::exclusive(calls))), call)
+    let code = unsafe {
+        offload::run(call, &mut calls).unwrap_or_else(|_| offload::in_place(call, || gate::exclusive(calls)))
+    };
+    Error::check(code, call)
 }

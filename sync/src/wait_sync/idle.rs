@@ -4,24 +4,29 @@ use std::time::{Duration, Instant};
 
 use roving_pthread::{Backoff, shim};
 
+use super::Budget;
 use crate::wait::Reason;
 use crate::wait::host::{Span, yield_waiting};
 
-/// Rounds between looks at the clock, while the poller spins.
-const ROUNDS_PER_LOOK: u32 = 32;
-/// After this long a poller with nothing else to run offers its core to other threads, one of which may be the peer.
-const SPIN: Duration = Duration::from_micros(20);
-/// After this long it naps between rounds.
+/// So many rounds after an event read no clock.
+const EAGER_ROUNDS: u32 = 32;
+/// A poller with nothing else to run offers its core this often to other threads, one of which may be the peer.
+const SPIN: Duration = Duration::from_micros(10);
+/// After this long it naps between rounds, if it may.
 const STAY_AWAKE: Duration = Duration::from_millis(2);
 /// A nap is this fraction of the time since the last event, which bounds what it adds to a wait.
 const NAP_DIVISOR: u32 = 32;
-const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 /// How long a poller has gone without an event.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Idle {
+    longest_nap: Option<Duration>,
     rounds: u32,
-    since: Option<Instant>,
+    /// When it was first seen to be idle, and when it last offered its core.
+    since: Option<(Instant, Instant)>,
+    /// For the fruitless rounds that keep other ULTs from running, and when the last of those began.
+    budget: Budget,
+    round_start: Option<Instant>,
     /// Stands in for all of this under loom, which has no time to pass.
     model: Backoff,
     /// From the first pause on, the poller counts as waiting.
@@ -29,10 +34,37 @@ pub struct Idle {
 }
 
 impl Idle {
+    /// The longest nap of a poller that no peer is known to wait for.
+    pub const NAP: Option<Duration> = Some(Duration::from_millis(1));
+
+    /// For a poller that takes naps up to that long, or none.
+    #[inline]
+    pub fn new(longest_nap: Option<Duration>) -> Self {
+        let (budget, model) = Default::default();
+        Self { longest_nap, rounds: 0, since: None, budget, round_start: None, model, span: None }
+    }
+
+    /// Changes what [`new`](Self::new) was given.
+    #[inline]
+    pub fn set_longest_nap(&mut self, longest_nap: Option<Duration>) {
+        self.longest_nap = longest_nap;
+    }
+
+    /// Whether many rounds have passed with no event.
+    #[inline]
+    pub fn is_long(&self) -> bool {
+        self.rounds >= EAGER_ROUNDS
+    }
+
     /// Pauses after a round that saw `events`. If the poller should nap as well, returns until when.
     #[inline]
     pub fn pause(&mut self, events: usize, reason: &Reason) -> Option<Instant> {
         self.span.get_or_insert_with(|| Span::begin(reason));
+        if let Some(start) = self.round_start.take()
+            && events == 0
+        {
+            self.budget.charge(start);
+        }
         let others_ran = yield_waiting(reason);
         if shim::MODEL {
             self.model.snooze();
@@ -40,24 +72,35 @@ impl Idle {
         }
         if events > 0 {
             (self.rounds, self.since) = (0, None);
+            return None;
         }
-        self.rounds += 1;
-        if self.rounds < ROUNDS_PER_LOOK { None } else { self.back_off(others_ran) }
+        let is_busy = others_ran && self.yield_until_due(reason);
+        self.rounds = self.rounds.saturating_add(1);
+        if self.is_long() { self.back_off(is_busy) } else { None }
     }
 
-    /// Puts off the nap that [`pause`](Self::pause) has asked for.
-    pub(super) fn stay_awake(&mut self) {
-        self.since = Instant::now().checked_sub(SPIN);
+    /// Returns whether the worker still has other ULTs to run.
+    fn yield_until_due(&mut self, reason: &Reason) -> bool {
+        loop {
+            let now = Instant::now();
+            if self.budget.is_due(now) {
+                self.round_start = Some(now);
+                return true;
+            } else if !yield_waiting(reason) {
+                return false;
+            }
+        }
     }
 
-    fn back_off(&mut self, others_ran: bool) -> Option<Instant> {
-        let now = Instant::now();
-        let idle = now - *self.since.get_or_insert(now);
-        self.rounds = if idle < SPIN { 0 } else { ROUNDS_PER_LOOK };
-        if idle >= STAY_AWAKE {
-            return Some(now + (idle / NAP_DIVISOR).min(LONGEST_NAP));
+    fn back_off(&mut self, is_busy: bool) -> Option<Instant> {
+        let now = self.round_start.unwrap_or_else(Instant::now);
+        let (since, offered) = self.since.get_or_insert((now, now));
+        if let Some(longest) = self.longest_nap.filter(|_| now - *since >= STAY_AWAKE) {
+            self.round_start = None;
+            return Some(now + ((now - *since) / NAP_DIVISOR).min(longest));
         }
-        if idle >= SPIN && !others_ran {
+        if !is_busy && now - *offered >= SPIN {
+            *offered = now;
             shim::thread::yield_now();
         }
         None

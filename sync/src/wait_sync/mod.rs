@@ -4,6 +4,7 @@
 //! whoever sees that no token is out may free the object at once.
 #![allow(unsafe_code)]
 
+mod budget;
 mod failures;
 mod idle;
 mod progress;
@@ -17,6 +18,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use roving_pthread::const_fn;
 
+pub use budget::Budget;
 pub use failures::Failures;
 pub use idle::Idle;
 pub use progress::Progress;

@@ -55,13 +55,13 @@ pub struct Waiting<'a> {
     goal: Goal,
     progress: Option<&'a Progress>,
     reason: Reason,
-    stays_awake: fn() -> bool,
+    longest_nap: Option<Duration>,
 }
 
 impl<'a> Waiting<'a> {
     #[inline]
     pub(super) fn new(sync: &'a WaitSync, goal: Goal) -> Self {
-        Self { sync, goal, progress: None, reason: WAITING.on(sync), stays_awake: || false }
+        Self { sync, goal, progress: None, reason: WAITING.on(sync), longest_nap: Idle::NAP }
     }
 
     /// Shares the duty to poll `progress` while waiting.
@@ -77,11 +77,11 @@ impl<'a> Waiting<'a> {
         Self { reason, ..self }
     }
 
-    /// Has a poller offer its core to other threads in place of a nap, whenever `stays_awake` says so.
+    /// Sets the longest nap of a poller. With none, it only offers its core to other threads.
     #[doc(hidden)]
     #[inline]
-    pub fn awake_while(self, stays_awake: fn() -> bool) -> Self {
-        Self { stays_awake, ..self }
+    pub fn napping(self, longest_nap: Option<Duration>) -> Self {
+        Self { longest_nap, ..self }
     }
 
     /// Waits. A ULT yields meanwhile, and an OS thread sleeps.
@@ -139,7 +139,7 @@ impl<'a> Waiting<'a> {
         let Some(progress) = self.progress else { return sleep(deadline) };
         let _span = Span::begin(&self.reason);
         let duty = pin!(Duty::new(progress));
-        let mut idle = Idle::default();
+        let mut idle = Idle::new(self.longest_nap);
         loop {
             let outcome_or_turn = |caller: Caller<'_>| match watch.as_ref().poll(caller) {
                 Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
@@ -154,10 +154,8 @@ impl<'a> Waiting<'a> {
                 if outcome.is_some() || shim::has_passed(deadline) {
                     return outcome;
                 }
-                match idle.pause(events, &self.reason) {
-                    Some(_) if (self.stays_awake)() => idle.stay_awake(),
-                    Some(nap_end) => break nap_end,
-                    None => {}
+                if let Some(nap_end) = idle.pause(events, &self.reason) {
+                    break nap_end;
                 }
             };
             duty.rest();

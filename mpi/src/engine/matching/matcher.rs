@@ -1,0 +1,352 @@
+//! Finds the messages for one communicator's receivers.
+//!
+//! A *look* is a probe with as few wildcards as cover every receiver. It shows the next message, which goes to the
+//! earliest receiver that accepts it. A message that nobody wants cannot be taken, since it could not be given back,
+//! and so it hides those behind it:
+//!
+//! | The look is | Then | Why |
+//! |---|---|---|
+//! | Blocked, but has moved | A small share of the time goes to a *sweep*, which probes for one envelope after another | The message is early, and its receiver comes within a turn |
+//! | Stuck | Each round sweeps too | Waiting costs nothing while nothing lies behind it |
+//! | Stuck, and sweeps keep finding messages | The receivers are posted | MPI's own search is cheaper than a sweep |
+//!
+//! Every unsafe method here needs a caller that may call MPI, inside `gate::exclusive`.
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+use std::time::Instant;
+
+use mpi::ffi::{MPI_Comm, MPI_Message, MPI_Status};
+use mpi::{Rank, Tag};
+use roving_sync::Budget;
+
+use super::receiver::Queued;
+use super::table::{Place, Table};
+use super::{Answer, Envelope, Receiver, Want, Woken};
+use crate::raw;
+
+/// How many messages one round delivers, so that their ULTs answer while the peer is still sending.
+const BATCH: usize = 16;
+/// After so many passes of the sweep have found something behind one message, the receivers are posted.
+const FRUITFUL_PASSES: u32 = 8;
+/// Open MPI's probe for any source visits every rank. It visits about this many in the time of one more probe.
+const RANKS_PER_PROBE: usize = 64;
+
+pub(super) struct Matcher {
+    comm: MPI_Comm,
+    table: Table<Queued>,
+    /// How many of them want data, and how many of those will not be withdrawn.
+    receives: usize,
+    settled: usize,
+    /// How many receives were posted at once, and are not over.
+    pub posted: usize,
+    /// What the look names. Each covers every receiver since the table was last empty.
+    sources: Vec<Rank>,
+    tag: Tag,
+    traits: Option<Traits>,
+    sweep: Sweep,
+}
+
+// SAFETY: a handle means the same on every thread.
+unsafe impl Send for Matcher {}
+
+/// What is asked of MPI once, when a communicator first has a receiver.
+#[derive(Clone, Copy)]
+struct Traits {
+    /// How many sources a look may name, before it takes any.
+    most_sources: usize,
+    /// Whether the program has promised to use no wildcard of some kind, so that there can be no look.
+    forbids_wildcards: bool,
+}
+
+#[derive(Default)]
+struct Sweep {
+    cursor: Place,
+    budget: Budget,
+    /// How many probes are left in this pass, and whether it has found anything.
+    left: usize,
+    has_found: bool,
+    /// Since the look last moved.
+    fruitful_passes: u32,
+}
+
+/// Which receivers to post.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Posting {
+    All,
+    /// Those before the first that may yet be withdrawn.
+    Settled,
+}
+
+/// What a probe found.
+pub(super) enum Probed {
+    Nothing,
+    Found(MPI_Status),
+    Failed(i32),
+}
+
+/// `MPI_Iprobe`, or `MPI_Improbe` if there is a place for the handle.
+#[inline(always)]
+pub(super) unsafe fn probe(comm: MPI_Comm, wanted: Envelope, message: Option<&mut MPI_Message>) -> Probed {
+    let (Envelope { source, tag }, mut found, mut status) = (wanted, 0, raw::empty_status());
+    // SAFETY: the caller's promise, and the calls write only these locals and the handle.
+    let code = unsafe {
+        match message {
+            Some(message) => raw::MPI_Improbe(source, tag, comm, &mut found, message, &mut status),
+            None => raw::MPI_Iprobe(source, tag, comm, &mut found, &mut status),
+        }
+    };
+    match (code, found) {
+        (0, 0) => Probed::Nothing,
+        (0, _) => Probed::Found(status),
+        _ => Probed::Failed(code),
+    }
+}
+
+impl Matcher {
+    pub fn new(comm: MPI_Comm) -> Self {
+        let (table, sources, sweep) = Default::default();
+        Self { comm, table, receives: 0, settled: 0, posted: 0, sources, tag: 0, traits: None, sweep }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    /// Whether any receiver wants data. A probe has no claim against a receive that comes later.
+    #[inline]
+    pub fn has_receives(&self) -> bool {
+        self.receives > 0
+    }
+
+    #[inline]
+    fn count(&mut self, want: Want, change: isize) {
+        self.receives = self.receives.wrapping_add_signed(change * isize::from(want.room().is_some()));
+        self.settled = self.settled.wrapping_add_signed(change * isize::from(matches!(want, Want::Data(_))));
+    }
+
+    /// The receiver's arguments must be ones that MPI accepts.
+    #[inline]
+    pub unsafe fn push(&mut self, receiver: Queued) {
+        let Envelope { source, tag } = receiver.wanted;
+        // SAFETY: the caller's promise.
+        let traits = *self.traits.get_or_insert_with(|| unsafe { Traits::of(self.comm) });
+        if self.table.is_empty() {
+            self.sources.clear();
+            self.tag = tag;
+        } else if self.tag != tag {
+            self.tag = raw::any_tag();
+        }
+        if !self.sources.iter().any(|&named| named == source || named == raw::any_source()) {
+            let is_any = source == raw::any_source() || self.sources.len() == traits.most_sources;
+            if is_any {
+                self.sources.clear();
+            }
+            self.sources.push(if is_any { raw::any_source() } else { source });
+        }
+        self.count(receiver.want, 1);
+        let place = self.table.push(receiver.wanted, receiver);
+        self.receiver(place).place.set(place);
+    }
+
+    #[inline]
+    fn receiver(&self, place: Place) -> &Receiver {
+        self.table.get(place).expect("the table has just given this place")
+    }
+
+    /// Takes a receiver out. The caller of the round wakes it, once the lock has been released.
+    #[inline]
+    fn answer(&mut self, place: Place, answer: Answer, woken: &mut Woken) {
+        let receiver = self.table.remove(place);
+        self.count(receiver.want, -1);
+        // SAFETY: we hold the lock, and its owner reads this only afterwards.
+        unsafe { *receiver.answer.get() = Some(answer) };
+        woken.push(receiver);
+    }
+
+    pub fn withdraw(&mut self, receiver: &Receiver, woken: &mut Woken) {
+        let place = receiver.place.get();
+        if self.table.get(place).is_some_and(|queued| std::ptr::eq(&**queued, receiver)) {
+            self.answer(place, Answer::Withdrawn, woken);
+        }
+    }
+
+    /// Leaves those that a blocking caller waits for.
+    pub fn withdraw_all(&mut self, woken: &mut Woken) {
+        for place in self.table.in_order() {
+            if matches!(self.table.get(place), Some(Queued::Shared(_))) {
+                self.answer(place, Answer::Withdrawn, woken);
+            }
+        }
+    }
+
+    /// Delivers what has come.
+    #[inline]
+    pub unsafe fn round(&mut self, posts_always: bool, woken: &mut Woken) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let forbids_wildcards = self.traits.is_some_and(|traits| traits.forbids_wildcards);
+            if posts_always || forbids_wildcards {
+                self.post(Posting::Settled, woken);
+            }
+            if forbids_wildcards {
+                return self.sweep(true, woken);
+            }
+            let (before, mut is_blocked) = (woken.len(), false);
+            for index in 0..self.sources.len() {
+                is_blocked |= self.look(Envelope { source: self.sources[index], tag: self.tag }, woken);
+            }
+            let is_stuck = is_blocked && woken.len() == before;
+            if !is_stuck {
+                self.sweep.fruitful_passes = 0;
+            }
+            if is_blocked {
+                self.sweep(is_stuck, woken);
+            }
+        }
+    }
+
+    /// Delivers a batch of the messages that a probe shows, and returns whether it came to one that nobody wants.
+    #[inline]
+    unsafe fn look(&mut self, wanted: Envelope, woken: &mut Woken) -> bool {
+        for _ in 0..BATCH {
+            if self.is_empty() {
+                break;
+            }
+            // SAFETY: the caller's promise.
+            unsafe {
+                match probe(self.comm, wanted, None) {
+                    Probed::Found(status) if self.deliver(&status, woken) => {}
+                    Probed::Found(_) => return true,
+                    Probed::Nothing => break,
+                    Probed::Failed(code) => self.fail(wanted, code, woken),
+                }
+            }
+        }
+        false
+    }
+
+    /// Probes for one envelope after another, while the budget lasts and at most to the end of a pass.
+    #[inline(never)]
+    unsafe fn sweep(&mut self, is_stuck: bool, woken: &mut Woken) {
+        let (mut now, mut is_owed) = (Instant::now(), is_stuck);
+        if self.sweep.left == 0 {
+            self.sweep.fruitful_passes += u32::from(std::mem::take(&mut self.sweep.has_found));
+            if self.sweep.fruitful_passes >= FRUITFUL_PASSES {
+                // SAFETY: the caller's promise.
+                unsafe { self.post(Posting::Settled, woken) };
+            }
+            self.sweep.left = self.table.envelope_count();
+        }
+        while !self.is_empty() && self.sweep.left > 0 && (is_owed || self.sweep.budget.is_due(now)) {
+            let (wanted, before) = (self.table.next_envelope(&mut self.sweep.cursor), woken.len());
+            // SAFETY: the caller's promise.
+            unsafe { self.look(wanted, woken) };
+            self.sweep.has_found |= woken.len() > before;
+            self.sweep.left = (self.sweep.left - 1).min(self.table.envelope_count());
+            (now, is_owed) = (self.sweep.budget.charge(now), false);
+        }
+    }
+
+    /// Serves the earliest receiver that accepts a message which a probe has shown. Returns whether there is one.
+    #[inline]
+    pub unsafe fn deliver(&mut self, seen: &MPI_Status, woken: &mut Woken) -> bool {
+        let Some(mut place) = self.table.earliest(Envelope::of(seen)) else { return false };
+        // With its own tag, since a receiver of any tag must get the sender's first message, which may be another.
+        let wanted = Envelope { source: seen.MPI_SOURCE, tag: self.table.wanted(place).tag };
+        let (claims, mut message) = (!matches!(self.receiver(place).want, Want::Status), raw::message_null());
+        // SAFETY: the caller's promise. A receiver's room is ours to lend while it is in the table.
+        unsafe {
+            let status = match probe(self.comm, wanted, claims.then_some(&mut message)) {
+                Probed::Found(status) => status,
+                // Somebody has taken it who does not go through us.
+                Probed::Nothing => return true,
+                Probed::Failed(code) => {
+                    self.answer(place, Answer::Failed(code), woken);
+                    return true;
+                }
+            };
+            let earliest = |table: &Table<_>| table.earliest(Envelope::of(&status)).expect("the claimant accepts it");
+            if status.MPI_TAG != seen.MPI_TAG {
+                place = earliest(&self.table);
+            }
+            loop {
+                let answer = match self.receiver(place).want {
+                    Want::Status => Answer::Seen(status),
+                    _ if !claims => return true,
+                    Want::Message => Answer::Claimed(message, status),
+                    Want::Data(room) | Want::DataUnlessWithdrawn(room) => {
+                        Answer::start(room, Answer::Matched, |place, request| place.take(message, request))
+                    }
+                };
+                self.answer(place, answer, woken);
+                if !claims || !matches!(answer, Answer::Seen(_)) {
+                    return true;
+                }
+                place = earliest(&self.table);
+            }
+        }
+    }
+
+    /// Passes a probe's failure on to the receivers that it was made for.
+    #[cold]
+    fn fail(&mut self, probed: Envelope, code: i32, woken: &mut Woken) {
+        for place in self.table.in_order() {
+            if self.table.wanted(place).overlaps(probed) {
+                self.answer(place, Answer::Failed(code), woken);
+            }
+        }
+    }
+
+    /// Whether a receive that is posted now could take a message from a receiver.
+    pub fn overlaps(&mut self, wanted: Envelope) -> bool {
+        self.has_receives() && self.table.overlaps(wanted)
+    }
+
+    /// Posts receivers of data, in order. A probe cannot be posted.
+    #[inline(never)]
+    pub unsafe fn post(&mut self, posting: Posting, woken: &mut Woken) {
+        if (if posting == Posting::All { self.receives } else { self.settled }) == 0 {
+            return;
+        }
+        for place in self.table.in_order() {
+            let &Receiver { want, wanted, comm, .. } = self.receiver(place);
+            let Some(room) = want.room() else { continue };
+            if posting == Posting::Settled && !matches!(want, Want::Data(_)) {
+                break;
+            }
+            // SAFETY: the caller's promise, and the room is ours to lend.
+            let answer = unsafe { Answer::start(room, Answer::Posted, |at, request| at.post(wanted, comm, request)) };
+            self.answer(place, answer, woken);
+        }
+    }
+
+    /// Has the communicator's traits asked for anew.
+    pub fn forget_traits(&mut self) {
+        self.traits = None;
+    }
+}
+
+impl Traits {
+    #[cold]
+    unsafe fn of(comm: MPI_Comm) -> Self {
+        let (mut size, mut info) = (0, raw::info_null());
+        // SAFETY: the communicator is valid, the text has room for its terminator, and the info is ours to free.
+        unsafe {
+            raw::MPI_Comm_size(comm, &mut size);
+            let has_info = raw::MPI_Comm_get_info(comm, &mut info) == 0;
+            let asserts = |key: &CStr| {
+                let mut text = [0_u8; 6];
+                raw::MPI_Info_get(info, key.as_ptr(), text.len() as i32 - 1, text.as_mut_ptr().cast(), &mut 0);
+                text.starts_with(b"true") || text.starts_with(b"1")
+            };
+            let forbids_wildcards =
+                has_info && (asserts(c"mpi_assert_no_any_source") || asserts(c"mpi_assert_no_any_tag"));
+            if has_info {
+                raw::MPI_Info_free(&mut info);
+            }
+            Self { most_sources: 1 + size as usize / RANKS_PER_PROBE, forbids_wildcards }
+        }
+    }
+}

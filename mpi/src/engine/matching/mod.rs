@@ -1,0 +1,324 @@
+//! Matches messages with the receives and probes that wait for them, by envelope, in constant time.
+//!
+//! MPI searches its posted receives one by one. So only a communicator's first few are posted, and the rest wait here
+//! as [`Receiver`]s, in a hash table. Every poller delivers for all of them, as `matcher` describes.
+//!
+//! MPI's order holds because a receive is posted only once every earlier receiver that could lose a message to it has
+//! been. Any MPI call advances a posted receive, but only [`poll`] advances a receiver. So at `MPI_THREAD_MULTIPLE`
+//! the service thread polls when nobody else does, and below it a call that holds its thread first posts them all.
+//!
+//! Every unsafe function here needs a caller that may call MPI.
+#![allow(unsafe_code)]
+
+mod envelope;
+mod matcher;
+mod receiver;
+mod table;
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+pub use envelope::Envelope;
+use matcher::{Matcher, Posting, Probed};
+use mpi::ffi::{MPI_Comm, MPI_Message, MPI_Status};
+use receiver::Queued;
+pub use receiver::{Answer, Place, Receiver, Room, Want, Woken};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::lane::Lane;
+use super::lock::Lock;
+use super::service;
+use crate::reason::{Reason, number};
+use crate::{gate, raw};
+
+/// So many receives of a communicator are posted at once. To test that many costs about as much as one look.
+const FEW: usize = 8;
+
+/// Communicators are spread over these, so that they seldom share a lock.
+static STRIPES: [Stripe; u64::BITS as usize] = [const { Stripe::new() }; _];
+/// A bit for each stripe that has receivers, or had at its last round. Written under that stripe's lock.
+static BUSY: AtomicU64 = AtomicU64::new(0);
+static POSTS_ALWAYS: AtomicBool = AtomicBool::new(false);
+
+#[repr(align(128))]
+struct Stripe {
+    matchers: Lock<FxHashMap<usize, Matcher>>,
+    /// Whether it has had a round since the service thread last looked.
+    is_polled: AtomicBool,
+}
+
+impl Stripe {
+    const fn new() -> Self {
+        Self { matchers: Lock::new(FxHashMap::with_hasher(FxBuildHasher)), is_polled: AtomicBool::new(false) }
+    }
+}
+
+#[inline]
+fn index_of(comm: MPI_Comm) -> usize {
+    ((number(comm) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - STRIPES.len().ilog2())) as usize
+}
+
+#[inline]
+fn busy_stripes() -> impl Iterator<Item = usize> {
+    let rest = std::iter::successors(Some(BUSY.load(Relaxed)), |bits| Some(bits & bits.wrapping_sub(1)));
+    rest.take_while(|&bits| bits != 0).map(|bits| bits.trailing_zeros() as usize)
+}
+
+/// Whether any communicator may have receivers.
+#[inline]
+pub fn has_receivers() -> bool {
+    BUSY.load(Relaxed) != 0
+}
+
+/// Whether this one may, and the caller is not a callback from inside their round.
+#[inline]
+fn is_busy(comm: MPI_Comm) -> bool {
+    let index = index_of(comm);
+    BUSY.load(Relaxed) >> index & 1 != 0 && !STRIPES[index].matchers.is_held_by_caller()
+}
+
+/// Runs `change` under the lock, and then wakes those that it has answered.
+#[inline(always)]
+fn with_matcher<R>(comm: MPI_Comm, change: impl FnOnce(&mut Matcher, &mut Woken) -> R) -> R {
+    let mut woken = Woken::default();
+    gate::exclusive(|| {
+        let mut matchers = STRIPES[index_of(comm)].matchers.lock();
+        change(matchers.entry(number(comm)).or_insert_with(|| Matcher::new(comm)), &mut woken)
+    })
+}
+
+/// Has every receive posted that can be.
+pub(super) fn post_always() {
+    POSTS_ALWAYS.store(true, Relaxed);
+}
+
+/// Leave to post one receive. It is to be kept until that receive is over.
+#[derive(Debug)]
+pub struct Leave(Option<MPI_Comm>);
+
+impl Leave {
+    /// Gives `None` if the receive is to be a [`Receiver`].
+    #[inline]
+    pub fn to_post(comm: MPI_Comm) -> Option<Self> {
+        if STRIPES[index_of(comm)].matchers.is_held_by_caller() {
+            return Some(Self(None));
+        }
+        with_matcher(comm, |matcher, _| {
+            let is_granted = !matcher.has_receives() && (matcher.posted < FEW || POSTS_ALWAYS.load(Relaxed));
+            matcher.posted += usize::from(is_granted);
+            is_granted.then(|| Self(Some(comm)))
+        })
+    }
+}
+
+impl Drop for Leave {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(comm) = self.0
+            && let Some(matcher) = STRIPES[index_of(comm)].matchers.lock().get_mut(&number(comm))
+        {
+            // The communicator may have been freed meanwhile, and its handle reused.
+            matcher.posted = matcher.posted.saturating_sub(1);
+        }
+    }
+}
+
+impl Receiver {
+    /// Queues it. The caller must then [`wait`](Self::wait).
+    ///
+    /// # Safety
+    ///
+    /// MPI must accept its arguments, and its source must not be `MPI_PROC_NULL`. Its room, which another thread may
+    /// lend to MPI, must be left alone until it has its answer.
+    #[inline]
+    pub unsafe fn queue(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { push(Queued::Borrowed(NonNull::from(self))) };
+    }
+
+    /// Like [`queue`](Self::queue), for one that nobody need wait for.
+    pub(crate) unsafe fn queue_shared(self: &Arc<Self>) {
+        // SAFETY: the caller's promise.
+        unsafe { push(Queued::Shared(self.clone())) };
+    }
+
+    /// Waits for its answer.
+    ///
+    /// # Safety
+    ///
+    /// It must have been queued, and MPI must stay initialised meanwhile.
+    #[inline(always)]
+    pub unsafe fn wait(&self, reason: &Reason) -> Answer {
+        // SAFETY: the caller's promise, and with no deadline the `sync` is complete afterwards.
+        unsafe {
+            Lane::current().wait_for_sync(reason, &self.sync, None);
+            self.answer_unchecked()
+        }
+    }
+
+    /// Takes out one that has been queued, unless it has left already, and gives its answer. It makes no MPI call.
+    pub fn withdraw(&self) -> (Answer, Woken) {
+        let mut woken = Woken::default();
+        let answer = with_matcher(self.comm, |matcher, _| {
+            matcher.withdraw(self, &mut woken);
+            // SAFETY: we hold the lock, and it is out.
+            unsafe { self.answer_unchecked() }
+        });
+        (answer, woken)
+    }
+}
+
+#[inline(always)]
+unsafe fn push(receiver: Queued) {
+    let (comm, bit) = (receiver.comm, 1 << index_of(receiver.comm));
+    let is_first = with_matcher(comm, |matcher, _| {
+        // SAFETY: the caller's promise.
+        unsafe { matcher.push(receiver) };
+        BUSY.load(Relaxed) & bit == 0 && BUSY.fetch_or(bit, Relaxed) & bit == 0
+    });
+    if is_first {
+        service::watch_receivers();
+    }
+}
+
+/// Delivers what has come, for every communicator that nobody else is polling. Returns how many receivers it woke.
+#[inline]
+pub(crate) unsafe fn poll() -> usize {
+    // SAFETY: the caller's promise.
+    busy_stripes().map(|index| unsafe { poll_stripe(index, true) }).sum()
+}
+
+/// Like [`poll`], but only where nobody has polled since the last such call. Gives `None` if there is no such place.
+pub(super) unsafe fn poll_neglected() -> Option<usize> {
+    let neglected = busy_stripes().filter(|&index| !STRIPES[index].is_polled.swap(false, Relaxed));
+    // SAFETY: the caller's promise.
+    neglected.map(|index| unsafe { poll_stripe(index, false) }).reduce(|sum, woken| sum + woken)
+}
+
+unsafe fn poll_stripe(index: usize, counts: bool) -> usize {
+    let (stripe, mut woken) = (&STRIPES[index], Woken::default());
+    gate::exclusive(|| {
+        let Some(mut matchers) = stripe.matchers.lock_to_poll() else { return };
+        stripe.is_polled.store(counts, Relaxed);
+        let mut is_busy = false;
+        for matcher in matchers.values_mut().filter(|matcher| !matcher.is_empty()) {
+            // SAFETY: the caller's promise.
+            unsafe { matcher.round(POSTS_ALWAYS.load(Relaxed), &mut woken) };
+            is_busy = true;
+        }
+        if !is_busy {
+            BUSY.fetch_and(!(1 << index), Relaxed);
+        }
+    });
+    woken.len()
+}
+
+/// Whether a receiver has a claim to a message that the caller's own probe has shown. If so it is served, and the
+/// caller is to probe again.
+///
+/// # Safety
+///
+/// The status must be from a probe on this communicator.
+#[inline]
+pub unsafe fn is_spoken_for(comm: MPI_Comm, status: &MPI_Status) -> bool {
+    // SAFETY: the caller's promise.
+    is_busy(comm)
+        && status.MPI_SOURCE != raw::proc_null()
+        && with_matcher(comm, |matcher, woken| unsafe { matcher.deliver(status, woken) })
+}
+
+/// Finds the first message with this envelope that no receiver has a claim to, and takes it if there is a place for
+/// its handle. An error is MPI's code.
+///
+/// # Safety
+///
+/// Invalid arguments raise MPI's errors.
+pub unsafe fn probe(
+    comm: MPI_Comm,
+    wanted: Envelope,
+    mut message: Option<&mut MPI_Message>,
+) -> Result<Option<MPI_Status>, i32> {
+    // SAFETY: the caller's promise.
+    let probe =
+        |wanted, message: Option<&mut _>| match gate::exclusive(|| unsafe { matcher::probe(comm, wanted, message) }) {
+            Probed::Nothing => Ok(None),
+            Probed::Found(status) => Ok(Some(status)),
+            Probed::Failed(code) => Err(code),
+        };
+    while is_busy(comm) {
+        let Some(status) = probe(wanted, None)? else { return Ok(None) };
+        // SAFETY: it is from a probe.
+        if unsafe { is_spoken_for(comm, &status) } {
+            continue;
+        }
+        // Of the same envelope, in case another thread has taken that very message.
+        if let Some(status) = probe(Envelope::of(&status), message.as_deref_mut())? {
+            return Ok(Some(status));
+        }
+    }
+    probe(wanted, message)
+}
+
+/// Call this before posting a receive, so that it overtakes no receiver.
+///
+/// # Safety
+///
+/// See the module. The arguments need not be valid.
+#[inline]
+pub unsafe fn make_way(comm: MPI_Comm, wanted: Envelope) {
+    if is_busy(comm) && wanted.source != raw::proc_null() {
+        with_matcher(comm, |matcher, woken| {
+            if matcher.overlaps(wanted) {
+                // SAFETY: the caller's promise.
+                unsafe { matcher.post(Posting::All, woken) };
+            }
+        });
+    }
+}
+
+/// Posts every receiver of data, so that any MPI call advances it.
+///
+/// # Safety
+///
+/// See the module.
+pub unsafe fn post_all() {
+    let mut woken = Woken::default();
+    for stripe in busy_stripes().map(|index| &STRIPES[index]).filter(|stripe| !stripe.matchers.is_held_by_caller()) {
+        // SAFETY: the caller's promise.
+        gate::exclusive(|| {
+            stripe.matchers.lock().values_mut().for_each(|each| unsafe { each.post(Posting::All, &mut woken) })
+        });
+    }
+}
+
+/// Takes out every receiver, since MPI is being finalised.
+pub(super) fn withdraw_all() {
+    let mut woken = Woken::default();
+    for stripe in &STRIPES {
+        stripe.matchers.lock().values_mut().for_each(|matcher| matcher.withdraw_all(&mut woken));
+    }
+}
+
+/// Call this before a communicator is freed, or given other hints.
+///
+/// # Safety
+///
+/// See the module. The handle need not be valid.
+pub unsafe fn forget(comm: MPI_Comm) {
+    let (matchers, mut woken) = (&STRIPES[index_of(comm)].matchers, Woken::default());
+    if matchers.is_held_by_caller() {
+        return;
+    }
+    gate::exclusive(|| {
+        let mut matchers = matchers.lock();
+        let Some(matcher) = matchers.get_mut(&number(comm)) else { return };
+        // SAFETY: the caller's promise.
+        unsafe { matcher.post(Posting::All, &mut woken) };
+        matcher.forget_traits();
+        if matcher.is_empty() {
+            matchers.remove(&number(comm));
+        }
+    });
+}

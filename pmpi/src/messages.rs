@@ -1,0 +1,256 @@
+//! Receives and probes, which wait in the engine's matching, and the calls that must not overtake them.
+#![allow(clippy::too_many_arguments, reason = "they are MPI's")]
+
+use std::ffi::{c_int, c_void};
+use std::{ptr, slice};
+
+use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Message, MPI_Request, MPI_Status};
+use roving_mpi::engine::matching::{self, Answer, Envelope, Place, Receiver, Want};
+use roving_mpi::reason::{self, Reason};
+use roving_mpi::{engine, raw};
+
+use crate::method::{at_once, finish, is_refused, spun, twin};
+use crate::requests::{Shape, origin};
+use crate::waits::Stock;
+
+/// A persistent receive that is never started. MPI checks its arguments, and keeps its datatype and communicator.
+struct Trial(MPI_Request);
+
+impl Trial {
+    #[inline]
+    fn new() -> Self {
+        Self(raw::request_null())
+    }
+
+    /// Gives MPI's code if it refuses the arguments.
+    #[inline]
+    unsafe fn refusal(&mut self, Place(at, count, of): Place, wanted: Envelope, comm: MPI_Comm) -> Option<c_int> {
+        // SAFETY: the caller's promise.
+        let code =
+            at_once(|| unsafe { ffi::PMPI_Recv_init(at, count, of, wanted.source, wanted.tag, comm, &mut self.0) });
+        (self.0 == raw::request_null()).then_some(code)
+    }
+}
+
+impl Drop for Trial {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0 != raw::request_null() {
+            // SAFETY: it is ours, and inactive.
+            at_once(|| unsafe { ffi::PMPI_Request_free(&mut self.0) });
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn recv(
+    call: &Reason,
+    stock: impl Stock,
+    buffer: *mut c_void,
+    count: impl TryInto<c_int>,
+    datatype: MPI_Datatype,
+    source: c_int,
+    tag: c_int,
+    comm: Option<MPI_Comm>,
+    status: *mut MPI_Status,
+    start: impl FnOnce(*mut MPI_Request) -> c_int,
+) -> c_int {
+    let Some(comm) = comm.filter(|_| source != raw::proc_null() && !is_refused(status)) else { return at_once(stock) };
+    // SAFETY: these are the caller's arguments.
+    unsafe {
+        let Ok(count) = count.try_into() else {
+            make_way(source, tag, comm);
+            return twin(call, Some(comm), status, start);
+        };
+        receive(call, Place(buffer, count, datatype), Envelope { source, tag }, comm, status, || true)
+    }
+}
+
+/// Calls `meanwhile` once the receive has begun, unless it is refused. If that returns `false` it is cancelled.
+#[inline(always)]
+pub unsafe fn receive(
+    call: &Reason,
+    place: Place,
+    wanted: Envelope,
+    comm: MPI_Comm,
+    status: *mut MPI_Status,
+    meanwhile: impl FnOnce() -> bool,
+) -> c_int {
+    let mut trial = Trial::new();
+    // SAFETY: these are the caller's arguments, and the request is finished before this returns.
+    unsafe {
+        if wanted.source == raw::proc_null() {
+            // MPICH 4.0 gives a twin that receives from nobody a wrong status.
+            return trial.refusal(place, wanted, comm).unwrap_or_else(|| {
+                meanwhile();
+                at_once(|| ffi::PMPI_Recv(place.0, place.1, place.2, wanted.source, wanted.tag, comm, status))
+            });
+        }
+        match engine::receive(call, place, wanted, comm, || trial.refusal(place, wanted, comm), meanwhile) {
+            Ok(incoming) => finish(call, Some(comm), incoming.request, status),
+            Err(code) => code,
+        }
+    }
+}
+
+pub unsafe fn probe(
+    call: &Reason,
+    stock: impl Stock,
+    source: c_int,
+    tag: c_int,
+    comm: MPI_Comm,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: these are the caller's arguments.
+    unsafe { await_message(call, stock, Envelope { source, tag }, comm, None, status) }
+}
+
+pub unsafe fn mprobe(
+    call: &Reason,
+    stock: impl Stock,
+    source: c_int,
+    tag: c_int,
+    comm: MPI_Comm,
+    message: *mut MPI_Message,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: these are the caller's arguments.
+    unsafe {
+        let Some(message) = message.as_mut() else { return at_once(stock) };
+        await_message(call, stock, Envelope { source, tag }, comm, Some(message), status)
+    }
+}
+
+unsafe fn await_message(
+    call: &Reason,
+    stock: impl Stock,
+    wanted: Envelope,
+    comm: MPI_Comm,
+    message: Option<&mut MPI_Message>,
+    status: *mut MPI_Status,
+) -> c_int {
+    if wanted.source == raw::proc_null() || is_refused(status) {
+        return at_once(stock);
+    }
+    let (_traced, mut trial) = (roving::diagnosis::RequestSpan::begin(call), Trial::new());
+    let receiver = Receiver::new(comm, wanted, if message.is_some() { Want::Message } else { Want::Status });
+    // SAFETY: MPI has accepted the arguments before the receiver is queued, and it is waited for.
+    unsafe {
+        if let Some(code) = trial.refusal(Place(ptr::null_mut(), 0, raw::PACKED), wanted, comm) {
+            return code;
+        }
+        receiver.queue();
+        match (receiver.wait(call), message) {
+            (Answer::Seen(found), _) => raw::write_status(status, found),
+            (Answer::Claimed(claimed, found), Some(message)) => {
+                *message = claimed;
+                raw::write_status(status, found);
+            }
+            (Answer::Failed(code), _) => return code,
+            _ => return ffi::MPI_ERR_INTERN as c_int,
+        }
+    }
+    0
+}
+
+#[inline]
+pub unsafe fn iprobe(
+    call: &Reason,
+    stock: impl Stock,
+    source: c_int,
+    tag: c_int,
+    comm: MPI_Comm,
+    flag: *mut c_int,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: these are the caller's arguments.
+    unsafe { spun(call, || look(stock, Envelope { source, tag }, comm, flag, None, status), flag) }
+}
+
+#[inline]
+pub unsafe fn improbe(
+    call: &Reason,
+    stock: impl Stock,
+    source: c_int,
+    tag: c_int,
+    comm: MPI_Comm,
+    flag: *mut c_int,
+    message: *mut MPI_Message,
+    status: *mut MPI_Status,
+) -> c_int {
+    // SAFETY: these are the caller's arguments.
+    unsafe { spun(call, || look(stock, Envelope { source, tag }, comm, flag, Some(message), status), flag) }
+}
+
+/// A probe that passes over the messages which earlier receives are waiting for.
+#[inline]
+unsafe fn look(
+    stock: impl Stock,
+    wanted: Envelope,
+    comm: MPI_Comm,
+    flag: *mut c_int,
+    message: Option<*mut MPI_Message>,
+    status: *mut MPI_Status,
+) -> c_int {
+    if !matching::has_receivers() || flag.is_null() || message.is_some_and(<*mut _>::is_null) || is_refused(status) {
+        return stock();
+    }
+    // SAFETY: these are the caller's arguments, and none is null that may not be.
+    unsafe {
+        match matching::probe(comm, wanted, message.map(|message| &mut *message)) {
+            Ok(found) => {
+                *flag = found.is_some().into();
+                if let Some(found) = found {
+                    raw::write_status(status, found);
+                }
+                0
+            }
+            Err(code) => code,
+        }
+    }
+}
+
+/// Call this before a receive is posted.
+#[inline]
+pub unsafe fn make_way(source: c_int, tag: c_int, comm: MPI_Comm) {
+    // SAFETY: the level admits the caller.
+    unsafe { matching::make_way(comm, Envelope { source, tag }) };
+}
+
+#[inline]
+pub unsafe fn start(call: &Reason, stock: impl Stock, request: *mut MPI_Request) -> c_int {
+    // SAFETY: it is an array of one.
+    unsafe { startall(call, stock, 1, request) }
+}
+
+#[inline]
+pub unsafe fn startall(_: &Reason, stock: impl Stock, count: c_int, requests: *mut MPI_Request) -> c_int {
+    if matching::has_receivers() && !requests.is_null() {
+        // SAFETY: the array has that length, and the level admits the caller.
+        unsafe {
+            for request in slice::from_raw_parts(requests, count.try_into().unwrap_or(0)) {
+                match origin(1, request) {
+                    Some((Shape::WithPeer, details)) => {
+                        let (source, tag, comm) = reason::parts(details);
+                        make_way(source, tag, comm);
+                    }
+                    Some(_) => {}
+                    None => matching::post_all(),
+                }
+            }
+        }
+    }
+    at_once(stock)
+}
+
+pub unsafe fn cancel(_: &Reason, stock: impl Stock, _: *mut MPI_Request) -> c_int {
+    engine::without_service_thread(|| at_once(stock))
+}
+
+/// Call this before a communicator is freed, or given other hints.
+pub unsafe fn forget(comm: Option<MPI_Comm>) {
+    if let Some(comm) = comm {
+        // SAFETY: the level admits the caller.
+        unsafe { matching::forget(comm) };
+    }
+}
