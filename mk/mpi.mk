@@ -25,9 +25,8 @@ NP ?= 2
 SETUP += setup-mpis
 LINTS += lint-mpi
 TESTS += test-mpi
-BENCHES += bench-mpi
 
-.PHONY: setup-mpi setup-mpis lint-mpi test-mpi run demo bench-mpi
+.PHONY: setup-mpi setup-mpis lint-mpi test-mpi run demo
 
 setup-mpi:
 	@scripts/install-packages $(call mpi_packages,$(MPICC))
@@ -56,6 +55,3 @@ run: setup-mpi
 
 demo:
 	@$(MAKE) --no-print-directory run EXAMPLE=heat
-
-bench-mpi: setup-mpi
-	@$(MPI_CARGO) run -q --release -p roving-mpi --features bench --bin bench-mpi -- $(BENCH_ARGS)

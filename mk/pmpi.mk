@@ -2,13 +2,12 @@
 
 LINTS += lint-pmpi
 TESTS += test-pmpi
-BENCHES += bench-pmpi
 
 # Where the tests install the dev profile's builds. The interposers of all MPIs share it.
 PMPI_PREFIX := target/pmpi
 
 .PHONY: lint-pmpi test-pmpi pmpi-prefix pmpi-dev check-pmpi pmpi-release install-interposer
-.PHONY: test-pmpi-suite test-pmpi-conda bench-pmpi bench-pmpi-programs
+.PHONY: test-pmpi-suite test-pmpi-conda
 
 lint-pmpi: setup-mpis
 	$(MPI_CARGO) clippy -p roving-pmpi -- -D warnings
@@ -43,21 +42,6 @@ test-pmpi-conda: setup-mpis pmpi-prefix
 	set -e; for mpi in openmpi mpich; do \
 		pmpi/tests/with-conda $$mpi sh -c '$(MAKE) --no-print-directory check-pmpi MPICC="$$MPICC"'; \
 	done
-
-PMPI_BENCH := target/pmpi-bench
-# gcc takes MPICH's MPI_STATUSES_IGNORE for an array that is too short.
-PMPI_BENCH_RUNTIME := -Wno-stringop-overflow -Iabt/include -L$(PMPI_BENCH)/lib -l:libabt.so.1 -Wl,-rpath,'$$ORIGIN/lib'
-
-# Only the interposer is optimised. It takes the place of libabt.so.1, and the command only starts the program.
-bench-pmpi-programs:
-	@$(MAKE) --no-print-directory --silent pmpi-prefix install-interposer PMPI_PREFIX=$(PMPI_BENCH) \
-		PREFIX=$(PMPI_BENCH) DESTDIR= >&2
-	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/plain
-	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/calls.c -o $(PMPI_BENCH)/ults -DWITH_ULTS $(PMPI_BENCH_RUNTIME)
-	@$(MPICC) -O2 $(CFLAGS_STRICT) pmpi/bench/pairs.c -o $(PMPI_BENCH)/pairs $(PMPI_BENCH_RUNTIME)
-
-bench-pmpi: bench-pmpi-programs
-	@MPICC=$(MPICC) $(CARGO) run -q -p roving-bench --bin interposer -- $(BENCH_ARGS)
 
 pmpi-release: setup-mpi
 	$(MPI_CARGO) build --release -p roving-pmpi

@@ -1,191 +1,172 @@
-/* Usage: pairs ults|blocking|pipelined|phased|blocked PAIRS
- * Prints microseconds per 8-byte message while each pair plays ping-pong, under its own tag on one communicator.
- * `ults` has a ULT for each pair, and `blocked` has those beside 4,095 that wait on another communicator. The rest are
- * written by hand, on one thread. Each pair makes one round trip before the clock starts. */
+/* The workloads in which each waiter talks to the waiter of the same number on the other rank. */
 
-#include <abt.h>
-#include <mpi.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "bench.h"
 
-enum { BLOCKED = 4095 };
-
-static int serves, peer, pairs, rounds, waiting;
-static double began, ended;
-static ABT_barrier warm;
-static MPI_Comm other;
-
-/* What is sent out in one round trip. The answer is one more. */
-static int64_t payload(int pair, int round)
+static void round_trip(uint64_t *message, int waiter, int round)
 {
-    return (int64_t)pair << 32 | 2 * round;
+    if (rank == 0)
+        send_value(message, payload(waiter, round), waiter);
+    CHECK(receive_value(message, waiter) == payload(waiter, round) + peer);
+    if (rank == 1)
+        send_value(message, payload(waiter, round) + 1, waiter);
 }
 
-static void check(int holds)
+static void play(int waiter, int first, int end)
 {
-    if (!holds)
-        MPI_Abort(MPI_COMM_WORLD, 1);
+    struct buffer buffer;
+    open_buffer(&buffer);
+    for (int round = first; round < end; round++)
+        round_trip(buffer.message, waiter, round);
+    close_buffer(&buffer);
 }
 
-static void send_word(int64_t word, int pair)
+static void swap(int waiter, int first, int end)
 {
-    MPI_Send(&word, 1, MPI_INT64_T, peer, pair, MPI_COMM_WORLD);
+    struct buffer out, in;
+    open_buffer(&out);
+    open_buffer(&in);
+    for (int round = first; round < end; round++) {
+        MPI_Sendrecv(fill(out.message, payload(waiter, round) + rank), words, MPI_UINT64_T, peer, waiter, in.message,
+                     words, MPI_UINT64_T, source(), waiter, comm_of(waiter), MPI_STATUS_IGNORE);
+        CHECK(value_of(in.message) == payload(waiter, round) + peer);
+    }
+    close_buffer(&out);
+    close_buffer(&in);
 }
 
-static void round_trip(int pair, int round)
+/* The same two by hand. A rank that `answers` sends only what it has been sent. */
+static struct slots inbox, outbox;
+static bool answers;
+
+static void in_turn(int first, int end)
 {
-    int64_t word;
-    if (serves)
-        send_word(payload(pair, round), pair);
-    MPI_Recv(&word, 1, MPI_INT64_T, peer, pair, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    check(word == payload(pair, round) + serves);
-    if (!serves)
-        send_word(word + 1, pair);
+    for (int round = first; round < end; round++)
+        for (int waiter = 0; waiter < options.waiters; waiter++)
+            round_trip(outbox.messages, waiter, round);
 }
 
-static void play(void *pair)
+/* Sends a waiter's next message as soon as its last is in. Blocking sends never overfill the transport. */
+static void pipelined(int first, int end)
 {
-    static int done;
-    round_trip((intptr_t)pair, 0);
-    ABT_barrier_wait(warm);
-    if (!began)
-        began = MPI_Wtime();
-    for (int round = 1; round <= rounds; round++)
-        round_trip((intptr_t)pair, round);
-    if (++done == pairs)
-        ended = MPI_Wtime();
-}
-
-static ABT_thread *spawn_all(void (*body)(void *), int count)
-{
-    ABT_thread *ults = calloc(count, sizeof *ults);
-    ABT_pool pool;
-    ABT_self_get_last_pool(&pool);
-    for (intptr_t index = 0; index < count; index++)
-        check(ABT_thread_create(pool, body, (void *)index, ABT_THREAD_ATTR_NULL, &ults[index]) == ABT_SUCCESS);
-    return ults;
-}
-
-static void join_all(ABT_thread *ults, int count)
-{
-    for (int index = 0; index < count; index++)
-        ABT_thread_free(&ults[index]);
-    free(ults);
-}
-
-static void ults(void)
-{
-    ABT_barrier_create(pairs, &warm);
-    join_all(spawn_all(play, pairs), pairs);
-    ABT_barrier_free(&warm);
-}
-
-static void stay_blocked(void *tag)
-{
-    waiting++;
-    MPI_Recv(NULL, 0, MPI_INT, peer, (intptr_t)tag, other, MPI_STATUS_IGNORE);
-}
-
-static void blocked(void)
-{
-    MPI_Comm_dup(MPI_COMM_WORLD, &other);
-    ABT_thread *sleepers = spawn_all(stay_blocked, BLOCKED);
-    while (waiting < BLOCKED)
-        ABT_self_yield();
-    ults();
-    for (int tag = 0; tag < BLOCKED; tag++)
-        MPI_Send(NULL, 0, MPI_INT, peer, tag, other);
-    join_all(sleepers, BLOCKED);
-    MPI_Comm_free(&other);
-}
-
-static void time_rounds(void (*play_round)(int round))
-{
-    play_round(0);
-    began = MPI_Wtime();
-    for (int round = 1; round <= rounds; round++)
-        play_round(round);
-    ended = MPI_Wtime();
-}
-
-static void blocking_round(int round)
-{
-    for (int pair = 0; pair < pairs; pair++)
-        round_trip(pair, round);
-}
-
-/* The receives' words and requests, and then the sends'. */
-static int64_t *words;
-static MPI_Request *requests;
-
-static void post(int pair)
-{
-    MPI_Irecv(&words[pair], 1, MPI_INT64_T, peer, pair, MPI_COMM_WORLD, &requests[pair]);
-}
-
-/* Answers each message as it arrives. */
-static void pipelined_round(int round)
-{
-    for (int pair = 0; round == 0 && pair < pairs; pair++)
-        post(pair);
-    for (int pair = 0; round == 0 && serves && pair < pairs; pair++)
-        send_word(payload(pair, 0), pair);
-    for (int pair = 0; pair < pairs; pair++) {
-        MPI_Wait(&requests[pair], MPI_STATUS_IGNORE);
-        const int64_t word = words[pair];
-        check(word == payload(pair, round) + serves);
-        if (round < rounds)
-            post(pair);
-        if (round < rounds || !serves)
-            send_word(word + 1, pair);
+    for (int waiter = 0; waiter < options.waiters; waiter++)
+        post_receive(inbox, waiter);
+    for (int waiter = 0; !answers && waiter < options.waiters; waiter++)
+        send_value(outbox.messages, payload(waiter, first) + rank, waiter);
+    for (int round = first; round < end; round++) {
+        for (int waiter = 0; waiter < options.waiters; waiter++) {
+            MPI_Wait(&inbox.requests[waiter], MPI_STATUS_IGNORE);
+            CHECK(value_of(message_in(inbox, waiter)) == payload(waiter, round) + peer);
+            if (round + 1 < end)
+                post_receive(inbox, waiter);
+            if (round + 1 < end || answers)
+                send_value(outbox.messages, payload(waiter, round + !answers) + rank, waiter);
+        }
     }
 }
 
 /* Waits for all of a round's messages together. */
-static void phased_round(int round)
+static void phased(int first, int end)
 {
-    for (int pair = 0; pair < pairs; pair++)
-        post(pair);
-    if (!serves)
-        MPI_Waitall(pairs, requests, MPI_STATUSES_IGNORE);
-    for (int pair = 0; pair < pairs; pair++) {
-        words[pairs + pair] = payload(pair, round) + !serves;
-        MPI_Isend(&words[pairs + pair], 1, MPI_INT64_T, peer, pair, MPI_COMM_WORLD, &requests[pairs + pair]);
+    for (int round = first; round < end; round++) {
+        for (int waiter = 0; waiter < options.waiters; waiter++)
+            post_receive(inbox, waiter);
+        if (answers)
+            MPI_Waitall(options.waiters, inbox.requests, MPI_STATUSES_IGNORE);
+        for (int waiter = 0; waiter < options.waiters; waiter++)
+            post_send(outbox, payload(waiter, round) + rank, waiter);
+        MPI_Waitall(options.waiters, outbox.requests, MPI_STATUSES_IGNORE);
+        if (!answers)
+            MPI_Waitall(options.waiters, inbox.requests, MPI_STATUSES_IGNORE);
+        for (int waiter = 0; waiter < options.waiters; waiter++)
+            CHECK(value_of(message_in(inbox, waiter)) == payload(waiter, round) + peer);
     }
-    MPI_Waitall(2 * pairs, requests, MPI_STATUSES_IGNORE);
-    for (int pair = 0; pair < pairs; pair++)
-        check(words[pair] == payload(pair, round) + serves);
 }
 
-int main(int argc, char **argv)
+static double run_by_hand(int rounds)
 {
-    if (argc != 3 || (pairs = atoi(argv[2])) < 1) {
-        fprintf(stderr, "usage: %s ults|blocking|pipelined|phased|blocked PAIRS\n", argv[0]);
-        return 2;
-    }
-    const char *const how = argv[1];
-    int provided, rank;
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    serves = rank == 0, peer = 1 - rank, rounds = 300000 / pairs < 4 ? 4 : 300000 / pairs;
-    words = calloc(2 * pairs, sizeof *words), requests = calloc(2 * pairs, sizeof *requests);
-    MPI_Barrier(MPI_COMM_WORLD);
+    void (*const run)(int, int) = options.how == BLOCKING ? in_turn : options.how == PIPELINED ? pipelined : phased;
+    inbox = create_slots(options.waiters);
+    outbox = create_slots(options.waiters);
+    run(0, 1);
+    const double began = start_clock();
+    run(1, 1 + rounds);
+    const double seconds = MPI_Wtime() - began;
+    free_slots(inbox);
+    free_slots(outbox);
+    return seconds;
+}
 
-    if (strcmp(how, "blocking") == 0) {
-        time_rounds(blocking_round);
-    } else if (strcmp(how, "pipelined") == 0) {
-        time_rounds(pipelined_round);
-    } else if (strcmp(how, "phased") == 0) {
-        time_rounds(phased_round);
-    } else {
-        ABT_init(0, NULL);
-        (strcmp(how, "blocked") == 0 ? blocked : ults)();
-        ABT_finalize();
+static double micros_per_waiter(void (*body)(int waiter, int first, int end))
+{
+    const double micros = options.how == THREADS ? micros_per_round_of_waiters(body) : micros_per_round(run_by_hand);
+    return micros / options.waiters;
+}
+
+double pingpong(void)
+{
+    answers = rank == 1;
+    return micros_per_waiter(play) / 2;
+}
+
+double sendrecv(void)
+{
+    return micros_per_waiter(swap);
+}
+
+static int rounds_with_gaps(void)
+{
+    return options.rounds ? options.rounds : 1 + options.time * 1000L / (options.gap + 500);
+}
+
+/* Rank 0 spins through each gap, so that only the other rank's delay counts. */
+static double median_after_gaps(void (*call)(uint64_t *message, int waiter, int round))
+{
+    const int rounds = rounds_with_gaps();
+    double *micros = allocate(rounds, sizeof *micros);
+    struct buffer buffer;
+    open_buffer(&buffer);
+    for (int round = 0; round < rounds; round++) {
+        for (const double end = MPI_Wtime() + options.gap * 1e-6; rank == 0 && MPI_Wtime() < end;)
+            continue;
+        const double began = MPI_Wtime();
+        call(buffer.message, 0, round);
+        micros[round] = (MPI_Wtime() - began) * 1e6;
     }
-    if (serves)
-        printf("%.4f\n", (ended - began) * 1e6 / 2 / pairs / rounds);
-    MPI_Finalize();
-    return 0;
+    const double figure = median(micros, rounds);
+    close_buffer(&buffer);
+    free(micros);
+    return figure;
+}
+
+double silence(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    return median_after_gaps(round_trip);
+}
+
+static void send_synchronously(uint64_t *message, int waiter, int round)
+{
+    MPI_Ssend(fill(message, payload(waiter, round)), words, MPI_UINT64_T, peer, waiter, comm_of(waiter));
+}
+
+double ssend(void)
+{
+    const int rounds = rounds_with_gaps(), done_tag = options.waiters;
+    const struct slots slots = create_slots(rounds + 1);
+    uint64_t *const done = message_in(slots, rounds);
+    double figure = 0;
+    for (int round = 0; rank == 1 && round < rounds; round++)
+        MPI_Irecv(message_in(slots, round), words, MPI_UINT64_T, source(), 0, comm_of(0), &slots.requests[round]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+        figure = median_after_gaps(send_synchronously);
+        send_value(done, 1, done_tag);
+    } else {
+        CHECK(receive_value(done, done_tag) == 1);
+        MPI_Waitall(rounds, slots.requests, MPI_STATUSES_IGNORE);
+        for (int round = 0; round < rounds; round++)
+            CHECK(value_of(message_in(slots, round)) == payload(0, round));
+    }
+    free_slots(slots);
+    return figure;
 }
