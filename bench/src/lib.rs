@@ -45,6 +45,14 @@ impl Side {
         Self { name: name.into(), command: None }
     }
 
+    /// Adds arguments to its command.
+    pub fn args<'a>(mut self, arguments: impl IntoIterator<Item = &'a str>) -> Self {
+        if let Some(command) = &mut self.command {
+            command.args(arguments);
+        }
+        self
+    }
+
     /// Sets an environment variable for its processes.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.command.iter_mut().for_each(|command| _ = command.env(name, value));

@@ -15,8 +15,10 @@ pub fn job(name: &str, ranks: usize, arguments: &str) -> Side {
 /// The same, for any program.
 pub fn job_of(program: impl AsRef<OsStr>, name: &str, ranks: usize, arguments: &str) -> Side {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/mpirun"));
-    command.arg(ranks.to_string()).arg(program).args(arguments.split(' '));
+    command.arg(ranks.to_string()).arg(program).args(arguments.split_whitespace());
     command.envs([("MPICC", env!("BUILT_WITH_MPICC")), ("BIND", "core"), ("DEADLINE", "100")]);
+    // A deadline would turn the watchdog on, and its cost is not to be measured here.
+    command.env("ROVING_STALL_TIMEOUT", "off");
     Side::new(name, command)
 }
 
