@@ -55,3 +55,4 @@ run: setup-mpi
 
 demo:
 	@$(MAKE) --no-print-directory run EXAMPLE=heat
+	@$(MAKE) --no-print-directory run EXAMPLE=store ARGS=

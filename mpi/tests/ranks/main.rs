@@ -4,6 +4,7 @@ mod beside_io;
 mod calls;
 mod collectives;
 mod communicators;
+mod demo;
 mod job;
 mod levels;
 mod lifecycle;
