@@ -1,6 +1,6 @@
 //! The parallel solver: one ULT for each tile, which swaps halos with plain blocking calls.
 
-use roving_mpi::{Comm, Result};
+use roving_mpi::{Comm, Rank, Result};
 
 use crate::plate::{CELLS, Grid, Place};
 
@@ -11,11 +11,22 @@ pub fn tiles(world: &Comm) -> Vec<(Place, Grid)> {
 
 /// Advances every tile by `steps`, and calls `stepped` after each step of each.
 pub fn solve(world: &Comm, tiles: &mut [(Place, Grid)], steps: usize, stepped: impl Fn() + Sync) -> Result<()> {
+    solve_with_owners(world, tiles, |place| place.owner(world.size()), steps, stepped)
+}
+
+/// The same, for tiles that are dealt out to the ranks in any way.
+pub fn solve_with_owners(
+    world: &Comm,
+    tiles: &mut [(Place, Grid)],
+    owner: impl Fn(Place) -> Rank + Sync,
+    steps: usize,
+    stepped: impl Fn() + Sync,
+) -> Result<()> {
     let run = |place: Place, tile: &mut Grid| {
         let mut halo = [0.0; CELLS];
         for _ in 0..steps {
             for (side, neighbour) in place.neighbours() {
-                let peer = neighbour.owner(world.size());
+                let peer = owner(neighbour);
                 world.sendrecv(
                     &tile.edge(side),
                     peer,
