@@ -5,7 +5,7 @@ export DEADLINE=${DEADLINE:-120}
 TEST_FOLDER=$(mktemp -d)
 export TEST_FOLDER
 trap 'rm -rf "$TEST_FOLDER"' EXIT
-passed=0 failed=0
+passed=0 failed=0 aside_names=() aside_jobs=()
 
 # two COMMAND...: runs it on two ranks.
 two() { "$root/scripts/mpirun" 2 "$@"; }
@@ -18,13 +18,29 @@ check() {
         echo "ok      $1 ($((SECONDS - start)) s)"
         passed=$((passed + 1))
     else
-        printf 'FAILED  %s\n%s\n' "$1" "$(tail -n 60 <<<"$output")"
+        printf 'FAILED  %s\n%s\n' "$1" "$(tail -n 200 <<<"$output")"
         failed=$((failed + 1))
     fi
 }
 
+# check_aside NAME COMMAND...: for a command that idles for long. It runs beside the later checks, until `conclude`.
+check_aside() {
+    [[ $1 =~ ${pattern:-} ]] || return 0
+    "${@:2}" >"$TEST_FOLDER/aside-${#aside_jobs[@]}" 2>&1 </dev/null &
+    aside_names+=("$1") aside_jobs+=($!)
+}
+
+# replay FILE STATUS
+replay() { cat "$1" && return "$2"; }
+
 # conclude SUBJECT: prints the counts, and fails if a check did or none ran.
 conclude() {
+    local index status
+    for index in "${!aside_jobs[@]}"; do
+        status=0
+        wait "${aside_jobs[index]}" || status=$?
+        check "${aside_names[index]}" replay "$TEST_FOLDER/aside-$index" $status
+    done
     echo "$1: $passed passed, $failed failed"
     ((failed == 0 && passed > 0))
 }

@@ -33,6 +33,15 @@ void check_equal(intptr_t actual, intptr_t expected, const char *text, const cha
     _exit(1);
 }
 
+/* Has the watchdog report a stall before the deadline, unless its thread would disturb the test or is the subject. */
+static void watch(const struct test *test)
+{
+    char timeout[16];
+    snprintf(timeout, sizeof timeout, "%d", DEADLINE_SECONDS / 2);
+    if (!strstr(test->name, "diagnosis.c") && !strstr(test->name, "footprint.c"))
+        setenv("ROVING_STALL_TIMEOUT", timeout, 0);
+}
+
 static bool passes(const struct test *test)
 {
     fflush(stdout);
@@ -40,6 +49,7 @@ static bool passes(const struct test *test)
     CHECK(child >= 0);
     if (child == 0) {
         alarm(DEADLINE_SECONDS);
+        watch(test);
         test->body();
         exit(0);
     }
@@ -47,7 +57,8 @@ static bool passes(const struct test *test)
     int status;
     EQUAL(waitpid(child, &status, 0), child);
     if (WIFSIGNALED(status))
-        printf("FAILED %s (%s)\n", test->name, WTERMSIG(status) == SIGALRM ? "hung" : strsignal(WTERMSIG(status)));
+        printf("FAILED %s (%s)\n", test->name,
+               WTERMSIG(status) == SIGALRM ? "hung, and met its deadline" : strsignal(WTERMSIG(status)));
     else
         printf("%s %s\n", status == 0 ? "ok    " : "FAILED", test->name);
     return status == 0;

@@ -21,6 +21,10 @@ pub const GUARDS: &[&str] = &["ROVING_WORKERS=2", "ROVING_WORKERS=2 ROVING_GUARD
 pub const SWITCHES: &[&str] = &["ROVING_WORKERS=3", "ROVING_WORKERS=3 ROVING_SWITCH=corosensei"];
 
 const DEADLINE: Duration = Duration::from_secs(120);
+/// Half of it, so that a scenario which hangs only after a while still reports in time.
+const STALL_TIMEOUT: &str = "60";
+/// The tests whose names start so get no watchdog from here. They test it or the settings, or count threads or idle time.
+const UNWATCHED: &[&str] = &["diagnosis::", "settings::", "faults::a_start_", "scheduling::many_sleepers_use_no_cpu"];
 const INSIDE: &str = "INSIDE_SCENARIO";
 /// Names what runs our programs, when they are built for another processor.
 const EMULATOR: &str = "TEST_EMULATOR";
@@ -70,6 +74,9 @@ pub fn observed(variants: &[&str], body: impl FnOnce(), check: impl Fn(&Ended)) 
     for variant in variants {
         println!("with {variant:?}");
         let mut command = this_test();
+        if !UNWATCHED.iter().any(|start| thread::current().name().unwrap().starts_with(start)) {
+            command.env("ROVING_STALL_TIMEOUT", STALL_TIMEOUT);
+        }
         command.envs(variant.split_whitespace().map(|pair| pair.split_once('=').unwrap()));
         check(&run(command));
     }
@@ -111,7 +118,7 @@ pub fn run(mut command: Command) -> Ended {
             Ok(chunk) => output.extend(chunk),
             Err(mpsc::RecvTimeoutError::Disconnected) => break,
             Err(mpsc::RecvTimeoutError::Timeout) => {
-                output.extend(b"\nThe scenario hung.");
+                output.extend(b"\nThe scenario hung, and met its deadline.");
                 child.kill().unwrap();
                 break;
             }
