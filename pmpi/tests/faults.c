@@ -3,6 +3,7 @@
 
 #include <roving.h>
 #include <signal.h>
+#include <unistd.h>
 
 /* The third message is sent only after the wait has returned. */
 CASE(a_failure_ends_a_wait_for_all)
@@ -92,4 +93,16 @@ CASE(a_fatal_error)
     else
         MPI_Send(data, 2, MPI_INT, 0, 0, WORLD);
     MPI_Barrier(WORLD);
+}
+
+CASE(a_hang)
+{
+    MPI_Recv(NULL, 0, MPI_INT, peer, 3, WORLD, MPI_STATUS_IGNORE);
+}
+
+/* It keeps MPI advancing, and takes little CPU even without the interposer. */
+CASE(an_idle_hang)
+{
+    for (int is_found = 0; !is_found; usleep(10000))
+        MPI_Iprobe(peer, 3, WORLD, &is_found, MPI_STATUS_IGNORE);
 }

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <unistd.h>
 
-enum { MAX_CASES = 64 };
+enum { MAX_CASES = 128 };
 
 int me, peer;
 
