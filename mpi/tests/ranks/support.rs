@@ -1,9 +1,11 @@
 //! What the tests share, beside their jobs.
 
+use std::ops::Range;
+use std::sync::mpsc;
 use std::task::{Context, Waker};
 
-use roving::Runtime;
-use roving_mpi::{Comm, Error, ErrorKind, Mpi};
+use roving::{JoinHandle, Runtime};
+use roving_mpi::{Comm, Error, ErrorKind, Mpi, Rank, Tag};
 
 use crate::job::Job;
 
@@ -34,6 +36,42 @@ pub fn exchange(world: &Comm, tag: i32) {
         world.ssend(&word, peer, tag).unwrap();
     }
     assert_eq!(word, tag);
+}
+
+/// The tags of [`block_crowd`]'s members. They are so many that Roving matches the receives that follow them itself.
+pub const CROWD: Range<Tag> = 1000..1040;
+
+/// Spawns a ULT on the caller's worker, and lets it run up to its first wait.
+pub fn spawn_and_run<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    let (started, start) = mpsc::channel();
+    let ult = roving::spawn_local(move || {
+        started.send(()).unwrap();
+        body()
+    });
+    while start.try_recv().is_err() {
+        roving::yield_now();
+    }
+    ult
+}
+
+/// Blocks a ULT in a receive for each tag of [`CROWD`], and gives what joins them. Each expects its tag as its message.
+pub fn block_crowd(comm: &Comm, source: Rank) -> impl FnOnce() + use<> {
+    let members = Vec::from_iter(CROWD.map(|tag| {
+        let (comm, mut word) = (comm.clone(), 0);
+        spawn_and_run(move || assert_eq!((comm.recv(&mut word, source, tag).unwrap().tag(), word), (tag, tag)))
+    }));
+    move || {
+        for member in members {
+            member.join().unwrap();
+        }
+    }
+}
+
+/// Sends each member of a crowd its message synchronously, the last member first.
+pub fn feed_crowd(comm: &Comm, destination: Rank) {
+    for tag in CROWD.rev() {
+        comm.ssend(&tag, destination, tag).unwrap();
+    }
 }
 
 /// Starts a future, and drops it while it waits.

@@ -173,7 +173,7 @@ fn blocked_callers_leave_the_core_nearly_idle() {
         let schedstat = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
         schedstat.split(' ').next().unwrap().parse::<u64>().unwrap()
     };
-    on_runtime(Job::new(1), |world| {
+    on_runtime(Job::new(1).env("ROVING_NAP", "1ms"), |world| {
         roving::scope(|scope| {
             for tag in 0..100 {
                 scope.spawn(move || world.recv(&mut 0, 0, tag).unwrap());
