@@ -73,8 +73,9 @@ static void obey(struct order order)
         data[number] = malloc(message.length * sizeof(int));
         for (int index = 0; index < message.length; index++)
             data[number][index] = number;
-        (message.is_synchronous ? MPI_Issend : MPI_Isend)(data[number], message.length, MPI_INT, 0, message.envelope.tag,
-                                                          comms[message.envelope.comm], &requests[number]);
+        (message.is_synchronous ? MPI_Issend : MPI_Isend)(
+            data[number], message.length, MPI_INT, 0, message.envelope.tag, comms[message.envelope.comm],
+            &requests[number]);
         break;
     case MUST_BE_PENDING:
         MPI_Test(&requests[number], &is_done, MPI_STATUS_IGNORE);

@@ -185,14 +185,13 @@ CASE(a_periodic_neighbourhood_exchange_is_the_blocking_calls)
         types[block] = MPI_INT;
     }
     MPI_Cart_create(WORLD, 2, (int[]){2, 1}, (int[]){1, 1}, 0, &torus);
-    int got[2][3][4] = {0};
-    for (int is_stock = 0; is_stock < 2; is_stock++) {
-        (is_stock ? PMPI_Neighbor_alltoall : MPI_Neighbor_alltoall)(sent, 1, MPI_INT, got[is_stock][0], 1, MPI_INT, torus);
-        (is_stock ? PMPI_Neighbor_alltoallv : MPI_Neighbor_alltoallv)(sent, ones, places, MPI_INT, got[is_stock][1], ones,
-                                                                      places, MPI_INT, torus);
-        (is_stock ? PMPI_Neighbor_alltoallw : MPI_Neighbor_alltoallw)(sent, ones, bytes, types, got[is_stock][2], ones,
-                                                                      bytes, types, torus);
-    }
-    CHECK(memcmp(got[0], got[1], sizeof got[0]) == 0);
+    int expected[3][4] = {0}, got[3][4] = {0};
+    PMPI_Neighbor_alltoall(sent, 1, MPI_INT, expected[0], 1, MPI_INT, torus);
+    PMPI_Neighbor_alltoallv(sent, ones, places, MPI_INT, expected[1], ones, places, MPI_INT, torus);
+    PMPI_Neighbor_alltoallw(sent, ones, bytes, types, expected[2], ones, bytes, types, torus);
+    MPI_Neighbor_alltoall(sent, 1, MPI_INT, got[0], 1, MPI_INT, torus);
+    MPI_Neighbor_alltoallv(sent, ones, places, MPI_INT, got[1], ones, places, MPI_INT, torus);
+    MPI_Neighbor_alltoallw(sent, ones, bytes, types, got[2], ones, bytes, types, torus);
+    CHECK(memcmp(got, expected, sizeof got) == 0);
     MPI_Comm_free(&torus);
 }

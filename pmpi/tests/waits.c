@@ -1,5 +1,5 @@
 /* A wait takes every kind of request that the stock call takes, and drives the same progress. */
-#include "crowd.h"
+#include "cases.h"
 
 #if MPI_VERSION >= 4
 static void wait_as(int form, MPI_Request *request)
@@ -46,7 +46,7 @@ CASE(waits_take_a_partitioned_request)
     MPI_Request_free(&request);
 }
 
-/* MPI_COMM_WORLD does not exist meanwhile. */
+/* MPI_COMM_WORLD does not exist meanwhile, and MPICH 4.0 crashes if a call has to drive its progress. */
 BARE_CASE(a_session_of_one_process_can_wait)
 {
     MPI_Session session;
@@ -61,9 +61,6 @@ BARE_CASE(a_session_of_one_process_can_wait)
     MPI_Send((int[]){5}, 1, MPI_INT, 0, 0, comm);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     CHECK(word == 5);
-    gather_crowd(comm, 0);
-    feed_crowd(comm, 0, MPI_Ssend);
-    join_crowd();
     MPI_Comm_free(&comm);
     MPI_Group_free(&group);
     MPI_Session_finalize(&session);

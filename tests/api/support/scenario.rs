@@ -23,7 +23,7 @@ pub const SWITCHES: &[&str] = &["ROVING_WORKERS=3", "ROVING_WORKERS=3 ROVING_SWI
 const DEADLINE: Duration = Duration::from_secs(120);
 /// Half of it, so that a scenario which hangs only after a while still reports in time.
 const STALL_TIMEOUT: &str = "60";
-/// The tests whose names start so get no watchdog from here. They test it or the settings, or count threads or idle time.
+/// Tests whose names start so get no watchdog from here: they test it or the settings, or count threads or idle time.
 const UNWATCHED: &[&str] = &["diagnosis::", "settings::", "faults::a_start_", "scheduling::many_sleepers_use_no_cpu"];
 const INSIDE: &str = "INSIDE_SCENARIO";
 /// Names what runs our programs, when they are built for another processor.

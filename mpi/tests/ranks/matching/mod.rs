@@ -1,8 +1,8 @@
 //! Random traffic against a plain model of MPI's matching. `TEST_SEED` chooses the traffic.
 //!
 //! Rank 0 receives, and orders sends from itself and from rank 1 without waiting for them. Among the messages of one
-//! sender, MPI's rules fix which receive gets which, whatever the timing. Where the rules leave a choice, as between two
-//! senders, rank 0 waits for the receive before it goes on, and the model accepts each outcome that they allow.
+//! sender, MPI's rules fix which receive gets which, whatever the timing. Where the rules leave a choice, as between
+//! two senders, rank 0 waits for the receive before it goes on, and the model accepts each outcome that they allow.
 
 mod model;
 #[allow(dead_code)]

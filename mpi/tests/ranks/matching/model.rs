@@ -145,8 +145,8 @@ impl Model {
         self.messages[number].is_matched = receive.kind.takes();
     }
 
-    /// Drops a receive that has no doubtful heirs. Each later one takes the message of the one before it, and this gives
-    /// the message that is left over.
+    /// Drops a receive that has no doubtful heirs. Each later one takes the message of the one before it, and this
+    /// gives the message that is left over.
     pub fn withdraw(&mut self, dropped: usize) -> Option<usize> {
         self.receives[dropped].is_over = true;
         let mut freed = self.receives[dropped].message.take()?;
