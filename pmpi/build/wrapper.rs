@@ -30,6 +30,10 @@ impl Wrapper<'_> {
                 first = format!("if collectives::{takes_twin} {{ return method::any_twin(&reason(), {twin}); }}");
                 "collectives::offloaded(call, stock)".to_owned()
             }
+            ("founding", _) => {
+                (is_ours, first) = ("true", format!("crate::lifecycle::before_founding(r#{});", parameters[0].name));
+                offloaded.to_owned()
+            }
             ("forgetting", _) => {
                 let comm = self.handle("MPI_Comm").map(|comm| format!("Some({comm})"));
                 let comm = comm

@@ -126,10 +126,33 @@ unsafe extern "C" fn MPI_Session_init(
     unsafe {
         let code = ffi::PMPI_Session_init(info, handler, session);
         if code == 0 && !gate::is_open() {
-            gate::open(level_of(*session).unwrap_or(ThreadLevel::Funneled));
+            let level = *SESSION_LEVEL.get_or_init(|| level_of(*session).unwrap_or(ThreadLevel::Funneled));
+            gate::note_main_thread();
+            if !cfg!(before_mpich_5) {
+                gate::open(level);
+            }
             roving::rearm_overflow_report();
         }
         code
+    }
+}
+
+#[cfg(has_sessions)]
+static SESSION_LEVEL: OnceLock<ThreadLevel> = OnceLock::new();
+
+/// MPICH 4 crashes in any test until a session has a communicator of several processes. So until then, calls are made
+/// as they stand.
+#[cfg(has_sessions)]
+pub unsafe fn before_founding(group: ffi::MPI_Group) {
+    let mut size = 0;
+    // SAFETY: it is the caller's group. A null handle is left for the call itself to refuse.
+    unsafe {
+        if let Some(&level) = SESSION_LEVEL.get().filter(|_| !gate::is_open() && group != ffi::RSMPI_GROUP_NULL)
+            && ffi::PMPI_Group_size(group, &mut size) == 0
+            && size > 1
+        {
+            gate::open(level);
+        }
     }
 }
 

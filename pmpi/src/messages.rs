@@ -141,7 +141,7 @@ unsafe fn await_message(
         }
         receiver.queue();
         match (receiver.wait(call), message) {
-            (Answer::Seen(found), _) => raw::write_status(status, found),
+            (Answer::Seen(found), _) => report(status, found),
             (Answer::Claimed(claimed, found), Some(message)) => {
                 *message = claimed;
                 raw::write_status(status, found);
@@ -151,6 +151,18 @@ unsafe fn await_message(
         }
     }
     0
+}
+
+/// Gives the status of a message that stays where it is. For these calls alone, MPICH 4 writes `MPI_ERROR` too.
+unsafe fn report(status: *mut MPI_Status, found: MPI_Status) {
+    // SAFETY: it is the caller's argument.
+    unsafe {
+        if cfg!(before_mpich_5) && status != raw::status_ignore() {
+            *status = found
+        } else {
+            raw::write_status(status, found)
+        }
+    }
 }
 
 #[inline]
@@ -201,7 +213,7 @@ unsafe fn look(
             Ok(found) => {
                 *flag = found.is_some().into();
                 if let Some(found) = found {
-                    raw::write_status(status, found);
+                    if message.is_some() { raw::write_status(status, found) } else { report(status, found) }
                 }
                 0
             }

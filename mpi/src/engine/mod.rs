@@ -66,6 +66,7 @@ pub fn start(level: ThreadLevel, settings: &Settings) {
     roving::rearm_overflow_report();
     announce_rank();
     configure(settings);
+    gate::note_main_thread();
     gate::open(level);
     if settings.progress.value == ProgressDriver::Thread && !service::drive_progress_always() {
         eprintln!(

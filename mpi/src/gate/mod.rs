@@ -29,10 +29,14 @@ thread_local! {
     static INITIALISED_HERE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Lets calls in, at the level that MPI granted. Call it on the OS thread that initialised MPI.
+/// Call this on the OS thread that initialised MPI.
 #[inline(never)]
-pub fn open(level: ThreadLevel) {
+pub fn note_main_thread() {
     INITIALISED_HERE.set(true);
+}
+
+/// Lets calls in, at the level that MPI granted.
+pub fn open(level: ThreadLevel) {
     LEVEL.store(level as u8, Relaxed);
     PASSES.open();
 }

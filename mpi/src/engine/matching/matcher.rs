@@ -32,15 +32,20 @@ const FRUITFUL_PASSES: u32 = 8;
 /// Open MPI's probe for any source visits every rank. It visits about this many in the time of one more probe.
 const RANKS_PER_PROBE: usize = 64;
 
+const RECEIVES: usize = 0;
+
+/// A table, and a place in it.
+type Seat = (usize, Place);
+
 pub(super) struct Matcher {
     comm: MPI_Comm,
-    table: Table<Queued>,
-    /// How many of them want data, and how many of those will not be withdrawn.
-    receives: usize,
+    /// The receives, and then the probes. A probe cannot be posted, so it gets only what no receive accepts.
+    tables: [Table<Queued>; 2],
+    /// How many of the receives will not be withdrawn.
     settled: usize,
     /// How many receives were posted at once, and are not over.
     pub posted: usize,
-    /// What the look names. Each covers every receiver since the table was last empty.
+    /// What the look names. Each covers every receiver since there was last none.
     sources: Vec<Rank>,
     tag: Tag,
     traits: Option<Traits>,
@@ -61,7 +66,7 @@ struct Traits {
 
 #[derive(Default)]
 struct Sweep {
-    cursor: Place,
+    cursor: Seat,
     budget: Budget,
     /// How many probes are left in this pass, and whether it has found anything.
     left: usize,
@@ -105,25 +110,18 @@ pub(super) unsafe fn probe(comm: MPI_Comm, wanted: Envelope, message: Option<&mu
 
 impl Matcher {
     pub fn new(comm: MPI_Comm) -> Self {
-        let (table, sources, sweep) = Default::default();
-        Self { comm, table, receives: 0, settled: 0, posted: 0, sources, tag: 0, traits: None, sweep }
+        let (tables, sources, sweep) = Default::default();
+        Self { comm, tables, settled: 0, posted: 0, sources, tag: 0, traits: None, sweep }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.table.is_empty()
+        self.tables.iter().all(Table::is_empty)
     }
 
-    /// Whether any receiver wants data. A probe has no claim against a receive that comes later.
     #[inline]
     pub fn has_receives(&self) -> bool {
-        self.receives > 0
-    }
-
-    #[inline]
-    fn count(&mut self, want: Want, change: isize) {
-        self.receives = self.receives.wrapping_add_signed(change * isize::from(want.room().is_some()));
-        self.settled = self.settled.wrapping_add_signed(change * isize::from(matches!(want, Want::Data(_))));
+        !self.tables[RECEIVES].is_empty()
     }
 
     /// The receiver's arguments must be ones that MPI accepts.
@@ -132,7 +130,7 @@ impl Matcher {
         let Envelope { source, tag } = receiver.wanted;
         // SAFETY: the caller's promise.
         let traits = *self.traits.get_or_insert_with(|| unsafe { Traits::of(self.comm) });
-        if self.table.is_empty() {
+        if self.is_empty() {
             self.sources.clear();
             self.tag = tag;
         } else if self.tag != tag {
@@ -145,39 +143,53 @@ impl Matcher {
             }
             self.sources.push(if is_any { raw::any_source() } else { source });
         }
-        self.count(receiver.want, 1);
-        let place = self.table.push(receiver.wanted, receiver);
-        self.receiver(place).place.set(place);
+        self.settled += usize::from(matches!(receiver.want, Want::Data(_)));
+        let table = table_of(receiver.want);
+        let place = self.tables[table].push(receiver.wanted, receiver);
+        self.receiver((table, place)).place.set(place);
     }
 
     #[inline]
-    fn receiver(&self, place: Place) -> &Receiver {
-        self.table.get(place).expect("the table has just given this place")
+    fn receiver(&self, (table, place): Seat) -> &Queued {
+        self.tables[table].get(place).expect("the table has just given this place")
+    }
+
+    /// Who is to have a message.
+    #[inline]
+    fn earliest(&self, message: &MPI_Status) -> Option<Seat> {
+        (0..2).find_map(|table| Some((table, self.tables[table].earliest(Envelope::of(message))?)))
+    }
+
+    fn envelope_count(&self) -> usize {
+        self.tables.iter().map(Table::envelope_count).sum()
     }
 
     /// Takes a receiver out. The caller of the round wakes it, once the lock has been released.
     #[inline]
-    fn answer(&mut self, place: Place, answer: Answer, woken: &mut Woken) {
-        let receiver = self.table.remove(place);
-        self.count(receiver.want, -1);
+    fn answer(&mut self, (table, place): Seat, answer: Answer, woken: &mut Woken) {
+        let receiver = self.tables[table].remove(place);
+        self.settled -= usize::from(matches!(receiver.want, Want::Data(_)));
         // SAFETY: we hold the lock, and its owner reads this only afterwards.
         unsafe { *receiver.answer.get() = Some(answer) };
         woken.push(receiver);
     }
 
-    pub fn withdraw(&mut self, receiver: &Receiver, woken: &mut Woken) {
-        let place = receiver.place.get();
-        if self.table.get(place).is_some_and(|queued| std::ptr::eq(&**queued, receiver)) {
-            self.answer(place, Answer::Withdrawn, woken);
+    /// Gives one answer to all that `is_meant` accepts.
+    #[cold]
+    pub fn answer_all(&mut self, is_meant: impl Fn(&Queued) -> bool, answer: Answer, woken: &mut Woken) {
+        for table in 0..2 {
+            for place in self.tables[table].in_order() {
+                if is_meant(self.receiver((table, place))) {
+                    self.answer((table, place), answer, woken);
+                }
+            }
         }
     }
 
-    /// Leaves those that a blocking caller waits for.
-    pub fn withdraw_all(&mut self, woken: &mut Woken) {
-        for place in self.table.in_order() {
-            if matches!(self.table.get(place), Some(Queued::Shared(_))) {
-                self.answer(place, Answer::Withdrawn, woken);
-            }
+    pub fn withdraw(&mut self, receiver: &Receiver, woken: &mut Woken) {
+        let (table, place) = (table_of(receiver.want), receiver.place.get());
+        if self.tables[table].get(place).is_some_and(|queued| std::ptr::eq(&**queued, receiver)) {
+            self.answer((table, place), Answer::Withdrawn, woken);
         }
     }
 
@@ -220,7 +232,9 @@ impl Matcher {
                     Probed::Found(status) if self.deliver(&status, woken) => {}
                     Probed::Found(_) => return true,
                     Probed::Nothing => break,
-                    Probed::Failed(code) => self.fail(wanted, code, woken),
+                    Probed::Failed(code) => {
+                        self.answer_all(|each| each.wanted.overlaps(wanted), Answer::Failed(code), woken)
+                    }
                 }
             }
         }
@@ -237,25 +251,36 @@ impl Matcher {
                 // SAFETY: the caller's promise.
                 unsafe { self.post(Posting::Settled, woken) };
             }
-            self.sweep.left = self.table.envelope_count();
+            self.sweep.left = self.envelope_count();
         }
         while !self.is_empty() && self.sweep.left > 0 && (is_owed || self.sweep.budget.is_due(now)) {
-            let (wanted, before) = (self.table.next_envelope(&mut self.sweep.cursor), woken.len());
+            let (wanted, before) = (self.next_envelope(), woken.len());
             // SAFETY: the caller's promise.
             unsafe { self.look(wanted, woken) };
             self.sweep.has_found |= woken.len() > before;
-            self.sweep.left = (self.sweep.left - 1).min(self.table.envelope_count());
+            self.sweep.left = (self.sweep.left - 1).min(self.envelope_count());
             (now, is_owed) = (self.sweep.budget.charge(now), false);
+        }
+    }
+
+    /// The sweep's next envelope, going round both tables. They must not both be empty.
+    fn next_envelope(&mut self) -> Envelope {
+        loop {
+            let (table, place) = &mut self.sweep.cursor;
+            match self.tables[*table].next_envelope(place) {
+                Some(wanted) => return wanted,
+                None => self.sweep.cursor = (1 - *table, 0),
+            }
         }
     }
 
     /// Serves the earliest receiver that accepts a message which a probe has shown. Returns whether there is one.
     #[inline]
     pub unsafe fn deliver(&mut self, seen: &MPI_Status, woken: &mut Woken) -> bool {
-        let Some(mut place) = self.table.earliest(Envelope::of(seen)) else { return false };
+        let Some(mut seat) = self.earliest(seen) else { return false };
         // With its own tag, since a receiver of any tag must get the sender's first message, which may be another.
-        let wanted = Envelope { source: seen.MPI_SOURCE, tag: self.table.wanted(place).tag };
-        let (claims, mut message) = (!matches!(self.receiver(place).want, Want::Status), raw::message_null());
+        let wanted = Envelope { source: seen.MPI_SOURCE, tag: self.tables[seat.0].wanted(seat.1).tag };
+        let (claims, mut message) = (!matches!(self.receiver(seat).want, Want::Status), raw::message_null());
         // SAFETY: the caller's promise. A receiver's room is ours to lend while it is in the table.
         unsafe {
             let status = match probe(self.comm, wanted, claims.then_some(&mut message)) {
@@ -263,62 +288,52 @@ impl Matcher {
                 // Somebody has taken it who does not go through us.
                 Probed::Nothing => return true,
                 Probed::Failed(code) => {
-                    self.answer(place, Answer::Failed(code), woken);
+                    self.answer(seat, Answer::Failed(code), woken);
                     return true;
                 }
             };
-            let earliest = |table: &Table<_>| table.earliest(Envelope::of(&status)).expect("the claimant accepts it");
-            if status.MPI_TAG != seen.MPI_TAG {
-                place = earliest(&self.table);
-            }
+            let mut is_earliest = status.MPI_TAG == seen.MPI_TAG;
             loop {
-                let answer = match self.receiver(place).want {
+                if !is_earliest {
+                    seat = self.earliest(&status).expect("the receiver that it was probed for accepts it");
+                }
+                let answer = match self.receiver(seat).want {
                     Want::Status => Answer::Seen(status),
-                    _ if !claims => return true,
+                    _ if !claims => return self.deliver(&status, woken),
                     Want::Message => Answer::Claimed(message, status),
                     Want::Data(room) | Want::DataUnlessWithdrawn(room) => {
                         Answer::start(room, Answer::Matched, |place, request| place.take(message, request))
                     }
                 };
-                self.answer(place, answer, woken);
+                self.answer(seat, answer, woken);
+                // A message that has been claimed must end with somebody who takes it.
                 if !claims || !matches!(answer, Answer::Seen(_)) {
                     return true;
                 }
-                place = earliest(&self.table);
-            }
-        }
-    }
-
-    /// Passes a probe's failure on to the receivers that it was made for.
-    #[cold]
-    fn fail(&mut self, probed: Envelope, code: i32, woken: &mut Woken) {
-        for place in self.table.in_order() {
-            if self.table.wanted(place).overlaps(probed) {
-                self.answer(place, Answer::Failed(code), woken);
+                is_earliest = false;
             }
         }
     }
 
     /// Whether a receive that is posted now could take a message from a receiver.
     pub fn overlaps(&mut self, wanted: Envelope) -> bool {
-        self.has_receives() && self.table.overlaps(wanted)
+        self.tables[RECEIVES].overlaps(wanted)
     }
 
-    /// Posts receivers of data, in order. A probe cannot be posted.
+    /// Posts receives, in order.
     #[inline(never)]
     pub unsafe fn post(&mut self, posting: Posting, woken: &mut Woken) {
-        if (if posting == Posting::All { self.receives } else { self.settled }) == 0 {
+        if posting == Posting::Settled && self.settled == 0 {
             return;
         }
-        for place in self.table.in_order() {
-            let &Receiver { want, wanted, comm, .. } = self.receiver(place);
-            let Some(room) = want.room() else { continue };
-            if posting == Posting::Settled && !matches!(want, Want::Data(_)) {
+        for place in self.tables[RECEIVES].in_order() {
+            let Receiver { want, wanted, comm, .. } = **self.receiver((RECEIVES, place));
+            let Some(room) = want.room().filter(|_| posting == Posting::All || matches!(want, Want::Data(_))) else {
                 break;
-            }
+            };
             // SAFETY: the caller's promise, and the room is ours to lend.
             let answer = unsafe { Answer::start(room, Answer::Posted, |at, request| at.post(wanted, comm, request)) };
-            self.answer(place, answer, woken);
+            self.answer((RECEIVES, place), answer, woken);
         }
     }
 
@@ -326,6 +341,11 @@ impl Matcher {
     pub fn forget_traits(&mut self) {
         self.traits = None;
     }
+}
+
+#[inline]
+fn table_of(want: Want) -> usize {
+    want.room().is_none().into()
 }
 
 impl Traits {

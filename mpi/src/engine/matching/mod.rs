@@ -293,11 +293,11 @@ pub unsafe fn post_all() {
     }
 }
 
-/// Takes out every receiver, since MPI is being finalised.
+/// Takes out the receivers that no blocking caller waits for, since MPI is being finalised.
 pub(super) fn withdraw_all() {
-    let mut woken = Woken::default();
+    let (mut woken, is_shared) = (Woken::default(), |receiver: &Queued| matches!(receiver, Queued::Shared(_)));
     for stripe in &STRIPES {
-        stripe.matchers.lock().values_mut().for_each(|matcher| matcher.withdraw_all(&mut woken));
+        stripe.matchers.lock().values_mut().for_each(|each| each.answer_all(is_shared, Answer::Withdrawn, &mut woken));
     }
 }
 

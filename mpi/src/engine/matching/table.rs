@@ -142,13 +142,13 @@ impl<T> Table<T> {
         self.firsts.len()
     }
 
-    /// The next envelope from `cursor` on, going round. The table must not be empty.
-    pub fn next_envelope(&self, cursor: &mut Place) -> Envelope {
+    /// Moves `cursor` past the next envelope's first waiter, unless there is none before the end.
+    pub fn next_envelope(&self, cursor: &mut Place) -> Option<Envelope> {
         loop {
-            *cursor = (*cursor + 1) % self.nodes.len() as Place;
-            let node = &self.nodes[*cursor as usize];
-            if node.waiter.is_some() && self.firsts[&node.wanted] == *cursor {
-                return node.wanted;
+            let (place, node) = (*cursor, self.nodes.get(*cursor as usize)?);
+            *cursor += 1;
+            if node.waiter.is_some() && self.firsts[&node.wanted] == place {
+                return Some(node.wanted);
             }
         }
     }
