@@ -254,10 +254,13 @@ impl Book {
 
     /// Returns `false`, and leaves a message on offer, if it comes to a receive that is still under way.
     unsafe fn offer(&mut self, mut giver: u64, mut parcel: Parcel, litter: &mut Litter) -> bool {
-        for (&number, entry) in &mut self.entries {
-            // An earlier receive has had its chance, but a probe may have lost the message to one that was posted.
-            let has_had_its_chance = number < giver && entry.goal.want().room().is_some();
-            if has_had_its_chance || entry.is_made_to_fit || !entry.wanted.overlaps(parcel.label.envelope) {
+        // The later receives, and then every probe.
+        let is_probe = |entry: &Entry| entry.goal.want().room().is_none();
+        let receives = self.entries.range(giver..).filter(|(_, entry)| !is_probe(entry));
+        let heirs = receives.chain(self.entries.iter().filter(|(_, entry)| is_probe(entry)));
+        for number in Vec::from_iter(heirs.map(|(&number, _)| number)) {
+            let entry = self.entries.get_mut(&number).expect("none is removed meanwhile");
+            if entry.is_made_to_fit || !entry.wanted.overlaps(parcel.label.envelope) {
                 continue;
             }
             // SAFETY: the caller's promise, and an entry is changed only once its state is final.
