@@ -3,6 +3,7 @@
 
 void *const roving_mpi_in_place = MPI_IN_PLACE;
 const MPI_Datatype roving_mpi_packed = MPI_PACKED;
+const int roving_mpi_combiner_named = MPI_COMBINER_NAMED;
 const MPI_Op roving_mpi_no_op = MPI_NO_OP;
 const MPI_Op roving_mpi_replace = MPI_REPLACE;
 

@@ -238,7 +238,14 @@ impl Comm {
                 meanwhile();
                 true
             };
-            let incoming = engine::receive(call, place, wanted, self.as_raw(), || self.refusal_of(wanted), meanwhile);
+            let incoming = engine::receive(
+                call,
+                place,
+                wanted,
+                self.as_raw(),
+                || self.refusal_of(wanted).map_or(Ok(true), Err),
+                meanwhile,
+            );
             let (mut incoming, mut status) =
                 (incoming.map_err(|code| Error::from_code(code, call))?, raw::empty_status());
             Error::check(engine::wait(call, &mut incoming.request, &mut status), call).map(|()| Status(status))

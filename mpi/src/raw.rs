@@ -109,6 +109,9 @@ unsafe extern "C" {
     /// `MPI_PACKED`.
     #[link_name = "roving_mpi_packed"]
     pub safe static PACKED: ffi::MPI_Datatype;
+    /// `MPI_COMBINER_NAMED`.
+    #[link_name = "roving_mpi_combiner_named"]
+    pub safe static COMBINER_NAMED: i32;
     /// `MPI_NO_OP`.
     #[link_name = "roving_mpi_no_op"]
     pub safe static NO_OP: ffi::MPI_Op;

@@ -86,11 +86,20 @@ pub unsafe fn receive(
                 at_once(|| ffi::PMPI_Recv(place.0, place.1, place.2, wanted.source, wanted.tag, comm, status))
             });
         }
-        match engine::receive(call, place, wanted, comm, || trial.refusal(place, wanted, comm), meanwhile) {
+        let check = || trial.refusal(place, wanted, comm).map_or_else(|| Ok(is_predefined(place.2)), Err);
+        match engine::receive(call, place, wanted, comm, check, meanwhile) {
             Ok(incoming) => finish(call, Some(comm), incoming.request, status),
             Err(code) => code,
         }
     }
+}
+
+/// The datatype must be valid.
+unsafe fn is_predefined(datatype: MPI_Datatype) -> bool {
+    let mut combiner = 0;
+    // SAFETY: the caller's promise.
+    at_once(|| unsafe { ffi::PMPI_Type_get_envelope(datatype, &mut 0, &mut 0, &mut 0, &mut combiner) });
+    combiner == raw::COMBINER_NAMED
 }
 
 pub unsafe fn probe(

@@ -1,14 +1,18 @@
 //! The waiters of one worker, or of all threads that are not workers.
 //!
-//! A waiter that has a CPU to itself tests for itself, so that no wake-up stands between a message and its answer. In
-//! company it joins the lane's `line` and sleeps on a `WaitSync`, and one of the sleepers polls for all. A worker that
-//! is stuck in a long computation thus holds up only waiters that could not run anyway.
+//! | A waiter that | First | Why |
+//! |---|---|---|
+//! | Has a CPU to itself | Tests for itself | No wake-up stands between a message and its answer |
+//! | Shares its worker | Yields and tests a few times, while that has been paying off | A turn costs far less than a sleep |
+//!
+//! After that it sleeps on a `WaitSync`, and one of the sleepers polls for all. A worker that is stuck in a long
+//! computation thus holds up only waiters that could not run anyway.
 #![allow(unsafe_code)]
 
 use std::mem::transmute;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -31,6 +35,11 @@ const WORKER_LANES: usize = 512;
 /// How many calls in a row may complete at once before their ULT lets the others, and the poller, run.
 const STREAK: usize = 32;
 
+/// How often a waiter in company yields and tests before it sleeps.
+const TURNS: isize = 8;
+/// The most turns that a lane can save up, or owe.
+const MOST_CREDIT: isize = 16 * TURNS;
+
 static LANES: [OnceLock<Box<Lane>>; 1 + WORKER_LANES] = [const { OnceLock::new() }; _];
 
 /// Every lane that has been used.
@@ -43,11 +52,13 @@ pub type Condition<'c> = &'c mut dyn FnMut() -> bool;
 
 #[repr(C, align(128))]
 pub(crate) struct Lane {
-    waiters: AtomicUsize,
-    /// How many of them can run at once.
+    /// How many OS threads wait, and how many of them can run at once.
+    threads: AtomicUsize,
     cpus: usize,
-    /// Who made the last call, by `caller_id`, and how many of its calls in a row have not had to wait. They only
-    /// steer, so their updates may race.
+    /// Each wait earns a turn, and turns that were in vain are paid for, so they cost at most one a wait. Like the next
+    /// two it only steers, so its updates may race.
+    credit: AtomicIsize,
+    /// Who made the last call, by `caller_id`, and how many of its calls in a row have not had to wait.
     last_caller: AtomicUsize,
     streak: AtomicUsize,
     inbox: Arc<Inbox>,
@@ -73,13 +84,13 @@ struct Newcomer(Entry, MPI_Request, bool);
 // SAFETY: a request means the same on every thread.
 unsafe impl Send for Newcomer {}
 
-/// Counts a waiter.
+/// Counts a waiter that is an OS thread.
 struct Presence<'l>(&'l Lane);
 
 impl Drop for Presence<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.waiters.fetch_sub(1, Relaxed);
+        self.0.threads.fetch_sub(1, Relaxed);
     }
 }
 
@@ -89,8 +100,8 @@ impl Lane {
         let (inbox, mut line) = (Arc::<Inbox>::default(), Line::default());
         let shared = inbox.clone();
         let progress = Progress::new(move || shared.round(&mut line, deliver));
-        let (waiters, last_caller, streak, throttle, nudge) = Default::default();
-        Self { waiters, cpus, last_caller, streak, inbox, progress, throttle, nudge }
+        let (threads, credit, last_caller, streak, throttle, nudge) = Default::default();
+        Self { threads, cpus, credit, last_caller, streak, inbox, progress, throttle, nudge }
     }
 
     #[inline]
@@ -111,21 +122,17 @@ impl Lane {
         &self,
         reason: &Reason,
         request: *mut MPI_Request,
-        test: Condition<'_>,
+        mut test: impl FnMut() -> bool,
         mut chore: Option<Condition<'_>>,
     ) -> Option<Completion> {
-        let _presence = self.attend();
-        if self.has_cpu_for_each() || !self.may_sleep() {
-            let mut budget = Budget::default();
-            let mut test =
-                |is_idle| test() || is_idle && chore.as_mut().is_some_and(|chore| do_if_due(&mut budget, &mut **chore));
-            // SAFETY: the caller's promise.
-            if unsafe { self.test_for_itself(reason, &mut test) } {
-                return None;
-            }
-        }
+        let (_presence, mut budget) = (self.attend(), Budget::default());
+        let test =
+            |is_long| test() || is_long && chore.as_mut().is_some_and(|chore| do_if_due(&mut budget, &mut **chore));
         // SAFETY: the caller's promise.
         unsafe {
+            if self.test_for_itself(reason, test) {
+                return None;
+            }
             let (ended, completion) = self.wait_in_line(reason, *request, chore);
             *request = ended;
             completion
@@ -140,48 +147,51 @@ impl Lane {
         let _presence = self.attend();
         // SAFETY: the caller's promise.
         unsafe {
-            if !self.test_for_itself(reason, &mut |_| condition()) {
+            if !self.test_for_itself(reason, |_| condition()) {
                 self.wait_in_line(reason, raw::request_null(), Some(condition));
             }
         }
     }
 
-    /// Waits for something that a poller of this lane completes, and returns whether that came before the deadline.
+    /// Waits for a receiver's `sync`.
     ///
     /// # Safety
     ///
     /// The caller must be allowed to call MPI until this returns.
     #[inline(always)]
-    pub unsafe fn wait_for_sync(&self, reason: &Reason, sync: &WaitSync, deadline: Option<Instant>) -> bool {
+    pub unsafe fn wait_for_answer(&self, reason: &Reason, sync: &WaitSync) {
         let _presence = self.attend();
-        if self.may_sleep() {
-            return self.sleep(reason, sync, deadline);
-        }
         // SAFETY: the caller's promise.
-        unsafe { self.poll_for_sync(reason, sync, deadline) }
+        if !unsafe { self.test_for_itself(reason, |_| sync.pending() == 0) } {
+            self.sleep(reason, sync, None);
+        }
     }
 
-    #[cold]
-    unsafe fn poll_for_sync(&self, reason: &Reason, sync: &WaitSync, deadline: Option<Instant>) -> bool {
+    /// Waits for something that a poller of this lane completes, no later than the deadline.
+    ///
+    /// # Safety
+    ///
+    /// As for [`wait_for_answer`](Self::wait_for_answer).
+    pub unsafe fn wait_for_sync(&self, reason: &Reason, sync: &WaitSync, deadline: Instant) {
+        let _presence = self.attend();
+        if self.may_sleep() {
+            return self.sleep(reason, sync, Some(deadline));
+        }
         poll_alone(reason, nap(), &mut || {
             // SAFETY: the caller's promise.
             unsafe { matching::poll() };
             self.progress.poll();
-            sync.pending() == 0 || has_passed(deadline)
+            sync.pending() == 0 || has_passed(Some(deadline))
         });
-        sync.pending() == 0
     }
 
     #[inline]
-    fn attend(&self) -> Presence<'_> {
+    fn attend(&self) -> Option<Presence<'_>> {
         self.streak.store(0, Relaxed);
-        self.waiters.fetch_add(1, Relaxed);
-        Presence(self)
-    }
-
-    #[inline]
-    fn has_cpu_for_each(&self) -> bool {
-        self.waiters.load(Relaxed) <= self.cpus
+        worker_number().is_none().then(|| {
+            self.threads.fetch_add(1, Relaxed);
+            Presence(self)
+        })
     }
 
     /// Some callers cannot count on another round, or may not sleep until it comes.
@@ -191,22 +201,40 @@ impl Lane {
         !is_in_round && (can_suspend() || (worker_number().is_none() && !is_inside_poll()))
     }
 
-    /// Yields and tests, and tells `test` whether the wait has grown long. Returns `false` once the caller is to sleep.
+    /// Tests for as long as that is better than a sleep, and tells `test` whether the wait has grown long.
+    #[inline(always)]
+    unsafe fn test_for_itself(&self, reason: &Reason, mut test: impl FnMut(bool) -> bool) -> bool {
+        let credit = MOST_CREDIT.min(self.credit.load(Relaxed) + 1);
+        self.credit.store(credit, Relaxed);
+        if credit < 0 && self.may_sleep() {
+            return false;
+        }
+        // SAFETY: the caller's promise, and the level admits this thread.
+        let mut test =
+            |is_long| gate::admits_caller() && (test(is_long) || unsafe { matching::poll() } > 0 && test(is_long));
+        for _ in 0..TURNS {
+            if !yield_waiting(reason) {
+                return self.test_alone(reason, &mut test);
+            } else if test(false) {
+                return true;
+            }
+        }
+        self.credit.store((self.credit.load(Relaxed) - TURNS).max(-MOST_CREDIT), Relaxed);
+        !self.may_sleep() && self.test_alone(reason, &mut test)
+    }
+
+    /// Returns `false` once the caller has company, or is to nap, if it may sleep.
     #[inline(never)]
-    unsafe fn test_for_itself(&self, reason: &Reason, test: &mut dyn FnMut(bool) -> bool) -> bool {
-        let (mut idle, mut events, may_sleep) = (Idle::new(nap()), 0, self.may_sleep());
-        while self.has_cpu_for_each() || !may_sleep {
-            match idle.pause(events, reason) {
+    fn test_alone(&self, reason: &Reason, test: &mut dyn FnMut(bool) -> bool) -> bool {
+        let (mut idle, may_sleep) = (Idle::new(nap()), self.may_sleep());
+        while !may_sleep || (!idle.has_company() && self.threads.load(Relaxed) <= self.cpus) {
+            if test(idle.is_long()) {
+                return true;
+            }
+            match idle.pause(0, reason) {
                 Some(_) if may_sleep => break,
                 Some(nap_end) => std::thread::sleep(nap_end.saturating_duration_since(Instant::now())),
                 None => {}
-            }
-            if gate::admits_caller() {
-                if test(idle.is_long()) {
-                    return true;
-                }
-                // SAFETY: the caller's promise, and the level admits this thread.
-                events = unsafe { matching::poll() };
             }
         }
         false
@@ -231,12 +259,11 @@ impl Lane {
     }
 
     #[inline(always)]
-    fn sleep(&self, reason: &Reason, sync: &WaitSync, deadline: Option<Instant>) -> bool {
+    fn sleep(&self, reason: &Reason, sync: &WaitSync, deadline: Option<Instant>) {
         let listed = AbortOnUnwind;
         let waiting = sync.all().because(*reason).polling(&self.progress).napping(nap());
-        let outcome = deadline.map_or_else(|| Some(waiting.wait()), |deadline| waiting.wait_until(deadline));
+        let _ = deadline.map_or_else(|| Some(waiting.wait()), |deadline| waiting.wait_until(deadline));
         std::mem::forget(listed);
-        outcome.is_some()
     }
 
     /// Has the lane's pollers test a task.

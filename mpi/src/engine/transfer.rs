@@ -7,7 +7,7 @@ use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Request};
 use roving::diagnosis::RequestSpan;
 
 use super::lane::Lane;
-use super::matching::{Answer, Envelope, Leave, Place, Receiver, Want};
+use super::matching::{Answer, Begun, Envelope, Leave, Place, Receiver, Want};
 use super::throttle::{Admission, Peer};
 use super::wait::{Ended, test_flag, wait_for_pending};
 use crate::reason::{Reason, number};
@@ -98,7 +98,8 @@ pub struct Incoming {
 
 /// Begins a receive, calls `meanwhile`, and waits until MPI has the receive. An error is the code that refused it.
 ///
-/// If the receive is not posted at once, `refusal` is first to check its arguments as MPI would. If `meanwhile`
+/// If the receive is not posted at once, `check` may first be asked to check its arguments as MPI would. It gives
+/// the code that refuses them, or else whether the datatype's handle is valid whenever it is given again. If `meanwhile`
 /// returns `false`, the receive is cancelled.
 ///
 /// # Safety
@@ -111,24 +112,29 @@ pub unsafe fn receive(
     mut place: Place,
     wanted: Envelope,
     comm: MPI_Comm,
-    refusal: impl FnOnce() -> Option<i32>,
+    check: impl FnOnce() -> Result<bool, i32>,
     meanwhile: impl FnOnce() -> bool,
 ) -> Result<Incoming, i32> {
-    let (leave, mut request) = (Leave::to_post(comm), raw::request_null());
-    let goes_on;
-    // SAFETY: the caller's promise. The receiver is waited for before it, or the place, is gone.
+    let (buffer, mut request, mut leave) = (place, raw::request_null(), None);
+    let receiver = Receiver::new(comm, wanted, Want::Data(NonNull::from(&mut place)));
+    // SAFETY: the caller's promise. A receiver that is queued is waited for before it, or the place, is gone.
     unsafe {
-        if leave.is_some() {
-            let code = gate::exclusive(|| place.post(wanted, comm, &mut request));
-            if request == raw::request_null() {
-                return Err(code);
+        match receiver.begin(buffer) {
+            Begun::ToPost(granted) => {
+                let code = gate::exclusive(|| buffer.post(wanted, comm, &mut request));
+                if request == raw::request_null() {
+                    return Err(code);
+                }
+                leave = Some(granted);
             }
-            goes_on = meanwhile();
-        } else {
-            refusal().map_or(Ok(()), Err)?;
-            let receiver = Receiver::new(comm, wanted, Want::Data(NonNull::from(&mut place)));
-            receiver.queue();
-            goes_on = meanwhile();
+            Begun::Queued => {}
+            Begun::Unchecked => {
+                receiver.note_accepted(check()?.then_some(buffer.2));
+                receiver.queue();
+            }
+        }
+        let goes_on = meanwhile();
+        if leave.is_none() {
             if !goes_on {
                 receiver.withdraw();
             }

@@ -51,12 +51,10 @@ pub(crate) unsafe fn wait_until_by<T>(
 ) -> Option<T> {
     // SAFETY: the caller vouches for it. The condition is taken back before this returns, and a wait does not unwind.
     unsafe {
-        if deadline.is_none() {
-            return Some(wait_until(reason, test));
-        }
+        let Some(deadline) = deadline else { return Some(wait_until(reason, test)) };
         matching::poll();
         let mut result = test();
-        if result.is_none() && !has_passed(deadline) {
+        if result.is_none() && !has_passed(Some(deadline)) {
             let mut condition = || {
                 result = test();
                 result.is_some()
@@ -183,7 +181,7 @@ pub(super) unsafe fn wait_for_pending(
     let mut test = || test_flag(|done| test(request, done));
     loop {
         let (mut code, mut is_early) = (None, false);
-        let mut own_test = || {
+        let own_test = || {
             code = test();
             code.is_some()
         };
@@ -194,9 +192,8 @@ pub(super) unsafe fn wait_for_pending(
             }
         });
         // SAFETY: the caller vouches for it.
-        let completion = unsafe {
-            Lane::current().wait_for_request(reason, request, &mut own_test, chore.as_mut().map(|it| it as _))
-        };
+        let completion =
+            unsafe { Lane::current().wait_for_request(reason, request, own_test, chore.as_mut().map(|it| it as _)) };
         if let Some(completion) = completion {
             return Ended::Together(completion);
         } else if is_early {

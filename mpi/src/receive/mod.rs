@@ -74,8 +74,10 @@ impl Receive {
     pub unsafe fn wait_until(&mut self, deadline: Option<Instant>) -> Option<Result<Found>> {
         // SAFETY: the caller's promise, and nothing here is tied to a thread.
         unsafe {
-            if let Some(receiver) = self.queued() {
-                Lane::current().wait_for_sync(&self.call, &receiver.sync, deadline);
+            match (self.queued(), deadline) {
+                (Some(receiver), None) => Lane::current().wait_for_answer(&self.call, &receiver.sync),
+                (Some(receiver), Some(deadline)) => Lane::current().wait_for_sync(&self.call, &receiver.sync, deadline),
+                (None, _) => {}
             }
             engine::wait_until_by(&{ self.call }, deadline, || self.report())
         }

@@ -22,6 +22,7 @@ const NAP_DIVISOR: u32 = 32;
 pub struct Idle {
     longest_nap: Option<Duration>,
     rounds: u32,
+    has_company: bool,
     /// When it was first seen to be idle, and when it last offered its core.
     since: Option<(Instant, Instant)>,
     /// For the fruitless rounds that keep other ULTs from running, and when the last of those began.
@@ -41,7 +42,7 @@ impl Idle {
     #[inline]
     pub fn new(longest_nap: Option<Duration>) -> Self {
         let (budget, model) = Default::default();
-        Self { longest_nap, rounds: 0, since: None, budget, round_start: None, model, span: None }
+        Self { longest_nap, rounds: 0, has_company: false, since: None, budget, round_start: None, model, span: None }
     }
 
     /// Changes what [`new`](Self::new) was given.
@@ -56,6 +57,12 @@ impl Idle {
         self.rounds >= EAGER_ROUNDS
     }
 
+    /// Whether other ULTs ran in the last pause.
+    #[inline]
+    pub fn has_company(&self) -> bool {
+        self.has_company
+    }
+
     /// Pauses after a round that saw `events`. If the poller should nap as well, returns until when.
     #[inline]
     pub fn pause(&mut self, events: usize, reason: &Reason) -> Option<Instant> {
@@ -65,7 +72,7 @@ impl Idle {
         {
             self.budget.charge(start);
         }
-        let others_ran = yield_waiting(reason);
+        self.has_company = yield_waiting(reason);
         if shim::MODEL {
             self.model.snooze();
             return None;
@@ -74,7 +81,7 @@ impl Idle {
             (self.rounds, self.since) = (0, None);
             return None;
         }
-        let is_busy = others_ran && self.yield_until_due(reason);
+        let is_busy = self.has_company && self.yield_until_due(reason);
         self.rounds = self.rounds.saturating_add(1);
         if self.is_long() { self.back_off(is_busy) } else { None }
     }

@@ -1,17 +1,26 @@
 //! What a receive asks for, and what a message carries.
 
+use std::hash::{Hash, Hasher};
+
 use mpi::ffi::MPI_Status;
 use mpi::{Rank, Tag};
 
 use crate::raw;
 
 /// A source and a tag, either of which may be MPI's wildcard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope {
     /// A rank, or `MPI_ANY_SOURCE`.
     pub source: Rank,
     /// A tag, or `MPI_ANY_TAG`.
     pub tag: Tag,
+}
+
+impl Hash for Envelope {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u64(u64::from(self.source as u32) << 32 | u64::from(self.tag as u32));
+    }
 }
 
 impl Envelope {

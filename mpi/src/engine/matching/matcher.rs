@@ -20,6 +20,7 @@ use mpi::ffi::{MPI_Comm, MPI_Message, MPI_Status};
 use mpi::{Rank, Tag};
 use roving_sync::Budget;
 
+use super::accepted::Accepted;
 use super::receiver::Queued;
 use super::table::{Place, Table};
 use super::{Answer, Envelope, Receiver, Want, Woken};
@@ -45,6 +46,7 @@ pub(super) struct Matcher {
     settled: usize,
     /// How many receives were posted at once, and are not over.
     pub posted: usize,
+    pub accepted: Accepted,
     /// What the look names. Each covers every receiver since there was last none.
     sources: Vec<Rank>,
     tag: Tag,
@@ -110,8 +112,8 @@ pub(super) unsafe fn probe(comm: MPI_Comm, wanted: Envelope, message: Option<&mu
 
 impl Matcher {
     pub fn new(comm: MPI_Comm) -> Self {
-        let (tables, sources, sweep) = Default::default();
-        Self { comm, tables, settled: 0, posted: 0, sources, tag: 0, traits: None, sweep }
+        let (tables, accepted, sources, sweep) = Default::default();
+        Self { comm, tables, settled: 0, posted: 0, accepted, sources, tag: 0, traits: None, sweep }
     }
 
     #[inline]
@@ -278,11 +280,23 @@ impl Matcher {
     #[inline]
     pub unsafe fn deliver(&mut self, seen: &MPI_Status, woken: &mut Woken) -> bool {
         let Some(mut seat) = self.earliest(seen) else { return false };
+        let (comm, asked, want) = (self.comm, self.tables[seat.0].wanted(seat.1), self.receiver(seat).want);
         // With its own tag, since a receiver of any tag must get the sender's first message, which may be another.
-        let wanted = Envelope { source: seen.MPI_SOURCE, tag: self.tables[seat.0].wanted(seat.1).tag };
-        let (claims, mut message) = (!matches!(self.receiver(seat).want, Want::Status), raw::message_null());
+        let wanted = Envelope { source: seen.MPI_SOURCE, tag: asked.tag };
+        let (claims, mut message) = (!matches!(want, Want::Status), raw::message_null());
         // SAFETY: the caller's promise. A receiver's room is ours to lend while it is in the table.
         unsafe {
+            // With no wildcard it can take no other's message, so one call does.
+            if let Want::Data(room) = want
+                && asked.shape() == 0
+            {
+                self.answer(
+                    seat,
+                    Answer::start(room, Answer::Posted, |at, request| at.post(asked, comm, request)),
+                    woken,
+                );
+                return true;
+            }
             let status = match probe(self.comm, wanted, claims.then_some(&mut message)) {
                 Probed::Found(status) => status,
                 // Somebody has taken it who does not go through us.
@@ -337,9 +351,9 @@ impl Matcher {
         }
     }
 
-    /// Has the communicator's traits asked for anew.
-    pub fn forget_traits(&mut self) {
-        self.traits = None;
+    /// Forgets what MPI has said of the communicator.
+    pub fn forget(&mut self) {
+        (self.traits, self.accepted) = Default::default();
     }
 }
 

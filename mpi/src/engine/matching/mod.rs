@@ -10,6 +10,7 @@
 //! Every unsafe function here needs a caller that may call MPI.
 #![allow(unsafe_code)]
 
+mod accepted;
 mod envelope;
 mod matcher;
 mod receiver;
@@ -22,7 +23,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub use envelope::Envelope;
 use matcher::{Matcher, Posting, Probed};
-use mpi::ffi::{MPI_Comm, MPI_Message, MPI_Status};
+use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Message, MPI_Status};
 use receiver::Queued;
 pub use receiver::{Answer, Place, Receiver, Room, Want, Woken};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -100,17 +101,24 @@ pub struct Leave(Option<MPI_Comm>);
 
 impl Leave {
     /// Gives `None` if the receive is to be a [`Receiver`].
-    #[inline]
-    pub fn to_post(comm: MPI_Comm) -> Option<Self> {
-        if STRIPES[index_of(comm)].matchers.is_held_by_caller() {
-            return Some(Self(None));
-        }
-        with_matcher(comm, |matcher, _| {
-            let is_granted = !matcher.has_receives() && (matcher.posted < FEW || POSTS_ALWAYS.load(Relaxed));
-            matcher.posted += usize::from(is_granted);
-            is_granted.then(|| Self(Some(comm)))
-        })
+    pub(crate) fn to_post(comm: MPI_Comm) -> Option<Self> {
+        with_matcher(comm, |matcher, _| Self::ask(matcher, comm))
     }
+
+    #[inline]
+    fn ask(matcher: &mut Matcher, comm: MPI_Comm) -> Option<Self> {
+        let is_granted = !matcher.has_receives() && (matcher.posted < FEW || POSTS_ALWAYS.load(Relaxed));
+        matcher.posted += usize::from(is_granted);
+        is_granted.then(|| Self(Some(comm)))
+    }
+}
+
+/// How a blocking receive goes on.
+pub(super) enum Begun {
+    ToPost(Leave),
+    Queued,
+    /// MPI has yet to accept such arguments on this communicator, so it has not been queued.
+    Unchecked,
 }
 
 impl Drop for Leave {
@@ -138,6 +146,33 @@ impl Receiver {
         unsafe { push(Queued::Borrowed(NonNull::from(self))) };
     }
 
+    /// Queues one that wants data in `place`, unless it may be posted, or has arguments that MPI may refuse.
+    #[inline(always)]
+    pub(super) unsafe fn begin(&self, place: Place) -> Begun {
+        if STRIPES[index_of(self.comm)].matchers.is_held_by_caller() {
+            return Begun::ToPost(Leave(None));
+        }
+        let mut is_first = false;
+        let begun = with_matcher(self.comm, |matcher, _| match Leave::ask(matcher, self.comm) {
+            Some(leave) => Begun::ToPost(leave),
+            None if !matcher.accepted.covers(place, self.wanted) => Begun::Unchecked,
+            None => {
+                // SAFETY: the caller's promise.
+                is_first = unsafe { push_into(matcher, Queued::Borrowed(NonNull::from(self))) };
+                Begun::Queued
+            }
+        });
+        if is_first {
+            service::watch_receivers();
+        }
+        begun
+    }
+
+    /// Notes that MPI has accepted its envelope, and a datatype that will stay valid if one is given.
+    pub(super) fn note_accepted(&self, datatype: Option<MPI_Datatype>) {
+        with_matcher(self.comm, |matcher, _| matcher.accepted.widen(datatype, self.wanted));
+    }
+
     /// Like [`queue`](Self::queue), for one that nobody need wait for.
     pub(crate) unsafe fn queue_shared(self: &Arc<Self>) {
         // SAFETY: the caller's promise.
@@ -153,7 +188,7 @@ impl Receiver {
     pub unsafe fn wait(&self, reason: &Reason) -> Answer {
         // SAFETY: the caller's promise, and with no deadline the `sync` is complete afterwards.
         unsafe {
-            Lane::current().wait_for_sync(reason, &self.sync, None);
+            Lane::current().wait_for_answer(reason, &self.sync);
             self.answer_unchecked()
         }
     }
@@ -170,17 +205,21 @@ impl Receiver {
     }
 }
 
-#[inline(always)]
 unsafe fn push(receiver: Queued) {
-    let (comm, bit) = (receiver.comm, 1 << index_of(receiver.comm));
-    let is_first = with_matcher(comm, |matcher, _| {
-        // SAFETY: the caller's promise.
-        unsafe { matcher.push(receiver) };
-        BUSY.load(Relaxed) & bit == 0 && BUSY.fetch_or(bit, Relaxed) & bit == 0
-    });
-    if is_first {
+    let comm = receiver.comm;
+    // SAFETY: the caller's promise.
+    if with_matcher(comm, |matcher, _| unsafe { push_into(matcher, receiver) }) {
         service::watch_receivers();
     }
+}
+
+/// Returns whether it is its stripe's first.
+#[inline(always)]
+unsafe fn push_into(matcher: &mut Matcher, receiver: Queued) -> bool {
+    let bit = 1 << index_of(receiver.comm);
+    // SAFETY: the caller's promise.
+    unsafe { matcher.push(receiver) };
+    BUSY.load(Relaxed) & bit == 0 && BUSY.fetch_or(bit, Relaxed) & bit == 0
 }
 
 /// Delivers what has come, for every communicator that nobody else is polling. Returns how many receivers it woke.
@@ -316,7 +355,7 @@ pub unsafe fn forget(comm: MPI_Comm) {
         let Some(matcher) = matchers.get_mut(&number(comm)) else { return };
         // SAFETY: the caller's promise.
         unsafe { matcher.post(Posting::All, &mut woken) };
-        matcher.forget_traits();
+        matcher.forget();
         if matcher.is_empty() {
             matchers.remove(&number(comm));
         }

@@ -102,8 +102,15 @@ impl<T> Table<T> {
     /// The earliest waiter that accepts a message.
     #[inline]
     pub fn earliest(&self, message: Envelope) -> Option<Place> {
-        let firsts = self.shapes_in_use().filter_map(|shape| self.firsts.get(&message.widened(shape)).copied());
-        firsts.min_by_key(|&place| self.nodes[place as usize].arrival)
+        let mut earliest: Option<Place> = None;
+        for shape in self.shapes_in_use() {
+            if let Some(&first) = self.firsts.get(&message.widened(shape))
+                && earliest.is_none_or(|other| self.nodes[first as usize].arrival < self.nodes[other as usize].arrival)
+            {
+                earliest = Some(first);
+            }
+        }
+        earliest
     }
 
     /// Whether some waiter accepts a message that `other` does.
