@@ -30,5 +30,8 @@ pub fn main<R: IntoIterator<Item = Row>>(rows: fn() -> R, measure: fn(&Mpi, &[&s
     if mpi.world().rank() == 0 {
         println!("{sample}");
     }
+    // MPICH 4.0 over TCP can hang if one rank finalises while the other still polls.
+    mpi.world().barrier().expect("the ranks meet");
+    std::thread::sleep(std::time::Duration::from_millis(20));
     ExitCode::SUCCESS
 }

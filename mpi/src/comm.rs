@@ -10,9 +10,9 @@ use mpi::ffi::MPI_Comm;
 use mpi::raw::{AsRaw, FromRaw};
 use mpi::topology::SimpleCommunicator;
 
-use crate::engine::matching;
+use crate::engine::matching::{self, Envelope};
 use crate::receive::Ledger;
-use crate::{Error, Result, gate, raw, reason};
+use crate::{Any, Error, Result, engine, gate, raw, reason};
 
 /// A communicator, whose blocking calls suspend only their caller.
 ///
@@ -69,7 +69,10 @@ impl Comm {
     pub fn with_rsmpi<R>(&self, calls: impl FnOnce(&SimpleCommunicator) -> R) -> Result<R> {
         let _pass = gate::enter(&reason!("Comm::with_rsmpi", self.0.raw))?;
         // SAFETY: we hold a pass. Its calls could otherwise overtake earlier receives, or keep them from advancing.
-        unsafe { matching::post_all() };
+        unsafe {
+            matching::make_way(self.0.raw, Envelope::new(Any, Any));
+            engine::before_holding();
+        }
         Ok(gate::exclusive(|| {
             // At `serialized`, a neighbour that cannot yield would wait for the turn for ever.
             let _ban = roving::no_suspend();

@@ -39,12 +39,15 @@ pub fn counting_threads<R>(init: impl FnOnce() -> R) -> R {
     result
 }
 
+/// How many threads besides the caller can run the program's code, or more.
+pub fn other_threads_of_program() -> usize {
+    other_threads().and_then(|others| others.checked_sub(THREADS_OF_MPI.load(Relaxed))).unwrap_or(usize::MAX)
+}
+
 /// Whether the calling ULT can hold its worker without holding up any work, now or later.
 fn is_alone(reason: &Reason) -> bool {
     // Any other thread of the program could send work here, on which the call may depend.
-    has_worker_to_itself(reason)
-        && other_threads() == Some(THREADS_OF_MPI.load(Relaxed))
-        && has_worker_to_itself(reason)
+    has_worker_to_itself(reason) && other_threads_of_program() == 0 && has_worker_to_itself(reason)
 }
 
 /// Makes `call` on a service thread, while the calling ULT yields. It fails, without the call, if there is no thread.

@@ -231,7 +231,7 @@ impl Comm {
     ) -> Result<Status> {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.ledger().is_in_use() || wanted.source == raw::proc_null() {
+            if wanted.source == raw::proc_null() || self.ledger().concerns(wanted) {
                 return self.receive_by_ledger(place, wanted, call, meanwhile);
             }
             let meanwhile = || {

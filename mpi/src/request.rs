@@ -16,7 +16,7 @@ use roving_pthread::shim::{deadline_after, has_passed};
 
 use crate::blocking::Started;
 use crate::engine::Lock;
-use crate::engine::matching::{self, Envelope, Place};
+use crate::engine::matching::{Envelope, Place};
 use crate::point_to_point::Mode;
 use crate::reason::Reason;
 use crate::receive::{Goal, Parcel, Receive};
@@ -213,7 +213,9 @@ impl<B: Send + 'static> Request<B> {
         let _pass = gate::enter(&operation.call)?;
         // SAFETY: we hold a pass.
         unsafe {
-            matching::poll();
+            if let Kind::Receive(receive) = &operation.kind {
+                receive.poll();
+            }
             if !operation.test() {
                 engine::yield_after_miss(&operation.call);
             }

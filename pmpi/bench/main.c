@@ -270,6 +270,9 @@ int main(int argc, char **argv)
 
     for (int index = 0; index < options.comms; index++)
         MPI_Comm_free(&comms[index]);
+    /* MPICH 4.0 over TCP can hang if one rank finalises while the other still polls. */
+    MPI_Barrier(MPI_COMM_WORLD);
+    usleep(20000);
     MPI_Finalize();
     stop_runtime();
     if (rank == 0)

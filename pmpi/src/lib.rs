@@ -19,6 +19,7 @@ mod linkage;
 mod messages;
 mod method;
 mod requests;
+mod threads;
 mod waitall;
 mod waits;
 mod wrappers;

@@ -7,7 +7,7 @@ use mpi::ffi;
 use roving::{Settings, ThreadLevel};
 use roving_mpi::{engine, gate, offload};
 
-use crate::{collectives, fail, handlers, linkage};
+use crate::{collectives, fail, handlers, linkage, threads};
 
 /// The level that the program was told of, where that may be lower than the one that MPI holds.
 static REPORTED: OnceLock<c_int> = OnceLock::new();
@@ -43,6 +43,7 @@ fn initialise(required: c_int, init: impl FnOnce(Option<c_int>) -> c_int) -> c_i
         let is_raised = wanted.is_some() && forced.is_none();
         REPORTED.get_or_init(|| if is_raised { held.min(required) } else { held });
         engine::start(gate::level_from_raw(held), &settings);
+        threads::start(gate::level());
         // SAFETY: the world has just been initialised, on this thread.
         unsafe {
             handlers::guard_world();
@@ -128,6 +129,7 @@ unsafe extern "C" fn MPI_Session_init(
         if code == 0 && !gate::is_open() {
             let level = *SESSION_LEVEL.get_or_init(|| level_of(*session).unwrap_or(ThreadLevel::Funneled));
             gate::note_main_thread();
+            threads::start(level);
             if !cfg!(before_mpich_5) {
                 gate::open(level);
             }

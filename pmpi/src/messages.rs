@@ -265,7 +265,7 @@ pub unsafe fn startall(_: &Reason, stock: impl Stock, count: c_int, requests: *m
 }
 
 pub unsafe fn cancel(_: &Reason, stock: impl Stock, _: *mut MPI_Request) -> c_int {
-    engine::without_service_thread(|| at_once(stock))
+    engine::without_service_thread(stock)
 }
 
 /// Call this before a communicator is freed, or given other hints.

@@ -13,7 +13,7 @@ use roving_mpi::{engine, gate, offload, raw};
 use roving_sync::wait::host::{Host, can_suspend};
 use roving_ult::raw::has_worker_to_itself;
 
-use crate::{fail, handlers};
+use crate::{fail, handlers, threads};
 
 #[inline(always)]
 pub fn is_on_worker() -> bool {
@@ -23,7 +23,7 @@ pub fn is_on_worker() -> bool {
 /// The one test that a program which the engine does not serve pays for.
 #[inline(always)]
 pub fn may_be_served() -> bool {
-    gate::level() == ThreadLevel::Multiple || is_on_worker()
+    threads::are_served() || is_on_worker()
 }
 
 /// Makes the call by `method` if the engine serves its caller, and otherwise as it stands.

@@ -6,11 +6,13 @@
 use std::cell::RefCell;
 use std::ffi::c_int;
 use std::ops::Range;
+use std::time::Instant;
 
 use mpi::ffi::{self, MPI_Request, MPI_Status};
 use roving_mpi::engine::{self, Ended};
 use roving_mpi::raw;
 use roving_mpi::reason::Reason;
+use roving_sync::Budget;
 
 use crate::method::{at_once, raise_if_owed, test_once};
 use crate::requests::{Shape, comm_of, origin, waiting_for};
@@ -30,6 +32,8 @@ struct All {
 struct Found {
     /// Which requests have ended ahead of their turn. It is empty until one has.
     is_early: Vec<bool>,
+    /// For looking ahead, which takes as long as the rest of the array is.
+    budget: Budget,
     /// The code to return, once a request has failed. After an error handler has run, MPICH 5's is zero.
     failure: Option<c_int>,
 }
@@ -117,7 +121,10 @@ impl All {
     /// Open MPI returns at the first failure, wherever it is. MPICH goes in order, but its file requests move only when
     /// they are tested themselves.
     unsafe fn look_ahead(&self, start: usize) -> bool {
-        let had_failed = self.found.borrow().failure.is_some();
+        let (now, had_failed) = (Instant::now(), self.found.borrow().failure.is_some());
+        if !self.found.borrow().budget.is_due(now) {
+            return false;
+        }
         // SAFETY: the caller's promise.
         unsafe {
             if cfg!(mpich) {
@@ -133,7 +140,9 @@ impl All {
                 self.test(start..self.count);
             }
         }
-        !had_failed && self.found.borrow().failure.is_some()
+        let mut found = self.found.borrow_mut();
+        found.budget.charge(now);
+        !had_failed && found.failure.is_some()
     }
 
     /// Tests some requests ahead of their turn.

@@ -26,7 +26,7 @@ use roving_sync::{Budget, Idle, Progress, WaitSync};
 use super::line::{Blocked, Completion, Entry, Line, Task};
 use super::nudge::Nudge;
 use super::throttle::Throttle;
-use super::{matching, nap, poll_alone};
+use super::{deliver, nap, poll_alone};
 use crate::reason::Reason;
 use crate::{gate, raw};
 
@@ -73,9 +73,8 @@ struct Inbox {
     newcomers: Mutex<Vec<Newcomer>>,
     /// Whether there are any. Written under their lock.
     has_newcomers: AtomicBool,
-    /// Who is inside a round, by `caller_id`, or zero, and whether inside its `MPI_Testsome`.
+    /// Who is inside a round, by `caller_id`, or zero.
     poller: AtomicUsize,
-    tests_some: AtomicBool,
 }
 
 /// The arguments of [`Line::push`].
@@ -107,8 +106,7 @@ impl Lane {
     #[inline]
     pub fn current() -> &'static Self {
         let index = worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES);
-        LANES[index]
-            .get_or_init(|| Box::new(Self::new(if index == 0 { affinity::cpu_count() } else { 1 }, matching::poll)))
+        LANES[index].get_or_init(|| Box::new(Self::new(if index == 0 { affinity::cpu_count() } else { 1 }, deliver)))
     }
 
     /// Waits for a request that a test has found to be under way. `None` means that `test` has returned `true`, or the
@@ -160,6 +158,9 @@ impl Lane {
     /// The caller must be allowed to call MPI until this returns.
     #[inline(always)]
     pub unsafe fn wait_for_answer(&self, reason: &Reason, sync: &WaitSync) {
+        if sync.pending() == 0 {
+            return;
+        }
         let _presence = self.attend();
         // SAFETY: the caller's promise.
         if !unsafe { self.test_for_itself(reason, |_| sync.pending() == 0) } {
@@ -179,7 +180,7 @@ impl Lane {
         }
         poll_alone(reason, nap(), &mut || {
             // SAFETY: the caller's promise.
-            unsafe { matching::poll() };
+            unsafe { deliver() };
             self.progress.poll();
             sync.pending() == 0 || has_passed(Some(deadline))
         });
@@ -210,8 +211,7 @@ impl Lane {
             return false;
         }
         // SAFETY: the caller's promise, and the level admits this thread.
-        let mut test =
-            |is_long| gate::admits_caller() && (test(is_long) || unsafe { matching::poll() } > 0 && test(is_long));
+        let mut test = |is_long| gate::admits_caller() && (test(is_long) || unsafe { deliver() } > 0 && test(is_long));
         for _ in 0..TURNS {
             if !yield_waiting(reason) {
                 return self.test_alone(reason, &mut test);
@@ -271,11 +271,6 @@ impl Lane {
         self.inbox.add(Newcomer(Entry::Task(task), raw::request_null(), true));
     }
 
-    /// Whether the caller is inside the `MPI_Testsome` of a round, as an error handler can be.
-    pub(super) fn is_tested_by_caller(&self) -> bool {
-        self.inbox.poller.load(Relaxed) == caller_id() && self.inbox.tests_some.load(Relaxed)
-    }
-
     /// Counts a call that did not have to wait. A ULT that only makes such calls must not keep the worker for ever.
     ///
     /// # Safety
@@ -289,7 +284,7 @@ impl Lane {
         self.streak.store(streak % STREAK, Relaxed);
         if streak == STREAK {
             // SAFETY: the caller's promise.
-            unsafe { matching::poll() };
+            unsafe { deliver() };
             yield_waiting(reason);
         }
     }
@@ -343,12 +338,7 @@ impl Inbox {
             if matched > 0 {
                 line.put_off_whole_test();
             }
-            let test_some = |call: &mut dyn FnMut()| {
-                self.tests_some.store(true, Relaxed);
-                call();
-                self.tests_some.store(false, Relaxed);
-            };
-            matched + line.round(test_some)
+            matched + line.round()
         }
     }
 }

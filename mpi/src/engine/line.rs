@@ -8,6 +8,7 @@
 //! in order, and any other order makes MPI's matching quadratic.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
@@ -28,6 +29,27 @@ pub struct Completion {
     pub status: MPI_Status,
     /// Whether its error was the first, which is the one that MPI raises for a whole call.
     pub is_raised: bool,
+}
+
+thread_local!(static TESTS_TOGETHER: Cell<bool> = const { Cell::new(false) });
+
+/// Whether the caller, an error handler, has been called from an `MPI_Testsome` that was made for other waiters.
+pub fn is_testing_together() -> bool {
+    TESTS_TOGETHER.get()
+}
+
+// Not inlined, so that a migrating ULT cannot keep the address of another thread's flag.
+#[inline(never)]
+fn test_together(test: impl FnOnce() -> i32) -> i32 {
+    // Only the interposer has handlers, and there the ULT keeps its thread meanwhile.
+    if !cfg!(feature = "pmpi") {
+        return gate::exclusive(test);
+    }
+    gate::exclusive(|| {
+        let (outer, code) = (TESTS_TOGETHER.replace(true), test());
+        TESTS_TOGETHER.set(outer);
+        code
+    })
 }
 
 /// A blocking waiter, on its own stack.
@@ -135,13 +157,13 @@ impl Line {
         self.near_rounds_left = self.live / NEAR;
     }
 
-    /// Tests some of the entries, and returns how many it woke. `test_some` runs each `MPI_Testsome`.
+    /// Tests some of the entries, and returns how many it woke.
     ///
     /// # Safety
     ///
     /// The caller must be allowed to call MPI.
     #[inline]
-    pub unsafe fn round(&mut self, test_some: impl Fn(&mut dyn FnMut())) -> usize {
+    pub unsafe fn round(&mut self) -> usize {
         let (before, end) = (self.live, self.entries.len());
         if before == 0 {
             return 0;
@@ -152,7 +174,7 @@ impl Line {
         self.near_rounds_made = if is_near { self.near_rounds_made + 1 } else { 0 };
         let range = if is_near { near.clone() } else { 0..end };
         // SAFETY: the caller's promise.
-        let first = unsafe { self.test_requests(range.clone(), test_some) };
+        let first = unsafe { self.test_requests(range.clone()) };
         if let Some(first) = first.into_iter().chain(self.test_conditions(range)).min() {
             self.near_rounds_left = if near.contains(&first) { self.live / NEAR } else { 0 };
             self.frontier = first;
@@ -167,7 +189,7 @@ impl Line {
 
     /// Returns the first place that it woke.
     #[inline]
-    unsafe fn test_requests(&mut self, range: Range<usize>, test_some: impl Fn(&mut dyn FnMut())) -> Option<usize> {
+    unsafe fn test_requests(&mut self, range: Range<usize>) -> Option<usize> {
         if self.live == self.conditions[Calls::Always as usize] || range.is_empty() {
             return None;
         }
@@ -175,15 +197,12 @@ impl Line {
             self.indices.resize(range.len(), 0);
             self.statuses.resize(range.len(), raw::empty_status());
         }
-        let (requests, mut count, mut code) = (&mut self.requests[range.clone()], 0, 0);
+        let (requests, mut count) = (&mut self.requests[range.clone()], 0);
         let (indices, statuses) = (self.indices.as_mut_ptr(), self.statuses.as_mut_ptr());
         // SAFETY: each request is active or null, and ours alone, and the other arrays are as long.
-        let mut call = || {
-            code = unsafe {
-                raw::MPI_Testsome(requests.len() as i32, requests.as_mut_ptr(), &mut count, indices, statuses)
-            }
-        };
-        gate::exclusive(|| test_some(&mut call));
+        let code = test_together(|| unsafe {
+            raw::MPI_Testsome(requests.len() as i32, requests.as_mut_ptr(), &mut count, indices, statuses)
+        });
         let count = usize::try_from(count).unwrap_or(0);
         if count == 0 && code != 0 {
             // The call as a whole has failed, so each waiter has to ask for itself.

@@ -1,7 +1,7 @@
 //! A lock that pollers take all the time, and that must not starve its other callers.
 //!
-//! It never sleeps, so an async poll may take it. It is held during MPI calls, in which an MPI that is built on Roving
-//! can switch ULTs, so a caller that has spun for long lets the others run.
+//! It never sleeps, so an async poll may take it. Such a poll cannot yield either, so the holder keeps its thread, even
+//! on an MPI that is built on Roving and would switch ULTs in its calls.
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
@@ -10,15 +10,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::UnsafeCell;
 use roving_pthread::shim::atomic::{AtomicU32, AtomicUsize};
 use roving_pthread::{Backoff, const_fn};
-use roving_sync::wait::host::{caller_id, yield_waiting};
-use roving_sync::wait::{WaitClass, WaitKind};
+use roving_sync::wait::host::caller_id;
+use roving_ult::{NoSuspend, no_suspend};
 
-/// How many rounds the pollers sit out for a caller. It is bounded, since that caller's worker may be stuck.
+/// How many rounds the pollers sit out for a caller. It is bounded, since that caller may have lost its CPU.
 const COURTESY: u32 = 64;
-/// After so many failures a caller yields between attempts.
-const SPINS: u32 = 8;
-
-static LOCKING: WaitKind = WaitKind::plain("the MPI engine", WaitClass::Other);
 
 pub(crate) struct Lock<T> {
     /// By `caller_id`, or zero.
@@ -62,12 +58,12 @@ impl<T> Lock<T> {
     #[inline]
     fn try_lock(&self) -> Option<Guard<'_, T>> {
         // Acquire: pairs with the release in `Guard::drop`.
-        self.holder.compare_exchange(0, caller_id(), Acquire, Relaxed).ok().map(|_| Guard(self))
+        self.holder.compare_exchange(0, caller_id(), Acquire, Relaxed).ok().map(|_| Guard(self, no_suspend()))
     }
 
     #[cold]
     fn lock_slow(&self) -> Guard<'_, T> {
-        let (mut backoff, mut failures) = (Backoff::default(), 0_u32);
+        let mut backoff = Backoff::default();
         loop {
             self.courtesy.store(COURTESY, Relaxed);
             backoff.snooze();
@@ -75,15 +71,11 @@ impl<T> Lock<T> {
                 self.courtesy.store(0, Relaxed);
                 return guard;
             }
-            failures = failures.saturating_add(1);
-            if failures > SPINS {
-                yield_waiting(&LOCKING.with([0; 3]));
-            }
         }
     }
 }
 
-pub(crate) struct Guard<'l, T>(&'l Lock<T>);
+pub(crate) struct Guard<'l, T>(&'l Lock<T>, #[expect(dead_code, reason = "it is only dropped")] NoSuspend);
 
 impl<T> Deref for Guard<'_, T> {
     type Target = T;

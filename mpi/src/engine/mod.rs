@@ -34,7 +34,7 @@ use roving_sync::wait::host::{can_suspend, yield_waiting};
 
 pub(crate) use lane::Lane;
 use lane::lanes;
-pub use line::Completion;
+pub use line::{Completion, is_testing_together};
 pub(crate) use lock::Lock;
 pub use service::without_service_thread;
 pub(crate) use service::{await_sync, is_quiet, submit};
@@ -99,6 +99,17 @@ pub fn stop() {
     gate::exclusive(|| lanes().for_each(|lane| unsafe { lane.nudge.release() }));
 }
 
+/// Advances what is in no waiter's line: the receivers, and operations that were dropped. Returns how many ended.
+///
+/// # Safety
+///
+/// As for [`yield_after_miss`].
+#[inline]
+pub(crate) unsafe fn deliver() -> usize {
+    // SAFETY: the caller's promise.
+    service::stand_in() + unsafe { matching::poll() }
+}
+
 /// Lets the worker's other ULTs run after a test that failed, since its caller may be spinning on it.
 ///
 /// # Safety
@@ -106,8 +117,9 @@ pub fn stop() {
 /// MPI must be initialised, and the level must admit this thread.
 #[inline]
 pub unsafe fn yield_after_miss(reason: &Reason) {
+    service::stand_in();
     // SAFETY: the caller's promise.
-    unsafe { matching::poll() };
+    unsafe { matching::poll_one_stripe() };
     yield_waiting(reason);
 }
 
@@ -122,11 +134,6 @@ pub unsafe fn before_holding() {
         // SAFETY: the caller's promise.
         unsafe { matching::post_all() };
     }
-}
-
-/// Whether the caller, an error handler, has been called from an `MPI_Testsome` that was made for other waiters.
-pub fn is_testing_together() -> bool {
-    Lane::current().is_tested_by_caller()
 }
 
 /// Drives MPI's progress once, for a condition that makes no MPI call of its own.

@@ -74,7 +74,7 @@ where
         LANE.add(Box::new(task));
         // Or operations that are only ever dropped would pile up.
         if !wake() {
-            LANE.progress.poll();
+            stand_in();
         }
     }
     Submitted { call, shared }
@@ -165,6 +165,12 @@ impl<T, F> Drop for Submission<T, F> {
     }
 }
 
+/// Polls in the service thread's place, if the level allows none. Returns how many conditions held.
+#[inline]
+pub(super) fn stand_in() -> usize {
+    if UNFINISHED.load(Relaxed) > 0 && !matches!(SERVICE.get(), Some(Some(_))) { LANE.progress.poll() } else { 0 }
+}
+
 /// Has the service thread drive MPI's progress from now on. Returns whether there can be one.
 pub(super) fn drive_progress_always() -> bool {
     DRIVES_PROGRESS.store(true, Relaxed);
@@ -187,8 +193,10 @@ pub(crate) fn is_quiet() -> bool {
 
 /// Makes a call that Open MPI gets wrong if another thread drives progress meanwhile, as `MPI_Cancel` is.
 pub fn without_service_thread<R>(call: impl FnOnce() -> R) -> R {
-    let _apart = (!UNASKED.is_held_by_caller()).then(|| UNASKED.lock());
-    call()
+    gate::exclusive(|| {
+        let _apart = (!UNASKED.is_held_by_caller()).then(|| UNASKED.lock());
+        call()
+    })
 }
 
 /// Starts the thread unless that has been done, and returns whether there is one.
@@ -224,17 +232,16 @@ fn serve() {
 
 /// Returns how soon it is to be called again.
 unsafe fn poll_unasked() -> Option<Duration> {
-    let _unasked = UNASKED.lock();
     let drives = DRIVES_PROGRESS.load(Relaxed);
     let watches = BELL.tick_if(matching::has_receivers) && (drives || gate::level() == ThreadLevel::Multiple);
     // SAFETY: the caller's promise.
-    let woken = unsafe {
+    let poll = || unsafe {
         if drives {
             super::drive_progress();
         }
         if watches { matching::poll_neglected() } else { None }
     };
-    match woken {
+    match (drives || watches).then(|| without_service_thread(poll)).flatten() {
         Some(1..) => Some(Duration::ZERO),
         _ if drives => Some(DRIVING_PAUSE),
         Some(0) => Some(STANDING_IN_PAUSE),

@@ -5,7 +5,8 @@
 //! one peer is under way, and later small ones wait their turn, in order, before they start.
 //!
 //! That changes nothing that a program can see, provided that small sends need no matching receive. Should they need
-//! one, the turns stop coming, and so the window doubles each time that it has stood still for a while.
+//! one, the turns stop coming, and so the window doubles each time that it has stood still for a while. It
+//! shrinks again by one with each send that ends.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,9 +19,9 @@ use roving_sync::wait::{Reason, block_on};
 use rustc_hash::FxBuildHasher;
 
 /// More than a poller wakes in a round, so that the senders keep up with it.
-const WINDOW: usize = if MODEL { 1 } else { 32 };
+const WINDOW: usize = if MODEL { 1 } else { 128 };
 /// How long a window may stand still.
-const PATIENCE: Duration = if MODEL { Duration::ZERO } else { Duration::from_millis(50) };
+const PATIENCE: Duration = if MODEL { Duration::ZERO } else { Duration::from_millis(500) };
 
 /// Which sends share a window. Those that may wait for their receive are only counted, and keep no others back.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -139,6 +140,7 @@ impl Drop for Turn<'_> {
         let mut windows = lock(&self.throttle.windows);
         let Some(window) = windows.get_mut(&self.peer) else { return };
         window.taken -= 1;
+        window.size = WINDOW.max(window.size - 1);
         let next = window.serve_next();
         if window.taken == 0 {
             windows.remove(&self.peer);

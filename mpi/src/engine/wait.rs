@@ -13,7 +13,7 @@ use roving_sync::WaitSync;
 
 use super::lane::{Condition, Lane};
 use super::line::{Completion, Task};
-use super::{Lock, matching};
+use super::{Lock, deliver};
 use crate::reason::Reason;
 use crate::{gate, raw};
 
@@ -52,7 +52,7 @@ pub(crate) unsafe fn wait_until_by<T>(
     // SAFETY: the caller vouches for it. The condition is taken back before this returns, and a wait does not unwind.
     unsafe {
         let Some(deadline) = deadline else { return Some(wait_until(reason, test)) };
-        matching::poll();
+        deliver();
         let mut result = test();
         if result.is_none() && !has_passed(Some(deadline)) {
             let mut condition = || {

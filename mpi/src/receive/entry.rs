@@ -10,7 +10,7 @@ use std::sync::Arc;
 use mpi::ffi::{MPI_Request, MPI_Status};
 
 use super::parcel::{Body, Label, Parcel, copy};
-use crate::engine::matching::{Answer, Envelope, Leave, Receiver, Room, Want};
+use crate::engine::matching::{Answer, Envelope, Leave, Receiver, Room, Seat, Want};
 use crate::reason::Reason;
 use crate::{Error, Result, Status, raw};
 
@@ -66,6 +66,8 @@ pub(super) struct Entry {
     pub label: Label,
     /// Whether its room was made to fit that message, so that it can take no other.
     pub is_made_to_fit: bool,
+    /// Its place among the ledger's takers.
+    pub seat: Option<Seat>,
     pub leave: Option<Leave>,
 }
 

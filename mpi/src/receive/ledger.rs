@@ -18,13 +18,13 @@ use roving::ThreadLevel;
 use super::entry::{Entry, Goal, Litter, State};
 use super::parcel::{Label, Parcel};
 use crate::engine::Lock;
-use crate::engine::matching::{Answer, Envelope, Leave, Receiver};
+use crate::engine::matching::{Answer, Envelope, Leave, Receiver, Table};
 use crate::reason::Reason;
 use crate::{Error, ErrorKind, Result, Status, gate, raw};
 
 pub(crate) struct Ledger {
     book: Lock<Book>,
-    /// Whether a message is kept, or may come to be. Written under the lock.
+    /// Whether it has anything but probes. Written under the lock.
     is_in_use: AtomicBool,
 }
 
@@ -33,8 +33,8 @@ struct Book {
     /// By their numbers, which are in the order of their starts.
     entries: BTreeMap<u64, Entry>,
     next_number: u64,
-    /// How many of them can be dropped with a message.
-    droppable: usize,
+    /// The envelopes of those that take a message.
+    takers: Table<()>,
     /// Those that have been dropped, until it is known whether they have a message.
     dropped: VecDeque<(u64, Entry)>,
     /// A message that is being offered, and the number of the entry that last had it.
@@ -54,10 +54,6 @@ fn can_cancel() -> bool {
     raw::OPEN_MPI == 0 || gate::level() < ThreadLevel::Multiple
 }
 
-fn is_droppable(goal: Goal) -> usize {
-    matches!(goal, Goal::Parcel | Goal::Owned(_)).into()
-}
-
 impl Default for Ledger {
     fn default() -> Self {
         Self { book: Lock::new(Book::default()), is_in_use: AtomicBool::new(false) }
@@ -65,10 +61,13 @@ impl Default for Ledger {
 }
 
 impl Ledger {
-    /// If not, a blocking receive can do without an entry.
+    /// Whether a drop could ever concern a receive that starts now. If not, a blocking one needs no entry.
     #[inline(always)]
-    pub fn is_in_use(&self) -> bool {
-        self.is_in_use.load(Relaxed)
+    pub fn concerns(&self, wanted: Envelope) -> bool {
+        let concerns = |book: &mut Book, _: &mut Litter| {
+            !book.is_settled() || book.takers.overlaps(wanted) || book.find_kept(wanted).is_some()
+        };
+        self.is_in_use.load(Relaxed) && self.with_book(concerns)
     }
 
     fn with_book<T>(&self, change: impl FnOnce(&mut Book, &mut Litter) -> T) -> T {
@@ -76,7 +75,7 @@ impl Ledger {
         gate::exclusive(|| {
             let mut book = self.book.lock();
             let result = change(&mut book, &mut litter);
-            self.is_in_use.store(book.droppable > 0 || !book.is_settled() || !book.kept.is_empty(), Relaxed);
+            self.is_in_use.store(!book.takers.is_empty() || !book.is_settled() || !book.kept.is_empty(), Relaxed);
             result
         })
     }
@@ -94,10 +93,10 @@ impl Ledger {
         self.with_book(|book, litter| {
             let number = book.next_number;
             book.next_number += 1;
-            book.droppable += is_droppable(goal);
+            let seat = (!matches!(goal, Goal::Status)).then(|| book.takers.push(wanted, ()));
             let label = Label { envelope: wanted, first_number: number, first_wanted: wanted };
             let (state, is_made_to_fit) = (State::Stopped, message.is_some());
-            let mut entry = Entry { call, wanted, goal, state, label, is_made_to_fit, leave: None };
+            let mut entry = Entry { call, wanted, goal, state, label, is_made_to_fit, seat, leave: None };
             // SAFETY: the caller's promise.
             unsafe {
                 match message.or_else(|| book.take_kept(wanted)) {
@@ -171,7 +170,7 @@ impl Ledger {
             // SAFETY: the caller's promise.
             unsafe { book.settle(litter) }.then(|| book.find_kept(wanted).map(|place| book.kept[place].status()))
         };
-        match if self.is_in_use() { self.with_book(first_kept) } else { Some(None) } {
+        match if self.is_in_use.load(Relaxed) { self.with_book(first_kept) } else { Some(None) } {
             Some(None) => probe(),
             kept => Ok(kept.flatten()),
         }
@@ -190,7 +189,7 @@ impl Entry {
                 let code = raw::MPI_Iprobe(wanted.source, wanted.tag, comm, &mut 0, &mut status);
                 self.state = if code == 0 { State::Over(Status(status)) } else { State::Failed(code) };
             } else if let Some(room) = want.room().filter(|_| can_cancel())
-                && let Some(leave) = Leave::to_post(comm)
+                && let Some(leave) = Leave::to_post(comm, wanted)
             {
                 self.leave = Some(leave);
                 self.take_answer(Answer::start(room, Answer::Posted, |at, request| at.post(wanted, comm, request)));
@@ -206,7 +205,9 @@ impl Entry {
 impl Book {
     fn remove(&mut self, number: u64) -> Option<Entry> {
         let entry = self.entries.remove(&number)?;
-        self.droppable -= is_droppable(entry.goal);
+        if let Some(seat) = entry.seat {
+            self.takers.remove(seat);
+        }
         Some(entry)
     }
 

@@ -54,6 +54,18 @@ impl Receive {
         self.receiver.as_deref().filter(|receiver| receiver.sync.pending() > 0)
     }
 
+    /// Looks for its message.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold a pass.
+    pub unsafe fn poll(&self) {
+        if self.queued().is_some() {
+            // SAFETY: the caller's promise.
+            unsafe { matching::poll_for(self.comm.as_raw()) };
+        }
+    }
+
     /// Gives what it has found, if it is done. It must not be called again after that.
     ///
     /// # Safety
@@ -99,9 +111,7 @@ impl Receive {
         loop {
             // SAFETY: we hold a pass.
             let found = gate::enter(&call).map(|_pass| unsafe {
-                if self.queued().is_some() {
-                    matching::poll();
-                }
+                self.poll();
                 self.report()
             });
             if let Some(found) = found? {

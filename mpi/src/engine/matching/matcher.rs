@@ -21,13 +21,14 @@ use mpi::{Rank, Tag};
 use roving_sync::Budget;
 
 use super::accepted::Accepted;
+use super::quota::Quota;
 use super::receiver::Queued;
 use super::table::{Place, Table};
 use super::{Answer, Envelope, Receiver, Want, Woken};
 use crate::raw;
 
 /// How many messages one round delivers, so that their ULTs answer while the peer is still sending.
-const BATCH: usize = 16;
+const BATCH: usize = 64;
 /// After so many passes of the sweep have found something behind one message, the receivers are posted.
 const FRUITFUL_PASSES: u32 = 8;
 /// Open MPI's probe for any source visits every rank. It visits about this many in the time of one more probe.
@@ -44,12 +45,13 @@ pub(super) struct Matcher {
     tables: [Table<Queued>; 2],
     /// How many of the receives will not be withdrawn.
     settled: usize,
-    /// How many receives were posted at once, and are not over.
-    pub posted: usize,
+    pub quota: Quota,
     pub accepted: Accepted,
     /// What the look names. Each covers every receiver since there was last none.
     sources: Vec<Rank>,
     tag: Tag,
+    /// The last message at which a look was blocked.
+    unwanted: Option<Envelope>,
     traits: Option<Traits>,
     sweep: Sweep,
 }
@@ -81,7 +83,7 @@ struct Sweep {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Posting {
     All,
-    /// Those before the first that may yet be withdrawn.
+    /// Those that will not be withdrawn. None of them can take a message from an earlier one that may be.
     Settled,
 }
 
@@ -112,8 +114,8 @@ pub(super) unsafe fn probe(comm: MPI_Comm, wanted: Envelope, message: Option<&mu
 
 impl Matcher {
     pub fn new(comm: MPI_Comm) -> Self {
-        let (tables, accepted, sources, sweep) = Default::default();
-        Self { comm, tables, settled: 0, posted: 0, accepted, sources, tag: 0, traits: None, sweep }
+        let (tables, quota, accepted, sources, sweep) = Default::default();
+        Self { comm, tables, settled: 0, quota, accepted, sources, tag: 0, unwanted: None, traits: None, sweep }
     }
 
     #[inline]
@@ -121,15 +123,10 @@ impl Matcher {
         self.tables.iter().all(Table::is_empty)
     }
 
-    #[inline]
-    pub fn has_receives(&self) -> bool {
-        !self.tables[RECEIVES].is_empty()
-    }
-
     /// The receiver's arguments must be ones that MPI accepts.
     #[inline]
-    pub unsafe fn push(&mut self, receiver: Queued) {
-        let Envelope { source, tag } = receiver.wanted;
+    pub unsafe fn push(&mut self, receiver: Queued, woken: &mut Woken) {
+        let wanted @ Envelope { source, tag } = receiver.wanted;
         // SAFETY: the caller's promise.
         let traits = *self.traits.get_or_insert_with(|| unsafe { Traits::of(self.comm) });
         if self.is_empty() {
@@ -147,8 +144,16 @@ impl Matcher {
         }
         self.settled += usize::from(matches!(receiver.want, Want::Data(_)));
         let table = table_of(receiver.want);
+        if table == RECEIVES {
+            receiver.number.set(self.quota.begin(false));
+        }
         let place = self.tables[table].push(receiver.wanted, receiver);
         self.receiver((table, place)).place.set(place);
+        // Or a receiver with a backlog would get only one message for each turn of its worker.
+        if self.unwanted.take_if(|message| wanted.overlaps(*message)).is_some() {
+            // SAFETY: the caller's promise.
+            unsafe { self.round(false, woken) };
+        }
     }
 
     #[inline]
@@ -171,6 +176,9 @@ impl Matcher {
     fn answer(&mut self, (table, place): Seat, answer: Answer, woken: &mut Woken) {
         let receiver = self.tables[table].remove(place);
         self.settled -= usize::from(matches!(receiver.want, Want::Data(_)));
+        if table == RECEIVES {
+            self.quota.end(receiver.number.get(), false);
+        }
         // SAFETY: we hold the lock, and its owner reads this only afterwards.
         unsafe { *receiver.answer.get() = Some(answer) };
         woken.push(receiver);
@@ -207,11 +215,11 @@ impl Matcher {
             if forbids_wildcards {
                 return self.sweep(true, woken);
             }
-            let (before, mut is_blocked) = (woken.len(), false);
+            let (before, mut is_blocked) = (woken.delivered(), false);
             for index in 0..self.sources.len() {
                 is_blocked |= self.look(Envelope { source: self.sources[index], tag: self.tag }, woken);
             }
-            let is_stuck = is_blocked && woken.len() == before;
+            let is_stuck = is_blocked && woken.delivered() == before;
             if !is_stuck {
                 self.sweep.fruitful_passes = 0;
             }
@@ -232,7 +240,10 @@ impl Matcher {
             unsafe {
                 match probe(self.comm, wanted, None) {
                     Probed::Found(status) if self.deliver(&status, woken) => {}
-                    Probed::Found(_) => return true,
+                    Probed::Found(status) => {
+                        self.unwanted = Some(Envelope::of(&status));
+                        return true;
+                    }
                     Probed::Nothing => break,
                     Probed::Failed(code) => {
                         self.answer_all(|each| each.wanted.overlaps(wanted), Answer::Failed(code), woken)
@@ -256,10 +267,10 @@ impl Matcher {
             self.sweep.left = self.envelope_count();
         }
         while !self.is_empty() && self.sweep.left > 0 && (is_owed || self.sweep.budget.is_due(now)) {
-            let (wanted, before) = (self.next_envelope(), woken.len());
+            let (wanted, before) = (self.next_envelope(), woken.delivered());
             // SAFETY: the caller's promise.
             unsafe { self.look(wanted, woken) };
-            self.sweep.has_found |= woken.len() > before;
+            self.sweep.has_found |= woken.delivered() > before;
             self.sweep.left = (self.sweep.left - 1).min(self.envelope_count());
             (now, is_owed) = (self.sweep.budget.charge(now), false);
         }
@@ -330,8 +341,9 @@ impl Matcher {
     }
 
     /// Whether a receive that is posted now could take a message from a receiver.
+    #[inline]
     pub fn overlaps(&mut self, wanted: Envelope) -> bool {
-        self.tables[RECEIVES].overlaps(wanted)
+        !self.tables[RECEIVES].is_empty() && self.tables[RECEIVES].overlaps(wanted)
     }
 
     /// Posts receives, in order.
@@ -343,11 +355,12 @@ impl Matcher {
         for place in self.tables[RECEIVES].in_order() {
             let Receiver { want, wanted, comm, .. } = **self.receiver((RECEIVES, place));
             let Some(room) = want.room().filter(|_| posting == Posting::All || matches!(want, Want::Data(_))) else {
-                break;
+                continue;
             };
             // SAFETY: the caller's promise, and the room is ours to lend.
             let answer = unsafe { Answer::start(room, Answer::Posted, |at, request| at.post(wanted, comm, request)) };
             self.answer((RECEIVES, place), answer, woken);
+            woken.discount();
         }
     }
 

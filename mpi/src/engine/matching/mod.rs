@@ -13,13 +13,14 @@
 mod accepted;
 mod envelope;
 mod matcher;
+mod quota;
 mod receiver;
 mod table;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 pub use envelope::Envelope;
 use matcher::{Matcher, Posting, Probed};
@@ -28,14 +29,13 @@ use receiver::Queued;
 pub use receiver::{Answer, Place, Receiver, Room, Want, Woken};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+pub(crate) use table::{Place as Seat, Table};
+
 use super::lane::Lane;
 use super::lock::Lock;
 use super::service;
 use crate::reason::{Reason, number};
 use crate::{gate, raw};
-
-/// So many receives of a communicator are posted at once. To test that many costs about as much as one look.
-const FEW: usize = 8;
 
 /// Communicators are spread over these, so that they seldom share a lock.
 static STRIPES: [Stripe; u64::BITS as usize] = [const { Stripe::new() }; _];
@@ -45,7 +45,7 @@ static POSTS_ALWAYS: AtomicBool = AtomicBool::new(false);
 
 #[repr(align(128))]
 struct Stripe {
-    matchers: Lock<FxHashMap<usize, Matcher>>,
+    matchers: Lock<FxHashMap<usize, Box<Matcher>>>,
     /// Whether it has had a round since the service thread last looked.
     is_polled: AtomicBool,
 }
@@ -84,10 +84,22 @@ fn is_busy(comm: MPI_Comm) -> bool {
 #[inline(always)]
 fn with_matcher<R>(comm: MPI_Comm, change: impl FnOnce(&mut Matcher, &mut Woken) -> R) -> R {
     let mut woken = Woken::default();
-    gate::exclusive(|| {
-        let mut matchers = STRIPES[index_of(comm)].matchers.lock();
-        change(matchers.entry(number(comm)).or_insert_with(|| Matcher::new(comm)), &mut woken)
-    })
+    gate::exclusive(
+        #[inline(always)]
+        || {
+            let mut matchers = STRIPES[index_of(comm)].matchers.lock();
+            let matcher = match matchers.get_mut(&number(comm)) {
+                Some(matcher) => matcher,
+                None => add_matcher(&mut matchers, comm),
+            };
+            change(matcher, &mut woken)
+        },
+    )
+}
+
+#[cold]
+fn add_matcher(matchers: &mut FxHashMap<usize, Box<Matcher>>, comm: MPI_Comm) -> &mut Matcher {
+    matchers.entry(number(comm)).or_insert(Box::new(Matcher::new(comm)))
 }
 
 /// Has every receive posted that can be.
@@ -97,19 +109,18 @@ pub(super) fn post_always() {
 
 /// Leave to post one receive. It is to be kept until that receive is over.
 #[derive(Debug)]
-pub struct Leave(Option<MPI_Comm>);
+pub struct Leave(Option<(MPI_Comm, u32)>);
 
 impl Leave {
     /// Gives `None` if the receive is to be a [`Receiver`].
-    pub(crate) fn to_post(comm: MPI_Comm) -> Option<Self> {
-        with_matcher(comm, |matcher, _| Self::ask(matcher, comm))
+    pub(crate) fn to_post(comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
+        with_matcher(comm, |matcher, _| Self::ask(matcher, comm, wanted))
     }
 
     #[inline]
-    fn ask(matcher: &mut Matcher, comm: MPI_Comm) -> Option<Self> {
-        let is_granted = !matcher.has_receives() && (matcher.posted < FEW || POSTS_ALWAYS.load(Relaxed));
-        matcher.posted += usize::from(is_granted);
-        is_granted.then(|| Self(Some(comm)))
+    fn ask(matcher: &mut Matcher, comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
+        let is_granted = (matcher.quota.has_room() || POSTS_ALWAYS.load(Relaxed)) && !matcher.overlaps(wanted);
+        is_granted.then(|| Self(Some((comm, matcher.quota.begin(true)))))
     }
 }
 
@@ -124,11 +135,10 @@ pub(super) enum Begun {
 impl Drop for Leave {
     #[inline]
     fn drop(&mut self) {
-        if let Some(comm) = self.0
+        if let Some((comm, begun)) = self.0
             && let Some(matcher) = STRIPES[index_of(comm)].matchers.lock().get_mut(&number(comm))
         {
-            // The communicator may have been freed meanwhile, and its handle reused.
-            matcher.posted = matcher.posted.saturating_sub(1);
+            matcher.quota.end(begun, true);
         }
     }
 }
@@ -153,12 +163,12 @@ impl Receiver {
             return Begun::ToPost(Leave(None));
         }
         let mut is_first = false;
-        let begun = with_matcher(self.comm, |matcher, _| match Leave::ask(matcher, self.comm) {
+        let begun = with_matcher(self.comm, |matcher, woken| match Leave::ask(matcher, self.comm, self.wanted) {
             Some(leave) => Begun::ToPost(leave),
             None if !matcher.accepted.covers(place, self.wanted) => Begun::Unchecked,
             None => {
                 // SAFETY: the caller's promise.
-                is_first = unsafe { push_into(matcher, Queued::Borrowed(NonNull::from(self))) };
+                is_first = unsafe { push_into(matcher, Queued::Borrowed(NonNull::from(self)), woken) };
                 Begun::Queued
             }
         });
@@ -208,17 +218,17 @@ impl Receiver {
 unsafe fn push(receiver: Queued) {
     let comm = receiver.comm;
     // SAFETY: the caller's promise.
-    if with_matcher(comm, |matcher, _| unsafe { push_into(matcher, receiver) }) {
+    if with_matcher(comm, |matcher, woken| unsafe { push_into(matcher, receiver, woken) }) {
         service::watch_receivers();
     }
 }
 
 /// Returns whether it is its stripe's first.
 #[inline(always)]
-unsafe fn push_into(matcher: &mut Matcher, receiver: Queued) -> bool {
+unsafe fn push_into(matcher: &mut Matcher, receiver: Queued, woken: &mut Woken) -> bool {
     let bit = 1 << index_of(receiver.comm);
     // SAFETY: the caller's promise.
-    unsafe { matcher.push(receiver) };
+    unsafe { matcher.push(receiver, woken) };
     BUSY.load(Relaxed) & bit == 0 && BUSY.fetch_or(bit, Relaxed) & bit == 0
 }
 
@@ -227,6 +237,26 @@ unsafe fn push_into(matcher: &mut Matcher, receiver: Queued) -> bool {
 pub(crate) unsafe fn poll() -> usize {
     // SAFETY: the caller's promise.
     busy_stripes().map(|index| unsafe { poll_stripe(index, true) }).sum()
+}
+
+/// Like [`poll`], for the next communicators in turn. A loop of tests thus advances all, and each test costs little.
+#[inline]
+pub(super) unsafe fn poll_one_stripe() {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+
+    if let Some(index) = busy_stripes().find(|&index| index >= NEXT.load(Relaxed)).or_else(|| busy_stripes().next()) {
+        NEXT.store(index + 1, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { poll_stripe(index, true) };
+    }
+}
+
+/// Like [`poll`], for this communicator and few others.
+pub(crate) unsafe fn poll_for(comm: MPI_Comm) {
+    if is_busy(comm) {
+        // SAFETY: the caller's promise.
+        unsafe { poll_stripe(index_of(comm), true) };
+    }
 }
 
 /// Like [`poll`], but only where nobody has polled since the last such call. Gives `None` if there is no such place.
@@ -251,7 +281,7 @@ unsafe fn poll_stripe(index: usize, counts: bool) -> usize {
             BUSY.fetch_and(!(1 << index), Relaxed);
         }
     });
-    woken.len()
+    woken.delivered()
 }
 
 /// Whether a receiver has a claim to a message that the caller's own probe has shown. If so it is served, and the

@@ -71,7 +71,7 @@ pub enum Want {
     Status,
     /// Its handle, as `MPI_Mprobe` does.
     Message,
-    /// Its data.
+    /// Its data. It must not overlap an earlier receiver of the next kind.
     Data(NonNull<dyn Room>),
     /// Its data, though it may yet be withdrawn. It is posted only when it must be.
     DataUnlessWithdrawn(NonNull<dyn Room>),
@@ -131,8 +131,9 @@ pub struct Receiver {
     pub(crate) comm: MPI_Comm,
     pub(crate) wanted: Envelope,
     pub(super) want: Want,
-    /// These two are written under the lock of the communicator's stripe.
+    /// These three are written under the lock of the communicator's stripe.
     pub(super) place: Cell<table::Place>,
+    pub(super) number: Cell<u32>,
     pub(super) answer: UnsafeCell<Option<Answer>>,
     /// Completed once that lock has been released.
     pub(crate) sync: WaitSync,
@@ -148,7 +149,15 @@ impl Receiver {
     /// One that is not yet queued.
     #[inline]
     pub fn new(comm: MPI_Comm, wanted: Envelope, want: Want) -> Self {
-        Self { comm, wanted, want, place: Cell::new(0), answer: UnsafeCell::new(None), sync: WaitSync::new(1) }
+        Self {
+            comm,
+            wanted,
+            want,
+            place: Cell::new(0),
+            number: Cell::new(0),
+            answer: UnsafeCell::new(None),
+            sync: WaitSync::new(1),
+        }
     }
 
     /// # Safety
@@ -192,24 +201,36 @@ impl Deref for Queued {
 
 /// Receivers that have their answers. Dropping it wakes them, which is to be done with no lock held.
 #[derive(Default)]
-pub struct Woken(Vec<Queued>);
+pub struct Woken {
+    receivers: Vec<Queued>,
+    delivered: usize,
+}
 
 impl Woken {
     #[inline]
     pub(super) fn push(&mut self, receiver: Queued) {
-        self.0.push(receiver);
+        self.receivers.push(receiver);
+        self.delivered += 1;
     }
 
+    /// Notes that the last one has only been posted.
+    pub(super) fn discount(&mut self) {
+        self.delivered -= 1;
+    }
+
+    /// How many have been given a message.
     #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.0.len()
+    pub(super) fn delivered(&self) -> usize {
+        self.delivered
     }
 }
 
 impl Drop for Woken {
     #[inline]
     fn drop(&mut self) {
-        self.0.drain(..).for_each(Queued::wake);
+        if !self.receivers.is_empty() {
+            self.receivers.drain(..).for_each(Queued::wake);
+        }
     }
 }
 

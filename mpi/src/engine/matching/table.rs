@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::Envelope;
 
 /// Where a waiter is, for as long as it is in the table.
-pub(super) type Place = u32;
+pub(crate) type Place = u32;
 
-pub(super) struct Table<T> {
+pub(crate) struct Table<T> {
     /// The first waiter of each envelope. Its others follow in a ring.
     firsts: FxHashMap<Envelope, Place>,
     nodes: Vec<Node<T>>,
