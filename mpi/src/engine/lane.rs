@@ -37,6 +37,8 @@ const STREAK: usize = 32;
 
 /// How often a waiter in company yields and tests before it sleeps.
 const TURNS: isize = 8;
+/// How many waiters may be taking turns at once. They are paid for only afterwards, and a crowd's stacks are cold.
+const MOST_TAKERS: usize = 512;
 /// The most turns that a lane can save up, or owe.
 const MOST_CREDIT: isize = 16 * TURNS;
 
@@ -55,6 +57,8 @@ pub(crate) struct Lane {
     /// How many OS threads wait, and how many of them can run at once.
     threads: AtomicUsize,
     cpus: usize,
+    /// How many waiters are taking turns.
+    takers: AtomicUsize,
     /// Each wait earns a turn, and turns that were in vain are paid for, so they cost at most one a wait. Like the next
     /// two it only steers, so its updates may race.
     credit: AtomicIsize,
@@ -99,8 +103,8 @@ impl Lane {
         let (inbox, mut line) = (Arc::<Inbox>::default(), Line::default());
         let shared = inbox.clone();
         let progress = Progress::new(move || shared.round(&mut line, deliver));
-        let (threads, credit, last_caller, streak, throttle, nudge) = Default::default();
-        Self { threads, cpus, credit, last_caller, streak, inbox, progress, throttle, nudge }
+        let (threads, credit, takers, last_caller, streak, throttle, nudge) = Default::default();
+        Self { threads, cpus, credit, takers, last_caller, streak, inbox, progress, throttle, nudge }
     }
 
     #[inline]
@@ -205,19 +209,21 @@ impl Lane {
     /// Tests for as long as that is better than a sleep, and tells `test` whether the wait has grown long.
     #[inline(always)]
     unsafe fn test_for_itself(&self, reason: &Reason, mut test: impl FnMut(bool) -> bool) -> bool {
-        let credit = MOST_CREDIT.min(self.credit.load(Relaxed) + 1);
-        self.credit.store(credit, Relaxed);
-        if credit < 0 && self.may_sleep() {
+        let (credit, takers) = (MOST_CREDIT.min(self.credit.load(Relaxed) + 1), self.takers.load(Relaxed));
+        self.credit.store(if takers < MOST_TAKERS { credit } else { -MOST_CREDIT }, Relaxed);
+        if (credit < 0 || takers >= MOST_TAKERS) && self.may_sleep() {
             return false;
         }
         // SAFETY: the caller's promise, and the level admits this thread.
         let mut test = |is_long| gate::admits_caller() && (test(is_long) || unsafe { deliver() } > 0 && test(is_long));
-        for _ in 0..TURNS {
-            if !yield_waiting(reason) {
-                return self.test_alone(reason, &mut test);
-            } else if test(false) {
-                return true;
-            }
+        let (mut turns, mut holds) = (0, false);
+        self.takers.fetch_add(1, Relaxed);
+        while !holds && turns < TURNS && yield_waiting(reason) {
+            (holds, turns) = (test(false), turns + 1);
+        }
+        self.takers.fetch_sub(1, Relaxed);
+        if holds || turns < TURNS {
+            return holds || self.test_alone(reason, &mut test);
         }
         self.credit.store((self.credit.load(Relaxed) - TURNS).max(-MOST_CREDIT), Relaxed);
         !self.may_sleep() && self.test_alone(reason, &mut test)

@@ -271,7 +271,7 @@ impl Line {
 
     #[inline]
     fn tidy(&mut self) {
-        if self.entries.len() > self.live + self.live / 2 + NEAR {
+        if self.entries.len() > self.live + self.live / 8 + NEAR {
             self.frontier = self.entries[..self.frontier].iter().flatten().count();
             let mut kept = 0;
             for place in 0..self.entries.len() {

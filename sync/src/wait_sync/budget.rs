@@ -21,6 +21,12 @@ impl Budget {
         self.due.is_none_or(|due| due <= now)
     }
 
+    /// About how long the work took last time.
+    #[inline]
+    pub fn last_cost(&self) -> Duration {
+        self.last_cost
+    }
+
     /// Counts work that began at `start`, and returns the present time.
     pub fn charge(&mut self, start: Instant) -> Instant {
         let end = Instant::now();

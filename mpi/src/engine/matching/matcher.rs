@@ -7,7 +7,7 @@
 //! | The look is | Then | Why |
 //! |---|---|---|
 //! | Blocked, but has moved | A small share of the time goes to a *sweep*, which probes for one envelope after another | The message is early, and its receiver comes within a turn |
-//! | Stuck | Each round sweeps too | Waiting costs nothing while nothing lies behind it |
+//! | Stuck | Up to half of the time does | Nothing else could find what lies behind it |
 //! | Stuck, and sweeps keep finding messages | The receivers are posted | MPI's own search is cheaper than a sweep |
 //!
 //! Every unsafe method here needs a caller that may call MPI, inside `gate::exclusive`.
@@ -30,7 +30,7 @@ use crate::raw;
 /// How many messages one round delivers, so that their ULTs answer while the peer is still sending.
 const BATCH: usize = 64;
 /// After so many passes of the sweep have found something behind one message, the receivers are posted.
-const FRUITFUL_PASSES: u32 = 8;
+const FRUITFUL_PASSES: u32 = 4;
 /// Open MPI's probe for any source visits every rank. It visits about this many in the time of one more probe.
 const RANKS_PER_PROBE: usize = 64;
 
@@ -75,7 +75,8 @@ struct Sweep {
     /// How many probes are left in this pass, and whether it has found anything.
     left: usize,
     has_found: bool,
-    /// Since the look last moved.
+    /// Since the look last moved: when the next probe is due whatever the budget, and how many passes found anything.
+    owed_at: Option<Instant>,
     fruitful_passes: u32,
 }
 
@@ -221,7 +222,7 @@ impl Matcher {
             }
             let is_stuck = is_blocked && woken.delivered() == before;
             if !is_stuck {
-                self.sweep.fruitful_passes = 0;
+                (self.sweep.owed_at, self.sweep.fruitful_passes) = (None, 0);
             }
             if is_blocked {
                 self.sweep(is_stuck, woken);
@@ -257,7 +258,9 @@ impl Matcher {
     /// Probes for one envelope after another, while the budget lasts and at most to the end of a pass.
     #[inline(never)]
     unsafe fn sweep(&mut self, is_stuck: bool, woken: &mut Woken) {
-        let (mut now, mut is_owed) = (Instant::now(), is_stuck);
+        let mut now = Instant::now();
+        // A probe that misses walks all that has come, so the look is first given as long to move.
+        let mut is_owed = is_stuck && *self.sweep.owed_at.get_or_insert(now + self.sweep.budget.last_cost()) <= now;
         if self.sweep.left == 0 {
             self.sweep.fruitful_passes += u32::from(std::mem::take(&mut self.sweep.has_found));
             if self.sweep.fruitful_passes >= FRUITFUL_PASSES {
@@ -273,6 +276,7 @@ impl Matcher {
             self.sweep.has_found |= woken.delivered() > before;
             self.sweep.left = (self.sweep.left - 1).min(self.envelope_count());
             (now, is_owed) = (self.sweep.budget.charge(now), false);
+            self.sweep.owed_at = is_stuck.then(|| now + self.sweep.budget.last_cost());
         }
     }
 
