@@ -79,6 +79,7 @@ calls! {
     MPI_Recv_init PMPI_Recv_init;
     MPI_Reduce_local PMPI_Reduce_local;
     MPI_Request_free PMPI_Request_free;
+    MPI_Request_get_status PMPI_Request_get_status;
     MPI_Rget PMPI_Rget;
     MPI_Rget_accumulate PMPI_Rget_accumulate;
     MPI_Rput PMPI_Rput;
@@ -118,6 +119,8 @@ unsafe extern "C" {
     /// `MPI_REPLACE`.
     #[link_name = "roving_mpi_replace"]
     pub safe static REPLACE: ffi::MPI_Op;
+    #[link_name = "roving_mpi_before_mpich_5"]
+    safe static BEFORE_MPICH_5: i32;
     /// Open MPI's major version, or zero for another MPI.
     #[link_name = "roving_mpi_open_mpi"]
     pub safe static OPEN_MPI: i32;
@@ -163,6 +166,30 @@ constants! {
 pub fn empty_status() -> ffi::MPI_Status {
     // SAFETY: a status holds only integers.
     unsafe { std::mem::zeroed() }
+}
+
+/// `MPI_Test`, for a send or a receive that is not persistent.
+///
+/// MPICH 4's reads the network even for one that is done. That piles up messages faster than they are received, in the
+/// one queue that every wildcard then has to walk.
+///
+/// # Safety
+///
+/// As for that call.
+#[inline(always)]
+pub unsafe fn test_transfer(request: *mut ffi::MPI_Request, done: &mut i32, status: *mut ffi::MPI_Status) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if BEFORE_MPICH_5 == 0 || *request == request_null() {
+            return MPI_Test(request, done, status);
+        }
+        *done = 0;
+        let code = MPI_Request_get_status(*request, done, status);
+        if *done != 0 {
+            MPI_Request_free(request);
+        }
+        code
+    }
 }
 
 /// Gives a status to a caller as MPI does, which leaves `MPI_ERROR` as it is.

@@ -80,9 +80,13 @@ pub fn test_once(flag: &mut c_int, test: impl FnOnce(&mut c_int) -> c_int) -> c_
     test(flag)
 }
 
+/// `MPI_Test`, or what does as well for some kind of request.
+pub type Test = unsafe fn(*mut MPI_Request, &mut c_int, *mut MPI_Status) -> c_int;
+
 /// Has `wait` wait for a request of our own, whose errors belong to `comm`, with the test that it is given.
 #[inline(always)]
 unsafe fn finish_with(
+    test: Test,
     comm: Option<MPI_Comm>,
     status: *mut MPI_Status,
     wait: impl FnOnce(&mut dyn FnMut(*mut MPI_Request, &mut c_int) -> c_int) -> Result<Ended, c_int>,
@@ -91,7 +95,7 @@ unsafe fn finish_with(
     // SAFETY: the request is active, and the status is the caller's.
     unsafe {
         let mut test =
-            |request, done: &mut _| test_once(done, |done| raiser.catch(|| ffi::PMPI_Test(request, done, status)));
+            |request, done: &mut _| test_once(done, |done| raiser.catch(|| test(request, done, status)));
         match wait(&mut test) {
             Ok(Ended::Alone(0)) => 0,
             Ok(Ended::Alone(code)) => at_once(|| raiser.raise(code)),
@@ -104,13 +108,14 @@ unsafe fn finish_with(
 /// Waits for a request of our own, whose errors belong to `comm`.
 #[inline(always)]
 pub unsafe fn finish(
+    test: Test,
     call: &Reason,
     comm: Option<MPI_Comm>,
     mut request: MPI_Request,
     status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: the request is active, and ours alone.
-    unsafe { finish_with(comm, status, |test| Ok(engine::wait_for_request(call, &mut request, test, None))) }
+    unsafe { finish_with(test, comm, status, |test| Ok(engine::wait_for_request(call, &mut request, test, None))) }
 }
 
 /// Raises `code` on `comm` if the request failed among others, and no handler has heard of that. Returns the code.
@@ -153,7 +158,7 @@ pub unsafe fn send(
     start: impl FnOnce(*mut MPI_Request) -> c_int,
 ) -> c_int {
     // SAFETY: the request is ours alone.
-    unsafe { finish_with(comm, status, |test| engine::send(call, outgoing, start, test)) }
+    unsafe { finish_with(raw::test_transfer, comm, status, |test| engine::send(call, outgoing, start, test)) }
 }
 
 /// Starts a call's nonblocking twin, and waits for it.
@@ -168,7 +173,7 @@ pub unsafe fn twin(
     let code = at_once(|| start(&mut request));
     if code == 0 && request != raw::request_null() {
         // SAFETY: the request has been started.
-        unsafe { finish(call, comm, request, status) }
+        unsafe { finish(|request, done, status| ffi::PMPI_Test(request, done, status), call, comm, request, status) }
     } else {
         code
     }

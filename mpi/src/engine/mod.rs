@@ -40,7 +40,7 @@ pub use service::without_service_thread;
 pub(crate) use service::{await_sync, is_quiet, submit};
 pub use transfer::{Incoming, Outgoing, receive, send};
 pub use wait::{Ended, poll, wait_for_request, wait_until};
-pub(crate) use wait::{test_request, wait, wait_until_by};
+pub(crate) use wait::{wait, wait_until_by};
 
 use crate::reason::Reason;
 use crate::{gate, raw, reason};

@@ -204,17 +204,6 @@ pub(super) unsafe fn wait_for_pending(
     }
 }
 
-/// `MPI_Test`, as [`wait_for_request`] takes it.
-///
-/// # Safety
-///
-/// `status` must be `MPI_STATUS_IGNORE`, or valid for as long as the result is used.
-#[inline(always)]
-pub(crate) unsafe fn test_request(status: *mut MPI_Status) -> impl FnMut(*mut MPI_Request, &mut i32) -> i32 {
-    // SAFETY: the engine gives it the waiter's own request.
-    move |request, done| unsafe { raw::MPI_Test(request, done, status) }
-}
-
 /// `MPI_Wait`.
 ///
 /// # Safety
@@ -223,5 +212,5 @@ pub(crate) unsafe fn test_request(status: *mut MPI_Status) -> impl FnMut(*mut MP
 #[inline(always)]
 pub(crate) unsafe fn wait(reason: &Reason, request: *mut MPI_Request, status: *mut MPI_Status) -> i32 {
     // SAFETY: the caller's promise.
-    unsafe { wait_for_request(reason, request, test_request(status), None).code(status) }
+    unsafe { wait_for_request(reason, request, |request, done| raw::MPI_Test(request, done, status), None).code(status) }
 }

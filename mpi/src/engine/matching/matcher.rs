@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | Blocked, but has moved | A small share of the time goes to a *sweep*, which probes for one envelope after another | The message is early, and its receiver comes within a turn |
 //! | Stuck | Up to half of the time does | Nothing else could find what lies behind it |
-//! | Stuck, and sweeps keep finding messages | The receivers are posted | MPI's own search is cheaper than a sweep |
+//! | Hiding a good part of the traffic | The receivers are posted, and new ones too while unreceived messages lie about | MPI searches once for each, and a sweep again and again |
 //!
 //! Every unsafe method here needs a caller that may call MPI, inside `gate::exclusive`.
 #![allow(unsafe_code)]
@@ -31,6 +31,10 @@ use crate::raw;
 const BATCH: usize = 64;
 /// After so many passes of the sweep have found something behind one message, the receivers are posted.
 const FRUITFUL_PASSES: u32 = 4;
+/// They are also posted if the sweep lately finds more than one message in so many.
+const HIDDEN_WEIGHT: usize = 8;
+/// So many new receives are then posted, before one probe asks whether that is still needed.
+const POSTING_SPELL: u32 = 64;
 /// Open MPI's probe for any source visits every rank. It visits about this many in the time of one more probe.
 const RANKS_PER_PROBE: usize = 64;
 
@@ -52,6 +56,8 @@ pub(super) struct Matcher {
     tag: Tag,
     /// The last message at which a look was blocked.
     unwanted: Option<Envelope>,
+    /// How much is left of a spell in which every receive is posted.
+    spell: u32,
     traits: Option<Traits>,
     sweep: Sweep,
 }
@@ -78,6 +84,8 @@ struct Sweep {
     /// Since the look last moved: when the next probe is due whatever the budget, and how many passes found anything.
     owed_at: Option<Instant>,
     fruitful_passes: u32,
+    /// Each message that it finds adds its weight, and each that the look finds takes one off.
+    hidden: usize,
 }
 
 /// Which receivers to post.
@@ -116,12 +124,30 @@ pub(super) unsafe fn probe(comm: MPI_Comm, wanted: Envelope, message: Option<&mu
 impl Matcher {
     pub fn new(comm: MPI_Comm) -> Self {
         let (tables, quota, accepted, sources, sweep) = Default::default();
-        Self { comm, tables, settled: 0, quota, accepted, sources, tag: 0, unwanted: None, traits: None, sweep }
+        Self { comm, tables, settled: 0, quota, accepted, sources, tag: 0, unwanted: None, spell: 0, traits: None, sweep }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.tables.iter().all(Table::is_empty)
+    }
+
+    /// Whether a new receive had better be posted, if it overtakes nobody.
+    #[inline]
+    pub unsafe fn has_room(&mut self) -> bool {
+        if self.spell == 0 {
+            return self.quota.has_room();
+        }
+        self.spell -= 1;
+        if self.spell == 0 {
+            let any = Envelope { source: raw::any_source(), tag: raw::any_tag() };
+            let may_look = self.traits.is_some_and(|traits| !traits.forbids_wildcards);
+            // SAFETY: the caller's promise.
+            if !may_look || matches!(unsafe { probe(self.comm, any, None) }, Probed::Found(_)) {
+                self.spell = POSTING_SPELL;
+            }
+        }
+        true
     }
 
     /// The receiver's arguments must be ones that MPI accepts.
@@ -221,11 +247,12 @@ impl Matcher {
                 is_blocked |= self.look(Envelope { source: self.sources[index], tag: self.tag }, woken);
             }
             let is_stuck = is_blocked && woken.delivered() == before;
+            self.sweep.hidden = self.sweep.hidden.saturating_sub(woken.delivered() - before);
             if !is_stuck {
                 (self.sweep.owed_at, self.sweep.fruitful_passes) = (None, 0);
             }
             if is_blocked {
-                self.sweep(is_stuck, woken);
+                self.sweep(is_stuck || self.spell > 0, woken);
             }
         }
     }
@@ -263,10 +290,6 @@ impl Matcher {
         let mut is_owed = is_stuck && *self.sweep.owed_at.get_or_insert(now + self.sweep.budget.last_cost()) <= now;
         if self.sweep.left == 0 {
             self.sweep.fruitful_passes += u32::from(std::mem::take(&mut self.sweep.has_found));
-            if self.sweep.fruitful_passes >= FRUITFUL_PASSES {
-                // SAFETY: the caller's promise.
-                unsafe { self.post(Posting::Settled, woken) };
-            }
             self.sweep.left = self.envelope_count();
         }
         while !self.is_empty() && self.sweep.left > 0 && (is_owed || self.sweep.budget.is_due(now)) {
@@ -274,9 +297,17 @@ impl Matcher {
             // SAFETY: the caller's promise.
             unsafe { self.look(wanted, woken) };
             self.sweep.has_found |= woken.delivered() > before;
+            self.sweep.hidden += HIDDEN_WEIGHT * usize::from(woken.delivered() > before);
             self.sweep.left = (self.sweep.left - 1).min(self.envelope_count());
             (now, is_owed) = (self.sweep.budget.charge(now), false);
             self.sweep.owed_at = is_stuck.then(|| now + self.sweep.budget.last_cost());
+        }
+        // The more there are, the longer posting them is felt, so the more evidence it takes.
+        let is_much_hidden = self.sweep.hidden > HIDDEN_WEIGHT * (FRUITFUL_PASSES as usize + self.envelope_count() / 32);
+        if is_much_hidden || self.sweep.fruitful_passes >= FRUITFUL_PASSES {
+            (self.spell, self.sweep.hidden, self.sweep.fruitful_passes) = (POSTING_SPELL, 0, 0);
+            // SAFETY: the caller's promise.
+            unsafe { self.post(Posting::Settled, woken) };
         }
     }
 
@@ -370,7 +401,7 @@ impl Matcher {
 
     /// Forgets what MPI has said of the communicator.
     pub fn forget(&mut self) {
-        (self.traits, self.accepted) = Default::default();
+        (self.traits, self.accepted, self.spell) = Default::default();
     }
 }
 

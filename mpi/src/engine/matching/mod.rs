@@ -113,13 +113,15 @@ pub struct Leave(Option<(MPI_Comm, u32)>);
 
 impl Leave {
     /// Gives `None` if the receive is to be a [`Receiver`].
-    pub(crate) fn to_post(comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
-        with_matcher(comm, |matcher, _| Self::ask(matcher, comm, wanted))
+    pub(crate) unsafe fn to_post(comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        with_matcher(comm, |matcher, _| unsafe { Self::ask(matcher, comm, wanted) })
     }
 
     #[inline]
-    fn ask(matcher: &mut Matcher, comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
-        let is_granted = (matcher.quota.has_room() || POSTS_ALWAYS.load(Relaxed)) && !matcher.overlaps(wanted);
+    unsafe fn ask(matcher: &mut Matcher, comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let is_granted = (unsafe { matcher.has_room() } || POSTS_ALWAYS.load(Relaxed)) && !matcher.overlaps(wanted);
         is_granted.then(|| Self(Some((comm, matcher.quota.begin(true)))))
     }
 }
@@ -163,7 +165,8 @@ impl Receiver {
             return Begun::ToPost(Leave(None));
         }
         let mut is_first = false;
-        let begun = with_matcher(self.comm, |matcher, woken| match Leave::ask(matcher, self.comm, self.wanted) {
+        // SAFETY: the caller's promise.
+        let begun = with_matcher(self.comm, |matcher, woken| match unsafe { Leave::ask(matcher, self.comm, self.wanted) } {
             Some(leave) => Begun::ToPost(leave),
             None if !matcher.accepted.covers(place, self.wanted) => Begun::Unchecked,
             None => {
