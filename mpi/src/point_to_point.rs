@@ -248,7 +248,8 @@ impl Comm {
             );
             let (mut incoming, mut status) =
                 (incoming.map_err(|code| Error::from_code(code, call))?, raw::empty_status());
-            let test = |request, done: &mut _| raw::test_transfer(request, done, &mut status);
+            let mut test = raw::transfer_test();
+            let test = |request, done: &mut _| test(request, done, &mut status);
             let ended = engine::wait_for_request(call, &mut incoming.request, test, None);
             Error::check(ended.code(&mut status), call).map(|()| Status(status))
         }
@@ -279,8 +280,9 @@ impl Comm {
         let outgoing = Outgoing { count: count.into(), datatype, peer, comm: self.as_raw(), is_synchronous };
         // SAFETY: the caller's promise.
         unsafe {
+            let mut test = raw::transfer_test();
             let start = |request| self.start_send(mode, data, peer, tag, request);
-            let ended = engine::send(call, outgoing, start, |request, done| raw::test_transfer(request, done, raw::status_ignore()));
+            let ended = engine::send(call, outgoing, start, |request, done| test(request, done, raw::status_ignore()));
             Error::check(ended.map_or_else(|refused| refused, |ended| ended.code(raw::status_ignore())), call)
         }
     }

@@ -90,6 +90,7 @@ calls! {
     MPI_Testsome PMPI_Testsome;
     MPI_Topo_test PMPI_Topo_test;
     MPI_Type_size PMPI_Type_size;
+    MPI_Wait PMPI_Wait;
     MPI_Win_allocate PMPI_Win_allocate;
     MPI_Win_allocate_shared PMPI_Win_allocate_shared;
     MPI_Win_flush_all PMPI_Win_flush_all;
@@ -168,25 +169,29 @@ pub fn empty_status() -> ffi::MPI_Status {
     unsafe { std::mem::zeroed() }
 }
 
-/// `MPI_Test`, for a send or a receive that is not persistent.
+/// `MPI_Test`, for one send or receive that is not persistent.
 ///
 /// MPICH 4's reads the network even for one that is done. That piles up messages faster than they are received, in the
-/// one queue that every wildcard then has to walk.
+/// one queue that every receive and probe then has to walk. So there, the first test asks only for the status.
 ///
 /// # Safety
 ///
-/// As for that call.
+/// The result is to be called as that call is, with the same request each time.
 #[inline(always)]
-pub unsafe fn test_transfer(request: *mut ffi::MPI_Request, done: &mut i32, status: *mut ffi::MPI_Status) -> i32 {
+pub unsafe fn transfer_test() -> impl FnMut(*mut ffi::MPI_Request, &mut i32, *mut ffi::MPI_Status) -> i32 {
+    let mut asks_for_status = BEFORE_MPICH_5 != 0;
     // SAFETY: the caller's promise.
-    unsafe {
-        if BEFORE_MPICH_5 == 0 || *request == request_null() {
+    move |request, done, status| unsafe {
+        if !std::mem::take(&mut asks_for_status) || *request == request_null() {
             return MPI_Test(request, done, status);
         }
         *done = 0;
         let code = MPI_Request_get_status(*request, done, status);
-        if *done != 0 {
-            MPI_Request_free(request);
+        match (*done, code) {
+            (0, _) => {}
+            (_, 0) => _ = MPI_Wait(request, status_ignore()),
+            // A wait would raise the error again.
+            _ => _ = MPI_Request_free(request),
         }
         code
     }

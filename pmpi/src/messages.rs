@@ -88,7 +88,7 @@ pub unsafe fn receive(
         }
         let check = || trial.refusal(place, wanted, comm).map_or_else(|| Ok(is_predefined(place.2)), Err);
         match engine::receive(call, place, wanted, comm, check, meanwhile) {
-            Ok(incoming) => finish(raw::test_transfer, call, Some(comm), incoming.request, status),
+            Ok(incoming) => finish(raw::transfer_test(), call, Some(comm), incoming.request, status),
             Err(code) => code,
         }
     }

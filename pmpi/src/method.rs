@@ -81,12 +81,13 @@ pub fn test_once(flag: &mut c_int, test: impl FnOnce(&mut c_int) -> c_int) -> c_
 }
 
 /// `MPI_Test`, or what does as well for some kind of request.
-pub type Test = unsafe fn(*mut MPI_Request, &mut c_int, *mut MPI_Status) -> c_int;
+pub trait Test: FnMut(*mut MPI_Request, &mut c_int, *mut MPI_Status) -> c_int {}
+impl<F: FnMut(*mut MPI_Request, &mut c_int, *mut MPI_Status) -> c_int> Test for F {}
 
 /// Has `wait` wait for a request of our own, whose errors belong to `comm`, with the test that it is given.
 #[inline(always)]
 unsafe fn finish_with(
-    test: Test,
+    mut test: impl Test,
     comm: Option<MPI_Comm>,
     status: *mut MPI_Status,
     wait: impl FnOnce(&mut dyn FnMut(*mut MPI_Request, &mut c_int) -> c_int) -> Result<Ended, c_int>,
@@ -94,8 +95,7 @@ unsafe fn finish_with(
     let mut raiser = handlers::Raiser::on(comm);
     // SAFETY: the request is active, and the status is the caller's.
     unsafe {
-        let mut test =
-            |request, done: &mut _| test_once(done, |done| raiser.catch(|| test(request, done, status)));
+        let mut test = |request, done: &mut _| test_once(done, |done| raiser.catch(|| test(request, done, status)));
         match wait(&mut test) {
             Ok(Ended::Alone(0)) => 0,
             Ok(Ended::Alone(code)) => at_once(|| raiser.raise(code)),
@@ -108,7 +108,7 @@ unsafe fn finish_with(
 /// Waits for a request of our own, whose errors belong to `comm`.
 #[inline(always)]
 pub unsafe fn finish(
-    test: Test,
+    test: impl Test,
     call: &Reason,
     comm: Option<MPI_Comm>,
     mut request: MPI_Request,
@@ -158,7 +158,7 @@ pub unsafe fn send(
     start: impl FnOnce(*mut MPI_Request) -> c_int,
 ) -> c_int {
     // SAFETY: the request is ours alone.
-    unsafe { finish_with(raw::test_transfer, comm, status, |test| engine::send(call, outgoing, start, test)) }
+    unsafe { finish_with(raw::transfer_test(), comm, status, |test| engine::send(call, outgoing, start, test)) }
 }
 
 /// Starts a call's nonblocking twin, and waits for it.
@@ -173,7 +173,9 @@ pub unsafe fn twin(
     let code = at_once(|| start(&mut request));
     if code == 0 && request != raw::request_null() {
         // SAFETY: the request has been started.
-        unsafe { finish(|request, done, status| ffi::PMPI_Test(request, done, status), call, comm, request, status) }
+        unsafe {
+            finish(|request, done: &mut _, status| ffi::PMPI_Test(request, done, status), call, comm, request, status)
+        }
     } else {
         code
     }

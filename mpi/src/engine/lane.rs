@@ -25,6 +25,7 @@ use roving_sync::{Budget, Idle, Progress, WaitSync};
 
 use super::line::{Blocked, Completion, Entry, Line, Task};
 use super::nudge::Nudge;
+use super::streak::Streak;
 use super::throttle::Throttle;
 use super::{deliver, nap, poll_alone};
 use crate::reason::Reason;
@@ -32,9 +33,6 @@ use crate::{gate, raw};
 
 /// Workers beyond this many share lanes.
 const WORKER_LANES: usize = 512;
-/// How many calls in a row may complete at once before their ULT lets the others, and the poller, run.
-const STREAK: usize = 32;
-
 /// How often a waiter in company yields and tests before it sleeps.
 const TURNS: isize = 8;
 /// How many waiters may be taking turns at once. They are paid for only afterwards, and a crowd's stacks are cold.
@@ -59,12 +57,10 @@ pub(crate) struct Lane {
     cpus: usize,
     /// How many waiters are taking turns.
     takers: AtomicUsize,
-    /// Each wait earns a turn, and turns that were in vain are paid for, so they cost at most one a wait. Like the next
-    /// two it only steers, so its updates may race.
+    /// Each wait earns a turn, and turns that were in vain are paid for, so they cost at most one a wait. It only
+    /// steers, so its updates may race.
     credit: AtomicIsize,
-    /// Who made the last call, by `caller_id`, and how many of its calls in a row have not had to wait.
-    last_caller: AtomicUsize,
-    streak: AtomicUsize,
+    pub(super) streak: Streak,
     inbox: Arc<Inbox>,
     pub(super) progress: Progress,
     pub(super) throttle: Throttle,
@@ -103,8 +99,8 @@ impl Lane {
         let (inbox, mut line) = (Arc::<Inbox>::default(), Line::default());
         let shared = inbox.clone();
         let progress = Progress::new(move || shared.round(&mut line, deliver));
-        let (threads, credit, takers, last_caller, streak, throttle, nudge) = Default::default();
-        Self { threads, cpus, credit, takers, last_caller, streak, inbox, progress, throttle, nudge }
+        let (threads, credit, takers, streak, throttle, nudge) = Default::default();
+        Self { threads, cpus, credit, takers, streak, inbox, progress, throttle, nudge }
     }
 
     #[inline]
@@ -192,7 +188,7 @@ impl Lane {
 
     #[inline]
     fn attend(&self) -> Option<Presence<'_>> {
-        self.streak.store(0, Relaxed);
+        self.streak.end();
         worker_number().is_none().then(|| {
             self.threads.fetch_add(1, Relaxed);
             Presence(self)
@@ -284,11 +280,7 @@ impl Lane {
     /// The caller must be allowed to call MPI.
     #[inline]
     pub unsafe fn share_worker(&self, reason: &Reason) {
-        let me = caller_id();
-        let streak = if self.last_caller.load(Relaxed) == me { self.streak.load(Relaxed) + 1 } else { 1 };
-        self.last_caller.store(me, Relaxed);
-        self.streak.store(streak % STREAK, Relaxed);
-        if streak == STREAK {
+        if self.streak.count() {
             // SAFETY: the caller's promise.
             unsafe { deliver() };
             yield_waiting(reason);

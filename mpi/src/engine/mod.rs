@@ -17,6 +17,7 @@ mod lock;
 pub mod matching;
 mod nudge;
 mod service;
+mod streak;
 mod throttle;
 mod transfer;
 mod wait;

@@ -148,5 +148,6 @@ pub unsafe fn receive(
             gate::exclusive(|| raw::MPI_Cancel(&mut request));
         }
     }
+    Lane::current().streak.note_receive();
     Ok(Incoming { request, _leave: leave })
 }

@@ -212,5 +212,7 @@ pub(super) unsafe fn wait_for_pending(
 #[inline(always)]
 pub(crate) unsafe fn wait(reason: &Reason, request: *mut MPI_Request, status: *mut MPI_Status) -> i32 {
     // SAFETY: the caller's promise.
-    unsafe { wait_for_request(reason, request, |request, done| raw::MPI_Test(request, done, status), None).code(status) }
+    unsafe {
+        wait_for_request(reason, request, |request, done| raw::MPI_Test(request, done, status), None).code(status)
+    }
 }

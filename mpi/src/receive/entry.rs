@@ -103,7 +103,7 @@ impl Entry {
         let (mut done, mut status) = (0, MPI_Status { MPI_SOURCE: source, MPI_TAG: tag, ..raw::empty_status() });
         let mut was_cancelled = 0;
         // SAFETY: the caller's promise, and the request is active, and ours alone.
-        let code = unsafe { raw::test_transfer(request, &mut done, &mut status) };
+        let code = unsafe { raw::transfer_test()(request, &mut done, &mut status) };
         if done == 0 && code == 0 {
             return false;
         } else if code == 0 && matches!(self.state, State::Cancelled(_)) {

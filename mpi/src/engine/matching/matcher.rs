@@ -124,7 +124,19 @@ pub(super) unsafe fn probe(comm: MPI_Comm, wanted: Envelope, message: Option<&mu
 impl Matcher {
     pub fn new(comm: MPI_Comm) -> Self {
         let (tables, quota, accepted, sources, sweep) = Default::default();
-        Self { comm, tables, settled: 0, quota, accepted, sources, tag: 0, unwanted: None, spell: 0, traits: None, sweep }
+        Self {
+            comm,
+            tables,
+            settled: 0,
+            quota,
+            accepted,
+            sources,
+            tag: 0,
+            unwanted: None,
+            spell: 0,
+            traits: None,
+            sweep,
+        }
     }
 
     #[inline]
@@ -303,7 +315,8 @@ impl Matcher {
             self.sweep.owed_at = is_stuck.then(|| now + self.sweep.budget.last_cost());
         }
         // The more there are, the longer posting them is felt, so the more evidence it takes.
-        let is_much_hidden = self.sweep.hidden > HIDDEN_WEIGHT * (FRUITFUL_PASSES as usize + self.envelope_count() / 32);
+        let is_much_hidden =
+            self.sweep.hidden > HIDDEN_WEIGHT * (FRUITFUL_PASSES as usize + self.envelope_count() / 32);
         if is_much_hidden || self.sweep.fruitful_passes >= FRUITFUL_PASSES {
             (self.spell, self.sweep.hidden, self.sweep.fruitful_passes) = (POSTING_SPELL, 0, 0);
             // SAFETY: the caller's promise.

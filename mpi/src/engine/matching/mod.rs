@@ -166,15 +166,16 @@ impl Receiver {
         }
         let mut is_first = false;
         // SAFETY: the caller's promise.
-        let begun = with_matcher(self.comm, |matcher, woken| match unsafe { Leave::ask(matcher, self.comm, self.wanted) } {
-            Some(leave) => Begun::ToPost(leave),
-            None if !matcher.accepted.covers(place, self.wanted) => Begun::Unchecked,
-            None => {
-                // SAFETY: the caller's promise.
-                is_first = unsafe { push_into(matcher, Queued::Borrowed(NonNull::from(self)), woken) };
-                Begun::Queued
-            }
-        });
+        let begun =
+            with_matcher(self.comm, |matcher, woken| match unsafe { Leave::ask(matcher, self.comm, self.wanted) } {
+                Some(leave) => Begun::ToPost(leave),
+                None if !matcher.accepted.covers(place, self.wanted) => Begun::Unchecked,
+                None => {
+                    // SAFETY: the caller's promise.
+                    is_first = unsafe { push_into(matcher, Queued::Borrowed(NonNull::from(self)), woken) };
+                    Begun::Queued
+                }
+            });
         if is_first {
             service::watch_receivers();
         }
@@ -358,9 +359,11 @@ pub unsafe fn make_way(comm: MPI_Comm, wanted: Envelope) {
 pub unsafe fn post_all() {
     let mut woken = Woken::default();
     for stripe in busy_stripes().map(|index| &STRIPES[index]).filter(|stripe| !stripe.matchers.is_held_by_caller()) {
-        // SAFETY: the caller's promise.
         gate::exclusive(|| {
-            stripe.matchers.lock().values_mut().for_each(|each| unsafe { each.post(Posting::All, &mut woken) })
+            for matcher in stripe.matchers.lock().values_mut() {
+                // SAFETY: the caller's promise.
+                unsafe { matcher.post(Posting::All, &mut woken) };
+            }
         });
     }
 }
