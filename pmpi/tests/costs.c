@@ -61,12 +61,14 @@ CASE(a_message_to_any_of_many_waiters_takes_few_calls)
 {
     spy.posted_receives = 0;
     block_many();
+    /* Afterwards each is posted too, once its message has been seen. */
+    long posted = spy.posted_receives;
     spy.tested = spy.probes = 0;
     release_many_out_of_order();
     long looks = (spy.tested + spy.probes) / MANY;
-    printf("%ld looks a message, %ld receives posted\n", looks, (long)spy.posted_receives);
+    printf("%ld looks a message, %ld receives posted\n", looks, posted);
     CHECK(looks > 0 && looks < 100);
-    CHECK(spy.posted_receives < MANY / 10);
+    CHECK(posted < MANY / 10);
 }
 
 CASE(every_receive_is_posted)

@@ -4,7 +4,10 @@
 #[path = "../../../mpi/src/engine/throttle.rs"]
 mod shipped;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use roving_loom_tests::{Handle, Kind, Plain, model, share};
+use roving_pthread::shim::atomic::AtomicUsize;
 use roving_sync::wait::{Reason, WaitClass, WaitKind};
 use shipped::{Admission, Peer, Throttle};
 
@@ -35,9 +38,16 @@ fn a_stuck_send_lets_the_others_through() {
     model(|| {
         let throttle = share(Throttle::default());
         let stuck = throttle.join(PEER);
-        let send = move || assert!(matches!(throttle.admit(&REASON, PEER, true), Admission::Turn(_)));
-        let others = [Kind::Thread.spawn_to_wait(send), Kind::Thread.spawn(send)];
-        stuck.widen_if_still();
+        let started = share(AtomicUsize::new(0));
+        let send = move || {
+            assert!(matches!(throttle.admit(&REASON, PEER, true), Admission::Turn(_)));
+            started.fetch_add(1, Relaxed);
+        };
+        let others = [(); 2].map(|()| Kind::Thread.spawn_to_wait(send));
+        while started.load(Relaxed) < 2 {
+            stuck.widen_if_still();
+            loom::thread::yield_now();
+        }
         others.into_iter().for_each(Handle::join);
         drop(stuck);
         assert!(!throttle.is_in_use());

@@ -4,7 +4,7 @@
 //! as [`Receiver`]s, in a hash table. Every poller delivers for all of them, as `matcher` describes.
 //!
 //! MPI's order holds because a receive is posted only once every earlier receiver that could lose a message to it has
-//! been. Any MPI call advances a posted receive, but only [`poll`] advances a receiver. So at `MPI_THREAD_MULTIPLE`
+//! been. Any MPI call advances a posted receive, but only `poll` advances a receiver. So at `MPI_THREAD_MULTIPLE`
 //! the service thread polls when nobody else does, and below it a call that holds its thread first posts them all.
 //!
 //! Every unsafe function here needs a caller that may call MPI.
