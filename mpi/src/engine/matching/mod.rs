@@ -48,11 +48,14 @@ struct Stripe {
     matchers: Lock<FxHashMap<usize, Box<Matcher>>>,
     /// Whether it has had a round since the service thread last looked.
     is_polled: AtomicBool,
+    /// Whether its one [`Grant::Spare`] is taken. It orders nothing.
+    lacks_spare: AtomicBool,
 }
 
 impl Stripe {
     const fn new() -> Self {
-        Self { matchers: Lock::new(FxHashMap::with_hasher(FxBuildHasher)), is_polled: AtomicBool::new(false) }
+        let matchers = Lock::new(FxHashMap::with_hasher(FxBuildHasher));
+        Self { matchers, is_polled: AtomicBool::new(false), lacks_spare: AtomicBool::new(false) }
     }
 }
 
@@ -109,7 +112,17 @@ pub(super) fn post_always() {
 
 /// Leave to post one receive. It is to be kept until that receive is over.
 #[derive(Debug)]
-pub struct Leave(Option<(MPI_Comm, u32)>);
+pub struct Leave(Grant);
+
+#[derive(Debug)]
+enum Grant {
+    /// From the communicator's quota, with the receive's number there.
+    Counted(MPI_Comm, u32),
+    /// For one receive of a stripe that has no receivers. A lone caller thus takes no lock between a message and its answer.
+    Spare(&'static AtomicBool),
+    /// For a callback from inside a round.
+    Uncounted,
+}
 
 impl Leave {
     /// Gives `None` if the receive is to be a [`Receiver`].
@@ -122,7 +135,7 @@ impl Leave {
     unsafe fn ask(matcher: &mut Matcher, comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
         // SAFETY: the caller's promise.
         let is_granted = (unsafe { matcher.has_room() } || POSTS_ALWAYS.load(Relaxed)) && !matcher.overlaps(wanted);
-        is_granted.then(|| Self(Some((comm, matcher.quota.begin(true)))))
+        is_granted.then(|| Self(Grant::Counted(comm, matcher.quota.begin(true))))
     }
 }
 
@@ -137,10 +150,14 @@ pub(super) enum Begun {
 impl Drop for Leave {
     #[inline]
     fn drop(&mut self) {
-        if let Some((comm, begun)) = self.0
-            && let Some(matcher) = STRIPES[index_of(comm)].matchers.lock().get_mut(&number(comm))
-        {
-            matcher.quota.end(begun, true);
+        match self.0 {
+            Grant::Counted(comm, begun) => {
+                if let Some(matcher) = STRIPES[index_of(comm)].matchers.lock().get_mut(&number(comm)) {
+                    matcher.quota.end(begun, true);
+                }
+            }
+            Grant::Spare(is_taken) => is_taken.store(false, Relaxed),
+            Grant::Uncounted => {}
         }
     }
 }
@@ -161,8 +178,13 @@ impl Receiver {
     /// Queues one that wants data in `place`, unless it may be posted, or has arguments that MPI may refuse.
     #[inline(always)]
     pub(super) unsafe fn begin(&self, place: Place) -> Begun {
-        if STRIPES[index_of(self.comm)].matchers.is_held_by_caller() {
-            return Begun::ToPost(Leave(None));
+        let Stripe { matchers, lacks_spare, .. } = &STRIPES[index_of(self.comm)];
+        if matchers.is_held_by_caller() {
+            return Begun::ToPost(Leave(Grant::Uncounted));
+        } else if !is_busy(self.comm) && !lacks_spare.load(Relaxed) {
+            // Two threads may both take it, which only posts one more.
+            lacks_spare.store(true, Relaxed);
+            return Begun::ToPost(Leave(Grant::Spare(lacks_spare)));
         }
         let mut is_first = false;
         // SAFETY: the caller's promise.
