@@ -147,6 +147,18 @@ static void receive_from_peer(void *comm)
     MPI_Recv(NULL, 0, MPI_INT, peer, 0, *(MPI_Comm *)comm, MPI_STATUS_IGNORE);
 }
 
+/* An MPI drops the hints that it makes no use of. */
+static bool keeps_hint(MPI_Comm comm, const char *hint)
+{
+    char value[8] = "";
+    int is_set;
+    MPI_Info info;
+    MPI_Comm_get_info(comm, &info);
+    MPI_Info_get(info, hint, sizeof value - 1, value, &is_set);
+    MPI_Info_free(&info);
+    return strcmp(value, "true") == 0;
+}
+
 /* The waiters name two sources and many tags, so only wildcards would cover them all. */
 CASE(no_wildcard_is_used_where_the_program_has_ruled_it_out)
 {
@@ -167,7 +179,7 @@ CASE(no_wildcard_is_used_where_the_program_has_ruled_it_out)
         ABT_thread_free(&blocked);
         disperse(comm, me);
         CHECK(!(chosen & 1) || spy.probes_of_any_source == 0);
-        CHECK(!(chosen & 2) || spy.probes_of_any_tag == 0);
+        CHECK(!keeps_hint(comm, hints[1]) || spy.probes_of_any_tag == 0);
         MPI_Comm_free(&comm);
     }
 }

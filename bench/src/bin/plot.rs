@@ -27,7 +27,8 @@ fn panel(row: &Value) -> (String, usize) {
         format!(r#"<text y="{LINE}" font-weight="bold">{} ({})</text>"#, escape(&row["row"]), escape(&row["unit"]));
     for (index, (name, median)) in sides.iter().enumerate() {
         let (y, width) = ((index + 2) * LINE, ((median / floor).ln() / span).max(0.0) * LONGEST_BAR);
-        let colour = if name.to_lowercase().contains("roving") { "#1b6ca8" } else { "#b4b4b4" };
+        let is_ours = name.to_lowercase().contains("roving") || name == "Rust" || name == "C";
+        let colour = if is_ours { "#1b6ca8" } else { "#b4b4b4" };
         svg += &format!(
             r#"<text y="{y}">{name}</text><rect x="{LABEL_WIDTH}" y="{}" width="{width:.0}" height="11" fill="{colour}"/>"#,
             y - 10
