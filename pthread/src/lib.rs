@@ -29,6 +29,7 @@ pub use service::spawn_service;
 pub use {
     biased::{BiasedLock, Held},
     main_thread::become_thread_main,
+    parker::sleep_until,
     spin::{Backoff, Spinner},
     watched::{HAS_DIAGNOSIS, Watched, Word},
 };

@@ -64,6 +64,11 @@ impl Parker {
     }
 }
 
+/// Sleeps until the deadline. `std::thread::sleep` adds the timer's slack at each signal, and under a profiler may never end.
+pub fn sleep_until(deadline: Instant) {
+    Parker::new().park(Some(deadline));
+}
+
 impl Default for Parker {
     fn default() -> Self {
         Self::new()

@@ -142,7 +142,8 @@ fn signals_end_no_wait_early_and_lose_no_wake_up() {
                 let start = Instant::now();
                 roving::sleep(5 * MILLISECOND);
                 assert!(!Event::new().wait_for(5 * MILLISECOND));
-                roving::blocking(|| thread::sleep(5 * MILLISECOND));
+                // Not `thread::sleep`, which each signal lengthens by the timer's slack.
+                roving::blocking(|| roving::sleep(5 * MILLISECOND));
                 assert!(start.elapsed() >= 15 * MILLISECOND);
             }
             writer.write_all(b"x").unwrap();

@@ -235,7 +235,7 @@ impl Lane {
             }
             match idle.pause(0, reason) {
                 Some(_) if may_sleep => break,
-                Some(nap_end) => std::thread::sleep(nap_end.saturating_duration_since(Instant::now())),
+                Some(nap_end) => roving_pthread::sleep_until(nap_end),
                 None => {}
             }
         }

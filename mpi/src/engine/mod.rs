@@ -24,7 +24,7 @@ mod wait;
 
 use std::sync::OnceLock;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use roving::diagnosis;
 use roving::settings::ProgressDriver;
@@ -153,7 +153,7 @@ pub(crate) fn poll_alone(reason: &Reason, longest_nap: Option<Duration>, conditi
     while !condition() {
         match idle.pause(0, reason) {
             Some(nap_end) if can_suspend() => drop(block_on(reason, Some(nap_end), |_| Poll::<()>::Pending)),
-            Some(nap_end) => std::thread::sleep(nap_end.saturating_duration_since(Instant::now())),
+            Some(nap_end) => roving_pthread::sleep_until(nap_end),
             None => {}
         }
     }

@@ -6,7 +6,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use roving_pthread::lock;
 use roving_ult::inspect::{self, Registers, WorkerView};
@@ -59,7 +59,7 @@ pub(super) fn addresses(unwinder: &mut Unwinder, ult: usize) -> Option<Vec<usize
     for pause in PAUSES {
         // SAFETY: the signal has our handler, and after that is ignored.
         unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), worker.thread, libc::SIGURG) };
-        std::thread::sleep(Duration::from_millis(pause));
+        roving_pthread::sleep_until(Instant::now() + Duration::from_millis(pause));
         if lock(&SAMPLE).registers.is_some() || its_worker().is_none() || asleep(&worker).is_some() {
             break;
         }
