@@ -67,11 +67,12 @@ impl Comm {
 
     /// Lends the communicator to rsmpi, whose blocking calls hold up the whole worker, and ignore errors.
     pub fn with_rsmpi<R>(&self, calls: impl FnOnce(&SimpleCommunicator) -> R) -> Result<R> {
-        let _pass = gate::enter(&reason!("Comm::with_rsmpi", self.0.raw))?;
+        let call = reason!("Comm::with_rsmpi", self.0.raw);
+        let _pass = gate::enter(&call)?;
         // SAFETY: we hold a pass. Its calls could otherwise overtake earlier receives, or keep them from advancing.
         unsafe {
+            engine::before_holding(&call);
             matching::make_way(self.0.raw, Envelope::new(Any, Any));
-            engine::before_holding();
         }
         Ok(gate::exclusive(|| {
             // At `serialized`, a neighbour that cannot yield would wait for the turn for ever.

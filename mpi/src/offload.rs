@@ -81,7 +81,7 @@ pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32
 #[inline]
 pub unsafe fn in_place(reason: &Reason, call: impl FnOnce() -> i32) -> i32 {
     // SAFETY: the caller's promise.
-    unsafe { engine::before_holding() };
+    unsafe { engine::before_holding(reason) };
     let Some(ult) = current() else { return call() };
     let mut code = 0;
     ult.wait_during(reason, || code = call());

@@ -8,8 +8,8 @@ use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 
-use crate::engine::Outgoing;
 use crate::engine::matching::{self, Envelope, Place};
+use crate::engine::{Outgoing, Trial};
 use crate::reason::Reason;
 use crate::receive::{Found, Goal, Parcel, Receive};
 use crate::{Comm, Error, Request, Result, Select, Status, engine, gate, raw, reason};
@@ -173,6 +173,7 @@ impl Comm {
         let _pass = gate::enter(&call)?;
         // SAFETY: we hold a pass.
         unsafe {
+            engine::before_probe(&call);
             let in_mpi = || matching::probe(self.as_raw(), wanted, None).map_err(|code| Error::from_code(code, &call));
             let found = self.ledger().probe(wanted, || Ok(in_mpi()?.map(Status)))?;
             if found.is_none() {
@@ -190,15 +191,11 @@ impl Comm {
 
     /// Unusual envelopes are put to MPI itself, in a receive that is never started.
     #[inline]
-    fn refusal_of(&self, Envelope { source, tag }: Envelope) -> Option<i32> {
+    fn refusal_of(&self, wanted @ Envelope { source, tag }: Envelope) -> Option<i32> {
         let is_usual = ((0..self.size()).contains(&source) || source == raw::any_source())
             && ((0..=LEAST_TAG_BOUND).contains(&tag) || tag == raw::any_tag());
         // SAFETY: the communicator is live, and each caller holds a pass.
-        let init = |request| unsafe {
-            raw::MPI_Recv_init(std::ptr::null_mut(), 0, raw::PACKED, source, tag, self.as_raw(), request)
-        };
-        // SAFETY: as above.
-        if is_usual { None } else { unsafe { raw::refusal(init) } }
+        if is_usual { None } else { unsafe { Trial::of_receive(Place::nothing(), wanted, self.as_raw()) }.err() }
     }
 
     /// # Safety
@@ -210,10 +207,10 @@ impl Comm {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        let refusal = unsafe {
-            raw::refusal(|request| raw::MPI_Send_init(at, count, of, destination, tag, self.as_raw(), request))
+        let trial = unsafe {
+            Trial::new(|request| raw::MPI_Send_init(at, count, of, destination, tag, self.as_raw(), request))
         };
-        Error::check(refusal.unwrap_or(0), call)
+        Error::check(trial.err().unwrap_or(0), call)
     }
 
     /// Calls `meanwhile` once the receive has begun, unless it is refused.

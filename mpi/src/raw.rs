@@ -209,24 +209,3 @@ pub unsafe fn write_status(place: *mut ffi::MPI_Status, status: ffi::MPI_Status)
         unsafe { *place = ffi::MPI_Status { MPI_ERROR: (*place).MPI_ERROR, ..status } };
     }
 }
-
-/// Has MPI check the arguments of a send or a receive, through the call that makes it a persistent request. Gives
-/// that call's code if it was refused.
-///
-/// # Safety
-///
-/// The caller must be allowed to call MPI, and `init` must be such a call.
-#[inline]
-pub unsafe fn refusal(init: impl FnOnce(*mut ffi::MPI_Request) -> i32) -> Option<i32> {
-    let mut request = request_null();
-    crate::gate::exclusive(|| {
-        // MPICH 5 returns zero once an error handler has run.
-        let code = init(&mut request);
-        if request == request_null() {
-            return Some(code);
-        }
-        // SAFETY: it is ours, and was never started.
-        unsafe { MPI_Request_free(&mut request) };
-        None
-    })
-}

@@ -159,6 +159,8 @@ impl<B: BufferMut + Send + 'static> Request<B> {
         wanted: Envelope,
         message: Option<Parcel>,
     ) -> Result<Self> {
+        // It panics if the buffer is too long for MPI, which must not happen in whoever delivers the message.
+        buffer.count();
         let operation = Operation::start(call, buffer, |buffer| {
             // SAFETY: `Operation::start` holds a pass, and the buffer is a `Box` that is left alone until the report.
             unsafe { Receive::start(comm, call, wanted, Goal::Owned(buffer), message) }.map(Kind::Receive)

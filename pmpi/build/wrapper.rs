@@ -35,9 +35,7 @@ impl Wrapper<'_> {
                 offloaded.to_owned()
             }
             ("forgetting", _) => {
-                let comm = self.handle("MPI_Comm").map(|comm| format!("Some({comm})"));
-                let comm = comm
-                    .unwrap_or_else(|| format!("r#{}.cast::<ffi::MPI_Comm>().as_ref().copied()", parameters[0].name));
+                let comm = format!("r#{}.cast::<ffi::MPI_Comm>().as_ref().copied()", parameters[0].name);
                 format!("{{ messages::forget({comm}); {offloaded} }}")
             }
             ("twin" | "collective" | "neighbours" | "duplication" | "offloaded", _) => {

@@ -4,6 +4,7 @@
 use std::ffi::{c_int, c_void};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Status};
+use roving_mpi::engine::Trial;
 use roving_mpi::engine::matching::{Envelope, Place};
 use roving_mpi::reason::Reason;
 use roving_mpi::{raw, reason};
@@ -98,7 +99,7 @@ impl Half {
         }
         let Self { buffer, count, datatype, peer, tag } = self;
         // SAFETY: the request is never started.
-        unsafe { raw::refusal(|request| ffi::PMPI_Send_init(buffer, count, datatype, peer, tag, comm, request)) }
+        unsafe { Trial::new(|request| ffi::PMPI_Send_init(buffer, count, datatype, peer, tag, comm, request)) }.err()
     }
 
     /// A copy of a half that has been checked, unless it is too large for MPI's integers or for memory.

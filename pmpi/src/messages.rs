@@ -2,45 +2,17 @@
 #![allow(clippy::too_many_arguments, reason = "they are MPI's")]
 
 use std::ffi::{c_int, c_void};
-use std::{ptr, slice};
+use std::slice;
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Message, MPI_Request, MPI_Status};
+use roving_mpi::engine::Trial;
 use roving_mpi::engine::matching::{self, Answer, Envelope, Place, Receiver, Want};
 use roving_mpi::reason::{self, Reason};
 use roving_mpi::{engine, raw};
 
-use crate::method::{at_once, finish, is_refused, spun, twin};
+use crate::method::{at_once, finish, is_refused, offloaded, spun, twin};
 use crate::requests::{Shape, origin};
 use crate::waits::Stock;
-
-/// A persistent receive that is never started. MPI checks its arguments, and keeps its datatype and communicator.
-struct Trial(MPI_Request);
-
-impl Trial {
-    #[inline]
-    fn new() -> Self {
-        Self(raw::request_null())
-    }
-
-    /// Gives MPI's code if it refuses the arguments.
-    #[inline]
-    unsafe fn refusal(&mut self, Place(at, count, of): Place, wanted: Envelope, comm: MPI_Comm) -> Option<c_int> {
-        // SAFETY: the caller's promise.
-        let code =
-            at_once(|| unsafe { ffi::PMPI_Recv_init(at, count, of, wanted.source, wanted.tag, comm, &mut self.0) });
-        (self.0 == raw::request_null()).then_some(code)
-    }
-}
-
-impl Drop for Trial {
-    #[inline]
-    fn drop(&mut self) {
-        if self.0 != raw::request_null() {
-            // SAFETY: it is ours, and inactive.
-            at_once(|| unsafe { ffi::PMPI_Request_free(&mut self.0) });
-        }
-    }
-}
 
 #[inline(always)]
 pub unsafe fn recv(
@@ -76,17 +48,20 @@ pub unsafe fn receive(
     status: *mut MPI_Status,
     meanwhile: impl FnOnce() -> bool,
 ) -> c_int {
-    let mut trial = Trial::new();
+    let mut trial = None;
     // SAFETY: these are the caller's arguments, and the request is finished before this returns.
     unsafe {
         if wanted.source == raw::proc_null() {
             // MPICH 4.0 gives a twin that receives from nobody a wrong status.
-            return trial.refusal(place, wanted, comm).unwrap_or_else(|| {
+            return Trial::of_receive(place, wanted, comm).err().unwrap_or_else(|| {
                 meanwhile();
                 at_once(|| ffi::PMPI_Recv(place.0, place.1, place.2, wanted.source, wanted.tag, comm, status))
             });
         }
-        let check = || trial.refusal(place, wanted, comm).map_or_else(|| Ok(is_predefined(place.2)), Err);
+        let check = || {
+            trial = Some(Trial::of_receive(place, wanted, comm)?);
+            Ok(is_predefined(place.2))
+        };
         match engine::receive(call, place, wanted, comm, check, meanwhile) {
             Ok(incoming) => finish(raw::transfer_test(), call, Some(comm), incoming.request, status),
             Err(code) => code,
@@ -138,16 +113,18 @@ unsafe fn await_message(
     message: Option<&mut MPI_Message>,
     status: *mut MPI_Status,
 ) -> c_int {
-    if wanted.source == raw::proc_null() || is_refused(status) {
+    if wanted.source == raw::proc_null() || is_refused(status) || matching::is_inside_round(comm) {
         return at_once(stock);
     }
-    let (_traced, mut trial) = (roving::diagnosis::RequestSpan::begin(call), Trial::new());
+    let _traced = roving::diagnosis::RequestSpan::begin(call);
     let receiver = Receiver::new(comm, wanted, if message.is_some() { Want::Message } else { Want::Status });
     // SAFETY: MPI has accepted the arguments before the receiver is queued, and it is waited for.
     unsafe {
-        if let Some(code) = trial.refusal(Place(ptr::null_mut(), 0, raw::PACKED), wanted, comm) {
-            return code;
-        }
+        let _trial = match Trial::of_receive(Place::nothing(), wanted, comm) {
+            Ok(trial) => trial,
+            Err(code) => return code,
+        };
+        engine::before_probe(call);
         receiver.queue();
         match (receiver.wait(call), message) {
             (Answer::Seen(found), _) => report(status, found),
@@ -185,7 +162,10 @@ pub unsafe fn iprobe(
     status: *mut MPI_Status,
 ) -> c_int {
     // SAFETY: these are the caller's arguments.
-    unsafe { spun(call, || look(stock, Envelope { source, tag }, comm, flag, None, status), flag) }
+    unsafe {
+        engine::before_probe(call);
+        spun(call, || look(stock, Envelope { source, tag }, comm, flag, None, status), flag)
+    }
 }
 
 #[inline]
@@ -268,7 +248,17 @@ pub unsafe fn cancel(_: &Reason, stock: impl Stock, _: *mut MPI_Request) -> c_in
     engine::without_service_thread(stock)
 }
 
-/// Call this before a communicator is freed, or given other hints.
+pub unsafe fn comm_set_info(call: &Reason, stock: impl Stock, comm: MPI_Comm, _: ffi::MPI_Info) -> c_int {
+    // SAFETY: the level admits the caller. A receive that begins during the call may read the old hints.
+    unsafe {
+        matching::forget(comm);
+        let code = offloaded(call, stock);
+        matching::forget(comm);
+        code
+    }
+}
+
+/// Call this before a communicator is freed.
 pub unsafe fn forget(comm: Option<MPI_Comm>) {
     if let Some(comm) = comm {
         // SAFETY: the level admits the caller.

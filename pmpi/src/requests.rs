@@ -4,6 +4,7 @@
 //! It is only a hint. Two requests may fall on one slot, and then the earlier has no details.
 
 use std::ffi::c_int;
+use std::hash::BuildHasher;
 use std::slice;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use mpi::ffi::{MPI_Comm, MPI_Request};
 use roving_mpi::raw;
 use roving_mpi::reason::{self, Reason};
+use rustc_hash::FxBuildHasher;
 
 use crate::handlers;
 
@@ -24,7 +26,7 @@ pub enum Shape {
     WithPeer,
 }
 
-/// A request's handle, and the shape and details of the call that made it, on a cache line of their own.
+/// A request's seal, and the shape and details of the call that made it, on a cache line of their own.
 #[repr(align(64))]
 struct Slot([AtomicUsize; 5]);
 
@@ -36,13 +38,19 @@ fn slot_of(request: MPI_Request) -> (usize, &'static [AtomicUsize; 5]) {
     (handle, &SLOTS[((handle as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize].0)
 }
 
+/// Ties the words of a slot to a request, and to one another, since two threads may write them at once.
+#[inline]
+fn seal(handle: usize, shape: usize, details: [usize; 3]) -> usize {
+    FxBuildHasher.hash_one((handle, shape, details)) as usize
+}
+
 /// Notes the request that `call` made, if it succeeded. Returns its code.
 #[inline]
 pub unsafe fn note(code: c_int, request: *const MPI_Request, shape: Shape, call: &Reason) -> c_int {
     // SAFETY: a call that succeeds has written it.
     if let Some(&request) = unsafe { request.as_ref() }.filter(|_| code == 0) {
         let ((handle, slot), [peer, tag, comm]) = (slot_of(request), call.details);
-        let words = [handle, shape as usize, peer, tag, comm];
+        let words = [seal(handle, shape as usize, call.details), shape as usize, peer, tag, comm];
         slot.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
     }
     code
@@ -56,7 +64,7 @@ pub unsafe fn origin(count: c_int, requests: *const MPI_Request) -> Option<(Shap
     let first = unsafe { slice::from_raw_parts(requests, count) }.iter().find(|&&each| each != raw::request_null())?;
     let (handle, slot) = slot_of(*first);
     let [noted, shape, details @ ..] = slot.each_ref().map(|word| word.load(Relaxed));
-    (noted == handle).then(|| ([Shape::Other, Shape::OnComm, Shape::WithPeer][shape], details))
+    (noted == seal(handle, shape, details)).then(|| ([Shape::Other, Shape::OnComm, Shape::WithPeer][shape], details))
 }
 
 /// The reason for a wait, with what is known of the first of its requests that is not null.

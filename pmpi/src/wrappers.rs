@@ -10,7 +10,7 @@ use roving_mpi::reason::{WaitClass, WaitKind};
 use roving_mpi::{raw, reason};
 
 use crate::exchange::{sendrecv, sendrecv_replace};
-use crate::messages::{cancel, improbe, iprobe, mprobe, probe, start, startall};
+use crate::messages::{cancel, comm_set_info, improbe, iprobe, mprobe, probe, start, startall};
 use crate::waitall::waitall;
 use crate::waits::{wait, waitany, waitsome, win_wait};
 use crate::{collectives, messages, method, requests};

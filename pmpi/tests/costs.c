@@ -160,6 +160,30 @@ static void flood(void *unused)
     MPI_Send(&unused, sizeof unused, MPI_BYTE, 1, 0, WORLD);
 }
 
+static void receive_flood(void)
+{
+    while (unlink(scratch_file(1)) != 0)
+        usleep(1000);
+    for (int index = 0; index < MANY; index++)
+        MPI_Recv(&(void *){NULL}, sizeof(void *), MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+/* Below MPI_THREAD_MULTIPLE the split holds rank 0's worker, and rank 1 joins it only once it has every message. */
+CASE(sends_that_wait_for_their_turn_start_before_their_worker_is_held)
+{
+    MPI_Comm made;
+    if (me == 0) {
+        for (int index = 0; index < MANY; index++)
+            ults[index] = spawn_and_run(flood, NULL);
+        fclose(fopen(scratch_file(1), "w"));
+    } else {
+        receive_flood();
+    }
+    MPI_Comm_split(WORLD, 0, 0, &made);
+    CHECK(me == 1 || ABT_thread_free_many(MANY, ults) == ABT_SUCCESS);
+    MPI_Comm_free(&made);
+}
+
 static void send_to_the_last_rank(void *comm)
 {
     int size;
@@ -190,10 +214,7 @@ CASE(a_flooded_peer_holds_up_no_send_to_another)
         feed_crowd(WORLD, 0, MPI_Send);
         join_crowd();
     } else if (me == 1) {
-        while (unlink(scratch_file(1)) != 0)
-            usleep(1000);
-        for (int index = 0; index < MANY; index++)
-            MPI_Recv(&(void *){NULL}, sizeof(void *), MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        receive_flood();
     } else {
         for (int index = 0; index < 2 * MANY / BATCH; index++)
             MPI_Recv(NULL, 0, MPI_INT, 0, 0, comms[index % 2], MPI_STATUS_IGNORE);

@@ -184,6 +184,57 @@ CASE(no_wildcard_is_used_where_the_program_has_ruled_it_out)
     }
 }
 
+static void probe_and_receive(void *comm)
+{
+    MPI_Probe(0, 0, *(MPI_Comm *)comm, MPI_STATUS_IGNORE);
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, *(MPI_Comm *)comm, MPI_STATUS_IGNORE);
+}
+
+/* The probe waits throughout, and beside the crowd only a wildcard would cover it. */
+CASE(a_hint_that_is_set_later_rules_wildcards_out_too)
+{
+    MPI_Comm comm;
+    MPI_Info info;
+    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    ABT_thread prober = spawn_and_run(probe_and_receive, &comm);
+    gather_crowd(comm, 0);
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_assert_no_any_tag", "true");
+    MPI_Comm_set_info(comm, info);
+    MPI_Info_free(&info);
+    spy.probes_of_any_tag = 0;
+    disperse(comm, 0);
+    MPI_Ssend(NULL, 0, MPI_INT, 0, 0, comm);
+    ABT_thread_free(&prober);
+    CHECK(!keeps_hint(comm, "mpi_assert_no_any_tag") || spy.probes_of_any_tag == 0);
+    MPI_Comm_free(&comm);
+}
+
+static void receive_tag_zero(void *has_received)
+{
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    *(bool *)has_received = true;
+}
+
+CASE(a_loop_of_probes_that_succeed_lets_the_receiver_run)
+{
+    gather_crowd(MPI_COMM_SELF, 0);
+    for (int is_blocking = 0; is_blocking < 2; is_blocking++) {
+        MPI_Request requests[2];
+        bool has_received = false;
+        for (int tag = 0; tag < 2; tag++)
+            MPI_Isend(NULL, 0, MPI_INT, 0, 1 - tag, MPI_COMM_SELF, &requests[tag]);
+        ABT_thread receiver = spawn(receive_tag_zero, &has_received);
+        while (!has_received)
+            is_blocking ? MPI_Probe(0, MPI_ANY_TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE)
+                        : MPI_Iprobe(0, MPI_ANY_TAG, MPI_COMM_SELF, &(int){0}, MPI_STATUS_IGNORE);
+        ABT_thread_free(&receiver);
+        MPI_Recv(NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    }
+    disperse(MPI_COMM_SELF, 0);
+}
+
 CASE(a_crowd_receives_on_an_intercommunicator)
 {
     MPI_Comm across;

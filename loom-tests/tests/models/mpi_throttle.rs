@@ -66,3 +66,18 @@ fn a_full_window_holds_back_no_other_kind_of_send() {
         assert!(matches!(throttle.admit(&REASON, PEER, false), Admission::Beyond));
     });
 }
+
+#[test]
+fn every_sender_can_be_let_through_at_once() {
+    model(|| {
+        let throttle = share(Throttle::default());
+        let stuck = throttle.join(PEER);
+        let sender = Kind::Thread.spawn_to_wait(move || drop(throttle.admit(&REASON, PEER, true)));
+        while !throttle.let_all_start() {
+            loom::thread::yield_now();
+        }
+        sender.join();
+        drop(stuck);
+        assert!(!throttle.is_in_use());
+    });
+}

@@ -27,7 +27,7 @@ use super::line::{Blocked, Completion, Entry, Line, Task};
 use super::nudge::Nudge;
 use super::streak::Streak;
 use super::throttle::Throttle;
-use super::{deliver, nap, poll_alone};
+use super::{abort_on_unwind, deliver, nap, poll_alone};
 use crate::reason::Reason;
 use crate::{gate, raw};
 
@@ -262,10 +262,8 @@ impl Lane {
 
     #[inline(always)]
     fn sleep(&self, reason: &Reason, sync: &WaitSync, deadline: Option<Instant>) {
-        let listed = AbortOnUnwind;
         let waiting = sync.all().because(*reason).polling(&self.progress).napping(nap());
-        let _ = deadline.map_or_else(|| Some(waiting.wait()), |deadline| waiting.wait_until(deadline));
-        std::mem::forget(listed);
+        abort_on_unwind(|| deadline.map_or_else(|| Some(waiting.wait()), |deadline| waiting.wait_until(deadline)));
     }
 
     /// Has the lane's pollers test a task.
@@ -338,15 +336,5 @@ impl Inbox {
             }
             matched + line.round()
         }
-    }
-}
-
-/// Stops a panic from freeing a stack that the engine, and MPI, still point into.
-struct AbortOnUnwind;
-
-impl Drop for AbortOnUnwind {
-    fn drop(&mut self) {
-        eprintln!("roving: a panic interrupted an MPI wait whose buffer MPI still holds; aborting");
-        std::process::abort();
     }
 }

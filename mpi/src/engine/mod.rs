@@ -20,8 +20,10 @@ mod service;
 mod streak;
 mod throttle;
 mod transfer;
+mod trial;
 mod wait;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::task::Poll;
 use std::time::Duration;
@@ -40,6 +42,7 @@ pub(crate) use lock::Lock;
 pub use service::without_service_thread;
 pub(crate) use service::{await_sync, is_quiet, submit};
 pub use transfer::{Incoming, Outgoing, receive, send};
+pub use trial::Trial;
 pub use wait::{Ended, poll, wait_for_request, wait_until};
 pub(crate) use wait::{wait, wait_until_by};
 
@@ -124,13 +127,28 @@ pub unsafe fn yield_after_miss(reason: &Reason) {
     yield_waiting(reason);
 }
 
-/// Call this before a call that holds its thread inside MPI, so that the receivers advance meanwhile.
+/// Now and then lets the worker's other ULTs run, since a caller may be spinning on a probe that always succeeds. It
+/// comes first, or one of them could take the message that the probe has shown.
 ///
 /// # Safety
 ///
 /// As for [`yield_after_miss`].
 #[inline]
-pub unsafe fn before_holding() {
+pub unsafe fn before_probe(reason: &Reason) {
+    // SAFETY: the caller's promise.
+    unsafe { Lane::current().share_worker(reason) };
+}
+
+/// Call this before a call that holds its thread inside MPI, so that the other calls advance meanwhile. It may yield.
+///
+/// # Safety
+///
+/// As for [`yield_after_miss`].
+#[inline]
+pub unsafe fn before_holding(reason: &Reason) {
+    if Lane::current().throttle.let_all_start() {
+        yield_waiting(reason);
+    }
     if matching::has_receivers() && !service::watch_receivers() {
         // SAFETY: the caller's promise.
         unsafe { matching::post_all() };
@@ -157,4 +175,13 @@ pub(crate) fn poll_alone(reason: &Reason, longest_nap: Option<Duration>, conditi
             None => {}
         }
     }
+}
+
+/// Stops a panic from freeing a stack that the engine, and MPI, still point into.
+#[inline(always)]
+fn abort_on_unwind<R>(body: impl FnOnce() -> R) -> R {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        eprintln!("roving: a panic interrupted an MPI wait whose buffer MPI still holds; aborting");
+        std::process::abort()
+    })
 }

@@ -173,8 +173,10 @@ pub(super) fn stand_in() -> usize {
 
 /// Has the service thread drive MPI's progress from now on. Returns whether there can be one.
 pub(super) fn drive_progress_always() -> bool {
-    DRIVES_PROGRESS.store(true, Relaxed);
-    wake()
+    // A C program makes calls that the interposer does not see, and so cannot keep apart from that thread's.
+    let may_drive = !cfg!(feature = "pmpi") || gate::level() == ThreadLevel::Multiple;
+    DRIVES_PROGRESS.store(may_drive, Relaxed);
+    may_drive && wake()
 }
 
 /// Has it see to it that the receivers are polled for, and returns whether it does.

@@ -104,6 +104,20 @@ impl Throttle {
         admission.expect("a wait with no deadline cannot time out")
     }
 
+    /// Gives a turn to every send that waits for one, and returns whether there was any.
+    pub fn let_all_start(&self) -> bool {
+        let mut served = Vec::new();
+        if self.is_in_use() {
+            for window in lock(&self.windows).values_mut() {
+                window.size = window.size.max(window.taken + window.queue.len());
+                served.extend(std::iter::from_fn(|| window.serve_next()));
+            }
+        }
+        let is_any = !served.is_empty();
+        served.into_iter().for_each(Waker::wake);
+        is_any
+    }
+
     /// Counts a send that was free to start, and has not ended at once.
     pub fn join(&self, peer: Peer) -> Turn<'_> {
         let mut windows = lock(&self.windows);

@@ -170,3 +170,26 @@ fn the_word_that_every_rank_is_interposed_changes_nothing_in_rust() {
         assert!(world.try_probe(Any, Any).unwrap().is_none());
     });
 }
+
+#[test]
+fn a_loop_of_probes_that_succeed_lets_others_run() {
+    alone_and_in_a_crowd(|world| {
+        let sending = world.isend(1, 0, 7).unwrap();
+        let other = roving::spawn(|| ());
+        while !other.is_finished() {
+            assert!(world.try_probe(0, 7).unwrap().is_some());
+        }
+        world.recv(&mut 0, 0, 7).unwrap();
+        sending.wait().unwrap();
+    });
+}
+
+#[test]
+fn a_buffer_that_is_too_long_for_mpi_fails_in_its_own_caller() {
+    alone_and_in_a_crowd(|world| {
+        let comm = world.clone();
+        // Its pages are never touched.
+        let starter = roving::spawn(move || comm.irecv(vec![0_u8; 1 << 31], 0, 7).is_ok());
+        assert!(!starter.join().unwrap_or(false));
+    });
+}

@@ -144,6 +144,11 @@ impl Matcher {
         self.tables.iter().all(Table::is_empty)
     }
 
+    #[inline]
+    fn may_look(&self) -> bool {
+        self.traits.is_some_and(|traits| !traits.forbids_wildcards)
+    }
+
     /// Whether a new receive had better be posted, if it overtakes nobody.
     #[inline]
     pub unsafe fn has_room(&mut self) -> bool {
@@ -153,9 +158,8 @@ impl Matcher {
         self.spell -= 1;
         if self.spell == 0 {
             let any = Envelope { source: raw::any_source(), tag: raw::any_tag() };
-            let may_look = self.traits.is_some_and(|traits| !traits.forbids_wildcards);
             // SAFETY: the caller's promise.
-            if !may_look || matches!(unsafe { probe(self.comm, any, None) }, Probed::Found(_)) {
+            if !self.may_look() || matches!(unsafe { probe(self.comm, any, None) }, Probed::Found(_)) {
                 self.spell = POSTING_SPELL;
             }
         }
@@ -247,11 +251,10 @@ impl Matcher {
     pub unsafe fn round(&mut self, posts_always: bool, woken: &mut Woken) {
         // SAFETY: the caller's promise.
         unsafe {
-            let forbids_wildcards = self.traits.is_some_and(|traits| traits.forbids_wildcards);
-            if posts_always || forbids_wildcards {
+            if posts_always || !self.may_look() {
                 self.post(Posting::Settled, woken);
             }
-            if forbids_wildcards {
+            if !self.may_look() {
                 return self.sweep(true, woken);
             }
             let (before, mut is_blocked) = (woken.delivered(), false);

@@ -79,8 +79,13 @@ pub fn has_receivers() -> bool {
 /// Whether this one may, and the caller is not a callback from inside their round.
 #[inline]
 fn is_busy(comm: MPI_Comm) -> bool {
-    let index = index_of(comm);
-    BUSY.load(Relaxed) >> index & 1 != 0 && !STRIPES[index].matchers.is_held_by_caller()
+    BUSY.load(Relaxed) >> index_of(comm) & 1 != 0 && !is_inside_round(comm)
+}
+
+/// Whether the caller is a callback from inside the round that serves this communicator. It can queue no receiver.
+#[inline]
+pub fn is_inside_round(comm: MPI_Comm) -> bool {
+    STRIPES[index_of(comm)].matchers.is_held_by_caller()
 }
 
 /// Runs `change` under the lock, and then wakes those that it has answered.
@@ -178,8 +183,8 @@ impl Receiver {
     /// Queues one that wants data in `place`, unless it may be posted, or has arguments that MPI may refuse.
     #[inline(always)]
     pub(super) unsafe fn begin(&self, place: Place) -> Begun {
-        let Stripe { matchers, lacks_spare, .. } = &STRIPES[index_of(self.comm)];
-        if matchers.is_held_by_caller() {
+        let lacks_spare = &STRIPES[index_of(self.comm)].lacks_spare;
+        if is_inside_round(self.comm) {
             return Begun::ToPost(Leave(Grant::Uncounted));
         } else if !is_busy(self.comm) && !lacks_spare.load(Relaxed) {
             // Two threads may both take it, which only posts one more.
@@ -310,20 +315,6 @@ unsafe fn poll_stripe(index: usize, counts: bool) -> usize {
     woken.delivered()
 }
 
-/// Whether a receiver has a claim to a message that the caller's own probe has shown. If so it is served, and the
-/// caller is to probe again.
-///
-/// # Safety
-///
-/// The status must be from a probe on this communicator.
-#[inline]
-pub unsafe fn is_spoken_for(comm: MPI_Comm, status: &MPI_Status) -> bool {
-    // SAFETY: the caller's promise.
-    is_busy(comm)
-        && status.MPI_SOURCE != raw::proc_null()
-        && with_matcher(comm, |matcher, woken| unsafe { matcher.deliver(status, woken) })
-}
-
 /// Finds the first message with this envelope that no receiver has a claim to, and takes it if there is a place for
 /// its handle. An error is MPI's code.
 ///
@@ -345,7 +336,8 @@ pub unsafe fn probe(
     while is_busy(comm) {
         let Some(status) = probe(wanted, None)? else { return Ok(None) };
         // SAFETY: it is from a probe.
-        if unsafe { is_spoken_for(comm, &status) } {
+        let deliver = |matcher: &mut Matcher, woken: &mut _| unsafe { matcher.deliver(&status, woken) };
+        if status.MPI_SOURCE != raw::proc_null() && with_matcher(comm, deliver) {
             continue;
         }
         // Of the same envelope, in case another thread has taken that very message.
@@ -398,7 +390,7 @@ pub(super) fn withdraw_all() {
     }
 }
 
-/// Call this before a communicator is freed, or given other hints.
+/// Call this before a communicator is freed, and both before and after it is given other hints.
 ///
 /// # Safety
 ///

@@ -14,6 +14,7 @@ use mpi::raw::AsRaw;
 use roving_sync::WaitSync;
 
 use super::{Envelope, table};
+use crate::engine::abort_on_unwind;
 use crate::raw;
 
 /// A buffer as MPI takes it: its address, its count and its datatype.
@@ -21,6 +22,12 @@ use crate::raw;
 pub struct Place(pub *mut c_void, pub i32, pub MPI_Datatype);
 
 impl Place {
+    /// Room for an empty message.
+    #[inline]
+    pub fn nothing() -> Self {
+        Self(std::ptr::null_mut(), 0, raw::PACKED)
+    }
+
     /// `MPI_Irecv`.
     ///
     /// # Safety
@@ -59,8 +66,11 @@ impl Room for Place {
 
 impl<B: BufferMut> Room for B {
     fn lend(&mut self, call: &mut dyn FnMut(Place) -> i32) -> i32 {
-        let (count, datatype) = (self.count(), self.as_datatype());
-        call(Place(self.pointer_mut(), count, datatype.as_raw()))
+        // These methods are the user's, and the caller may be polling for them in the midst of a wait of its own.
+        abort_on_unwind(|| {
+            let (count, datatype) = (self.count(), self.as_datatype());
+            call(Place(self.pointer_mut(), count, datatype.as_raw()))
+        })
     }
 }
 
