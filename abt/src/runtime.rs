@@ -11,7 +11,7 @@ use roving_sync::Mutex;
 use roving_ult::raw;
 
 use crate::env::{Settings, StackGuard};
-use crate::ffi::{Error, Link, Padded, Status};
+use crate::ffi::{CachePadded, Error, Link, Status};
 use crate::stream::{self, Stream};
 use crate::thread::{Role, Thread};
 use crate::{caller, info, open_mpi, pool, tool};
@@ -28,7 +28,7 @@ pub struct Globals {
     /// One more than the highest rank so far, or the setting if that is more.
     pub max_streams: AtomicI32,
     /// One counter, so that ids are consecutive, as they are in Argobots.
-    pub thread_ids: Padded<AtomicU64>,
+    pub thread_ids: CachePadded<AtomicU64>,
     pub pool_ids: AtomicI32,
 }
 
@@ -101,7 +101,7 @@ impl Session {
             skips_unlock_yields,
             cpus: roving_pthread::affinity::allowed_cpus().unwrap_or_default(),
             max_streams: settings.max_xstreams.into(),
-            thread_ids: Padded(0.into()),
+            thread_ids: CachePadded::new(0.into()),
             pool_ids: 0.into(),
             settings,
         });

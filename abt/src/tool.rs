@@ -10,7 +10,7 @@ use roving_sync::wait::host::worker_number;
 use roving_ult::no_suspend;
 use roving_ult::raw::{self, Audience};
 
-use crate::ffi::{Error, Handle, Kind, Object, Out, Padded, Status};
+use crate::ffi::{CachePadded, Error, Handle, Kind, Object, Out, Status};
 use crate::pool::Pool;
 use crate::stream::Stream;
 use crate::thread::{Role, Thread};
@@ -27,7 +27,7 @@ type Callback = extern "C" fn(Handle<Thread>, Handle<Stream>, u64, Handle<Contex
 type Tool = (Callback, u32, usize);
 
 /// Copies of the same, since even a reader writes to its lock.
-static TOOL: [Padded<RwLock<Option<Tool>>>; 64] = [const { Padded(RwLock::new(None)) }; _];
+static TOOL: [CachePadded<RwLock<Option<Tool>>>; 64] = [const { CachePadded::new(RwLock::new(None)) }; _];
 
 /// An `ABT_TOOL_EVENT_THREAD_*`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,7 +118,7 @@ pub fn emit_for(event: Event, thread: &Thread, cause: Cause) {
 
 #[cold]
 fn announce(event: Event, thread: &Thread, cause: Cause) {
-    let tool = *TOOL[worker_number().unwrap_or(0) % TOOL.len()].0.read().unwrap_or_else(PoisonError::into_inner);
+    let tool = *TOOL[worker_number().unwrap_or(0) % TOOL.len()].read().unwrap_or_else(PoisonError::into_inner);
     // A Rust program's own ULTs come and go behind our back, so a tool would hear only half of their story.
     let Some((callback, _, argument)) = tool.filter(|tool| tool.1 & event as u32 != 0 && !thread.is_native()) else {
         return;
@@ -173,7 +173,7 @@ pub fn unregister() {
 }
 
 fn register(tool: Option<Tool>) {
-    let mut copies = TOOL.each_ref().map(|copy| copy.0.write().unwrap_or_else(PoisonError::into_inner));
+    let mut copies = TOOL.each_ref().map(|copy| copy.write().unwrap_or_else(PoisonError::into_inner));
     copies.iter_mut().for_each(|copy| **copy = tool);
     // Being observed keeps workers from running units without asking their schedulers.
     raw::set_observer(Audience::Tool, tool.map(|_| (|_, _| ()) as raw::Observer));

@@ -1,6 +1,6 @@
 //! Roving's OS-thread layer: sleeping and waking, service threads, and which thread is the main one.
 //!
-//! This is the bottom crate. It depends on `libc` alone, and holds the one switch between `std` and loom.
+//! This is the bottom crate. It depends on `libc` and `crossbeam-utils` alone, and holds the one switch between `std` and loom.
 //! Programs use it through the `roving` crate, and only what that re-exports is a stable interface.
 
 #[cfg(not(target_os = "linux"))]
@@ -8,7 +8,9 @@ compile_error!("Roving runs on Linux only");
 
 #[doc(hidden)]
 pub mod affinity;
+mod alarm;
 mod biased;
+mod errno;
 #[doc(hidden)]
 pub mod fork;
 mod main_thread;
@@ -27,18 +29,15 @@ pub use parker::Parker;
 pub use service::spawn_service;
 #[doc(hidden)]
 pub use {
+    alarm::Alarm,
     biased::{BiasedLock, Held},
+    crossbeam_utils::CachePadded,
+    errno::Errno,
     main_thread::become_thread_main,
     parker::sleep_until,
     spin::{Backoff, Spinner},
     watched::{HAS_DIAGNOSIS, Watched, Word},
 };
-
-/// A value on cache lines of its own.
-#[doc(hidden)]
-#[derive(Debug, Default)]
-#[repr(align(128))]
-pub struct Padded<T>(pub T);
 
 /// Locks an internal mutex. None is held across a switch or left inconsistent by a panic, so poison means nothing.
 ///

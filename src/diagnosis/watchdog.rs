@@ -40,7 +40,7 @@ impl<T: PartialEq> Standstill<T> {
 pub(super) struct Watchdog {
     timeout: Duration,
     /// By the worker's number.
-    pulses: HashMap<usize, Standstill<[usize; 4]>>,
+    pulses: HashMap<usize, Standstill<[usize; 3]>>,
     ended_waits: Standstill<usize>,
     since_census: Duration,
     /// The waits, by ULT and stamp, that are known to be deadlocked.

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use mio::event::Event;
-use roving_pthread::{Padded, lock};
+use roving_pthread::{CachePadded, lock};
 use roving_sync::wait::host;
 
 use super::poller::{Poller, own_shard};
@@ -28,8 +28,8 @@ const WAITS_TO_MOVE: u8 = 3;
 static REACTOR: Mutex<Reactor> = Mutex::new(Reactor { poller: Weak::new(), thread: Thread::Absent });
 /// Whether a thread is running and has not been told to stop. Changed under `REACTOR`'s lock.
 static RUNNING: AtomicBool = AtomicBool::new(false);
-static STRIPES: [Padded<Mutex<Stripe>>; 256] =
-    [const { Padded(Mutex::new(Stripe { poller: None, sources: BTreeMap::new() })) }; _];
+static STRIPES: [CachePadded<Mutex<Stripe>>; 256] =
+    [const { CachePadded::new(Mutex::new(Stripe { poller: None, sources: BTreeMap::new() })) }; _];
 
 struct Reactor {
     /// The stripes and the thread own it.
@@ -163,7 +163,7 @@ impl Reactor {
 
 impl Stripe {
     fn of(fd: RawFd) -> MutexGuard<'static, Self> {
-        lock(&STRIPES[fd as usize % STRIPES.len()].0)
+        lock(&STRIPES[fd as usize % STRIPES.len()])
     }
 
     fn register(&mut self, fd: RawFd, is_lasting: bool) -> io::Result<Registration> {
@@ -231,7 +231,7 @@ pub(crate) fn stop() {
     lock(&REACTOR).thread = Thread::Absent;
     let mut sources = Vec::new();
     for stripe in &STRIPES {
-        let mut stripe = lock(&stripe.0);
+        let mut stripe = lock(stripe);
         stripe.release_if_unused();
         sources.extend(stripe.sources.values().cloned());
     }

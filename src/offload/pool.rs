@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{array, io, mem};
 
 use roving_pthread::shim::{MODEL, Mutex, deadline_after, lock, thread};
-use roving_pthread::{Padded, Parker, Spinner};
+use roving_pthread::{CachePadded, Parker, Spinner};
 use roving_sync::wait::host;
 
 use crate::fork::{self, Uninheritable};
@@ -25,8 +25,8 @@ const WORKERS_PER_POOL: usize = 8;
 const POOL_COUNT: usize = if MODEL { 2 } else { 32 };
 
 roving_pthread::global! {
-    static POOLS: LazyLock<[Padded<Mutex<Pool>>; POOL_COUNT]> =
-        LazyLock::new(|| array::from_fn(|_| Padded(Mutex::new(Pool::new()))));
+    static POOLS: LazyLock<[CachePadded<Mutex<Pool>>; POOL_COUNT]> =
+        LazyLock::new(|| array::from_fn(|_| CachePadded::new(Mutex::new(Pool::new()))));
 }
 
 struct Pool {
@@ -69,7 +69,7 @@ pub(super) fn submit(job: Job) -> io::Result<()> {
 
 pub(super) fn submit_to(pool: usize, job: Job) -> io::Result<()> {
     fork::check()?;
-    let home = &POOLS[pool].0;
+    let home = &POOLS[pool];
     let mut pool = lock(home);
     if let Some(member) = pool.idle.pop() {
         *lock(&member.job) = Some(job);
@@ -91,11 +91,11 @@ pub(super) fn submit_to(pool: usize, job: Job) -> io::Result<()> {
 
 /// How many threads of the first pool have no job.
 pub(crate) fn idle_in_first() -> usize {
-    lock(&POOLS[0].0).idle.len()
+    lock(&POOLS[0]).idle.len()
 }
 
 pub(crate) fn set_idle_limit(limit: Duration) {
-    POOLS.iter().for_each(|pool| lock(&pool.0).idle_limit = limit);
+    POOLS.iter().for_each(|pool| lock(pool).idle_limit = limit);
 }
 
 /// Waits for every job, those that they start included, and for the threads to end. The pool can be used again.
@@ -103,7 +103,7 @@ pub(crate) fn set_idle_limit(limit: Duration) {
 /// A job that calls this does not wait for itself.
 pub(crate) fn drain() {
     // A job may start another in a pool that has been visited, so the last round must find all of them empty.
-    while POOLS.iter().any(|pool| dismiss(&pool.0)) {}
+    while POOLS.iter().any(|pool| dismiss(pool)) {}
 }
 
 /// Ends the threads that a pool has now, but for the caller, and returns whether there were any.

@@ -11,6 +11,7 @@
 //! | `unit` | One ULT: its descriptor, states and waker |
 //! | `pool` | What a worker knows of the C library's schedulers |
 //! | `sched` | Workers: queues, suspension, idling, timers, start and shutdown |
+//! | `timekeeper` | The service thread that watches for overdue timers and unused stacks |
 //! | `api` | The safe interface |
 //! | `raw` | The unsafe interface for the C library |
 //! | `inspect` | What dumps and the watchdog see of workers and ULTs |
@@ -37,6 +38,7 @@ mod published;
 #[doc(hidden)]
 pub mod raw;
 mod sched;
+mod timekeeper;
 mod unit;
 
 pub use api::builder::{Builder, spawn, spawn_local, spawn_migrating, spawn_on};

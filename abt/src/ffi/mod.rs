@@ -11,5 +11,5 @@ mod shared;
 pub use error::{Error, Status};
 pub use handle::{Handle, Kind, Object};
 pub use pointer::{Bool, Out};
-pub use roving_pthread::Padded;
+pub use roving_pthread::CachePadded;
 pub use shared::{Counted, Kept, Link};

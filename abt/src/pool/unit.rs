@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use roving_pthread::lock;
 
 use super::Pool;
-use crate::ffi::{Counted, Error, Handle, Kind, Out, Padded, Status};
+use crate::ffi::{CachePadded, Counted, Error, Handle, Kind, Out, Status};
 use crate::thread::Thread;
 
 /// An `ABT_unit`.
@@ -23,11 +23,11 @@ pub struct Unit(pub *mut c_void);
 /// For each unit's address, that of its thread and the pool that made it.
 type Table = BTreeMap<usize, (usize, Arc<Pool>)>;
 
-static TABLES: [Padded<Mutex<Table>>; 256] = [const { Padded(Mutex::new(Table::new())) }; _];
+static TABLES: [CachePadded<Mutex<Table>>; 256] = [const { CachePadded::new(Mutex::new(Table::new())) }; _];
 
 /// Gives back the tables' memory.
 pub fn forget_units() {
-    TABLES.iter().for_each(|table| drop(std::mem::take(&mut *lock(&table.0))));
+    TABLES.iter().for_each(|table| drop(std::mem::take(&mut *lock(table))));
 }
 
 impl Unit {
@@ -40,7 +40,7 @@ impl Unit {
     fn table(self) -> MutexGuard<'static, Table> {
         // The high bits count too, since each thread's allocator hands out the same offsets in an arena of its own.
         let hash = (self.0.addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        lock(&TABLES[(hash >> (u64::BITS - TABLES.len().ilog2())) as usize].0)
+        lock(&TABLES[(hash >> (u64::BITS - TABLES.len().ilog2())) as usize])
     }
 
     pub fn thread(self) -> Result<Handle<Thread>, Error> {

@@ -20,7 +20,7 @@ use roving_ult::raw::{self, ExtraWorker, WorkerRef};
 
 pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
 
-use crate::ffi::{Error, Handle, Kind, Link, Object, Padded, Status};
+use crate::ffi::{CachePadded, Error, Handle, Kind, Link, Object, Status};
 use crate::pool::{Context, Pool};
 use crate::sched::{self, Sched, Use};
 use crate::thread::{Birth, Ready, Role, Thread};
@@ -35,7 +35,7 @@ const CANCEL: u8 = 1;
 const FORWARDED: u8 = 2;
 
 /// Mirrors the primary stream's `FORWARDED`, where every lock can afford to look.
-static PRIMARY_IS_WAITING: Padded<AtomicBool> = Padded(AtomicBool::new(false));
+static PRIMARY_IS_WAITING: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
 
 /// An `ABT_xstream`.
 pub struct Stream {
@@ -215,7 +215,7 @@ impl Stream {
     /// The primary ULT is on its OS thread's own stack, so a stream that takes it from a shared pool sends it home.
     pub fn forward_to_primary(unit: Ready) {
         let home = unit.stream.get().expect("the primary ULT has run on the primary stream");
-        PRIMARY_IS_WAITING.0.store(true, Relaxed);
+        PRIMARY_IS_WAITING.store(true, Relaxed);
         *lock(&home.forwarded) = Some(unit);
         home.request(FORWARDED);
     }
@@ -223,7 +223,7 @@ impl Stream {
     /// Whether the primary ULT has been sent home, and has yet to run there.
     #[inline(always)]
     pub fn is_primary_waiting() -> bool {
-        PRIMARY_IS_WAITING.0.load(Relaxed)
+        PRIMARY_IS_WAITING.load(Relaxed)
     }
 
     /// Passes the stream's requests on to `sched`, whose ULT is the caller.
@@ -245,7 +245,7 @@ impl Stream {
         if self.requests.load(Relaxed) & FORWARDED != 0 {
             self.requests.fetch_and(!FORWARDED, Relaxed);
             let primary = lock(&self.forwarded).take();
-            PRIMARY_IS_WAITING.0.store(false, Relaxed);
+            PRIMARY_IS_WAITING.store(false, Relaxed);
             primary.into_iter().for_each(|primary| primary.run(self, None));
         }
         if raw::collect() {

@@ -277,7 +277,7 @@ impl Thread {
 
     pub fn id(&self) -> u64 {
         if self.id.load(Relaxed) == 0 {
-            let fresh = runtime::globals().map_or(0, |globals| globals.thread_ids.0.fetch_add(1, Relaxed));
+            let fresh = runtime::globals().map_or(0, |globals| globals.thread_ids.fetch_add(1, Relaxed));
             let _ = self.id.compare_exchange(0, fresh + 1, Relaxed, Relaxed);
         }
         self.id.load(Relaxed) - 1

@@ -4,13 +4,13 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use roving_ult::raw::{self, Home, Policy, Runnable, Stage, Ult, Why};
 
 use super::{Role, Thread, request};
 use crate::ffi::{Counted, Error, Handle};
-use crate::pool::{Context, Pool};
+use crate::pool::{Access, Context, Pool};
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
 
@@ -47,6 +47,12 @@ impl raw::Pool for Router {
         }
         thread.count_as_blocked();
         thread.set_stage(Stage::Blocked);
+    }
+
+    fn is_shared(&self, ult: &Ult) -> bool {
+        // SAFETY: as above.
+        let pool = unsafe { Thread::of(ult) }.marked_pool();
+        pool.is_some_and(|pool| pool.access == Access::Mpmc && pool.scheds.load(Relaxed) > 1)
     }
 }
 

@@ -1,6 +1,7 @@
 //! loom models of the shipped crates, one module a subject.
 #![cfg(roving_loom)]
 
+mod alarm;
 mod barrier;
 mod biased;
 mod channel;

@@ -5,10 +5,10 @@ mod shipped;
 
 use roving_loom_tests::{Kind, Plain, model, share};
 use roving_pthread::Backoff;
-use shipped::{Count, Passes};
+use shipped::Passes;
 
 fn closed() -> &'static Passes<2> {
-    share(Passes { is_open: Default::default(), counts: [(); 2].map(|()| Count(Default::default())) })
+    share(Passes { is_open: Default::default(), counts: Default::default() })
 }
 
 #[test]

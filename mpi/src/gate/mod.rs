@@ -9,8 +9,9 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
-use passes::{Count, Passes};
+use passes::Passes;
 use roving::ThreadLevel;
+use roving_pthread::CachePadded;
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number};
 use roving_sync::wait::is_inside_poll;
 
@@ -21,7 +22,7 @@ use crate::{Error, ErrorKind, Result, raw};
 pub(crate) type Pass = passes::Pass<'static>;
 
 static PASSES: Passes<512> =
-    Passes { is_open: AtomicBool::new(false), counts: [const { Count(AtomicUsize::new(0)) }; _] };
+    Passes { is_open: AtomicBool::new(false), counts: [const { CachePadded::new(AtomicUsize::new(0)) }; _] };
 /// An index into [`ThreadLevel::ALL`].
 static LEVEL: AtomicU8 = AtomicU8::new(0);
 

@@ -5,17 +5,15 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
+use roving_pthread::CachePadded;
 use roving_pthread::shim::MODEL;
 use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize, fence};
 
-/// Whether calls are let in, and how many are inside. Each worker counts in a [`Count`] of its own.
+/// Whether calls are let in, and how many are inside. Each worker counts on a cache line of its own.
 pub struct Passes<const N: usize> {
     pub(super) is_open: AtomicBool,
-    pub(super) counts: [Count; N],
+    pub(super) counts: [CachePadded<AtomicUsize>; N],
 }
-
-#[repr(align(128))]
-pub(super) struct Count(pub AtomicUsize);
 
 /// Keeps MPI from being finalised.
 #[derive(Debug)]
@@ -42,13 +40,13 @@ impl<const N: usize> Passes<N> {
 
     pub fn is_vacant(&self) -> bool {
         // Acquire: pairs with the release in `Pass::drop`.
-        self.counts.iter().all(|count| count.0.load(Acquire) == 0)
+        self.counts.iter().all(|count| count.load(Acquire) == 0)
     }
 
     /// A pass, unless they are refused. Callers that give different `place`s share no cache line.
     #[inline]
     pub fn hold(&self, place: usize) -> Option<Pass<'_>> {
-        let count = &self.counts[place % N].0;
+        let count = &*self.counts[place % N];
         // SeqCst, with the load: pairs with the fence in `close`. loom needs a fence to see that.
         count.fetch_add(1, SeqCst);
         if MODEL {

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_pthread::Padded;
+use roving_pthread::CachePadded;
 use roving_sync::Mutex;
 
 use super::dirty::{Dirty, Ticket};
@@ -35,12 +35,12 @@ static FIRST: OnceLock<&'static Slot> = OnceLock::new();
 static TAKEN: Mutex<Vec<(&'static Slot, Handle)>> = Mutex::new(Vec::new());
 static VACANT: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
 /// The first window in [`TAKEN`], once for each worker, so that teams which sync side by side share no lock.
-static OLDEST: [Padded<Mutex<Option<Handle>>>; 128] = [const { Padded(Mutex::new(None)) }; _];
+static OLDEST: [CachePadded<Mutex<Option<Handle>>>; 128] = [const { CachePadded::new(Mutex::new(None)) }; _];
 
 fn change_taken(change: impl FnOnce(&mut Vec<(&'static Slot, Handle)>)) {
     let mut taken = TAKEN.lock();
     change(&mut taken);
-    OLDEST.iter().for_each(|oldest| *oldest.0.lock() = taken.first().map(|&(_, window)| window));
+    OLDEST.iter().for_each(|oldest| *oldest.lock() = taken.first().map(|&(_, window)| window));
 }
 
 #[inline]
@@ -140,7 +140,7 @@ fn flush_dirty(call: &Reason) -> Result<()> {
 /// a memory barrier that is the same for every window, so one call does for all.
 fn sync_memory(call: &Reason) -> Result<()> {
     let _pass = gate::enter(call)?;
-    let oldest = OLDEST[gate::place_of_caller() % OLDEST.len()].0.lock();
+    let oldest = OLDEST[gate::place_of_caller() % OLDEST.len()].lock();
     // SAFETY: the window is live and locked, since `vacate` waits for the lock that we hold.
     let code = oldest.as_ref().map_or(0, |window| gate::exclusive(|| unsafe { raw::MPI_Win_sync(window.raw) }));
     Error::check(code, call)

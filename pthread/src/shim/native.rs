@@ -96,8 +96,8 @@ impl Futex {
     fn call(&self, operation: i32, value: u32, timeout: Option<&libc::timespec>) {
         let timeout = timeout.map_or(ptr::null(), ptr::from_ref);
         // SAFETY: the word is live and aligned, and the timeout is null or live. The kernel only reads them.
-        unsafe {
+        crate::Errno::kept_during(|| unsafe {
             libc::syscall(libc::SYS_futex, self.word.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG, value, timeout)
-        };
+        });
     }
 }

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{LazyLock, Mutex, Once};
 use std::time::Instant;
 
-use roving_pthread::lock;
+use roving_pthread::{CachePadded, lock};
 use roving_sync::wait::Reason;
 use roving_ult::raw::{self, Audience, Event, Ult};
 use roving_ult::{current_worker, inspect};
@@ -55,16 +55,18 @@ struct Lane {
     forgotten: u64,
 }
 
-#[repr(align(128))]
-struct Padded {
+struct Recorder {
     lane: Mutex<Lane>,
     /// How many requests have begun here.
     requests: AtomicUsize,
 }
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-static RECORDER: [Padded; LANES] = [const {
-    Padded { lane: Mutex::new(Lane { records: VecDeque::new(), forgotten: 0 }), requests: AtomicUsize::new(0) }
+static RECORDER: [CachePadded<Recorder>; LANES] = [const {
+    CachePadded::new(Recorder {
+        lane: Mutex::new(Lane { records: VecDeque::new(), forgotten: 0 }),
+        requests: AtomicUsize::new(0),
+    })
 }; _];
 /// How many lanes share the allowance.
 static LANES_IN_USE: AtomicUsize = AtomicUsize::new(0);

@@ -5,7 +5,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use roving_pthread::shim::atomic::AtomicU64;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
-use roving_pthread::{Padded, const_fn, shim};
+use roving_pthread::{CachePadded, const_fn, shim};
 
 use crate::wait::WaitQueue;
 use crate::wait::host::{caller_id, worker_number};
@@ -31,7 +31,7 @@ const QUEUES: usize = if shim::MODEL { 2 } else { 64 };
 pub struct Failures {
     /// The epoch in the high half, and the status that started it in the low. Written under the first queue's lock.
     latest: AtomicU64,
-    queues: [Padded<WaitQueue>; QUEUES],
+    queues: [CachePadded<WaitQueue>; QUEUES],
 }
 
 impl UnwindSafe for Failures {}
@@ -42,9 +42,9 @@ impl Failures {
         /// No failure so far.
         pub fn new() -> Self {
             #[cfg(not(roving_loom))]
-            let queues = [const { Padded(WaitQueue::new(())) }; QUEUES];
+            let queues = [const { CachePadded::new(WaitQueue::new(())) }; QUEUES];
             #[cfg(roving_loom)]
-            let queues = std::array::from_fn(|_| Padded(WaitQueue::new(())));
+            let queues = std::array::from_fn(|_| CachePadded::new(WaitQueue::new(())));
             Self { latest: AtomicU64::new(0), queues }
         }
     }
@@ -52,12 +52,12 @@ impl Failures {
     /// Fails the watchers with `status`. Zero is no error, and does nothing.
     pub fn raise(&self, status: i32) {
         if status != 0 {
-            let mut first = self.queues[0].0.lock();
+            let mut first = self.queues[0].lock();
             // Release: pairs with the acquire in `status_since`.
             self.latest.store(u64::from(self.epoch().wrapping_add(1)) << 32 | u64::from(status as u32), Release);
             first.claim_all();
             drop(first);
-            self.queues[1..].iter().for_each(|queue| _ = queue.0.lock().claim_all());
+            self.queues[1..].iter().for_each(|queue| _ = queue.lock().claim_all());
         }
     }
 
@@ -66,7 +66,7 @@ impl Failures {
     pub(super) fn queue(&self) -> &WaitQueue {
         // Threads' ids are odd, and differ from one of loom's executions to the next.
         let number = worker_number().unwrap_or_else(|| if shim::MODEL { 1 } else { caller_id() / 2 });
-        &self.queues[number % QUEUES].0
+        &self.queues[number % QUEUES]
     }
 
     pub(super) fn epoch(&self) -> u32 {

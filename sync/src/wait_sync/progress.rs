@@ -15,7 +15,7 @@ use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Poll, ready};
 
-use roving_pthread::Padded;
+use roving_pthread::CachePadded;
 use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::{self, UnsafeCell};
@@ -48,7 +48,7 @@ pub struct Progress {
 }
 
 /// Made when its worker first waits.
-type WorkerSeat = OnceLock<Box<Padded<WaitQueue<Seat>>>>;
+type WorkerSeat = OnceLock<Box<CachePadded<WaitQueue<Seat>>>>;
 
 struct Seat {
     taken: bool,
@@ -80,7 +80,7 @@ impl Progress {
     fn seat_of(&self, worker: usize) -> &WaitQueue<Seat> {
         let row = (worker + 1).ilog2() as usize;
         let seats = self.rows[row].get_or_init(|| (0..1 << row).map(|_| OnceLock::new()).collect());
-        &seats[worker + 1 - (1 << row)].get_or_init(|| Box::new(Padded(WaitQueue::new(Seat { taken: false })))).0
+        seats[worker + 1 - (1 << row)].get_or_init(|| Box::new(CachePadded::new(WaitQueue::new(Seat { taken: false }))))
     }
 
     /// Polls once, unless somebody is doing so already. Returns the number of events.

@@ -5,20 +5,17 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_pthread::HAS_DIAGNOSIS;
 use roving_pthread::shim::MODEL;
+use roving_pthread::{CachePadded, HAS_DIAGNOSIS};
 
 /// A stamp counts in steps of this many milliseconds, which leaves its low bits free. It wraps after 49 days.
 pub(super) const STEP: u32 = 2;
 
-#[repr(align(128))]
-struct Clock(AtomicU32);
-
-static CLOCK: Clock = Clock(AtomicU32::new(0));
+static CLOCK: CachePadded<AtomicU32> = CachePadded::new(AtomicU32::new(0));
 
 #[inline(always)]
 pub(super) fn stamp() -> u32 {
-    CLOCK.0.load(Relaxed)
+    CLOCK.load(Relaxed)
 }
 
 /// Brings the clock up to date.
@@ -32,6 +29,6 @@ pub fn advance_clock() {
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
     let now = (time.tv_sec * 1000 + time.tv_nsec / 1_000_000) as u32 & !(STEP - 1);
     if stamp() != now {
-        CLOCK.0.store(now, Relaxed);
+        CLOCK.store(now, Relaxed);
     }
 }

@@ -20,14 +20,14 @@ pub(crate) struct Vitals {
     pub parks: Watched<usize>,
     pub ended_waits: Watched<usize>,
     pub steals: Watched<usize>,
-    /// Rounds of chores. With the countdown to the next, this moves at every pick, even one that switches nothing.
+    /// Rounds of chores. With the budget, this moves at every pick, even one that switches nothing.
     pub tends: Watched<usize>,
 }
 
 impl Worker {
     fn add_counts_to(&self, sums: &mut [usize; 4]) {
-        let Vitals { steals, parks, ended_waits, .. } = &self.vitals;
-        let counts = [self.glance_at_switches(), steals.glance(), parks.glance(), ended_waits.glance()];
+        let Vitals { switches, steals, parks, ended_waits, .. } = &self.vitals;
+        let counts = [switches.glance(), steals.glance(), parks.glance(), ended_waits.glance()];
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
     }
 }
@@ -85,7 +85,7 @@ pub struct WorkerView {
     /// That of the unit on its thread's own stack, which on worker 0 is the primary ULT.
     pub os_stack: usize,
     /// Changes whenever it is given the chance to run another ULT.
-    pub pulse: [usize; 4],
+    pub pulse: [usize; 3],
     /// Whether a deadline has passed that it has yet to notice.
     pub is_late: bool,
 }
@@ -103,10 +103,9 @@ pub fn workers() -> Vec<WorkerView> {
             scheduler,
             os_stack: entry.os_stack,
             pulse: [
-                worker.glance_at_switches(),
+                worker.vitals.switches.glance(),
                 worker.vitals.tends.glance(),
-                worker.glance_at_countdown() as usize,
-                worker.glance_at_credit() as usize,
+                worker.port().budget.left() as usize,
             ],
             is_late: worker.port().timers.earliest().is_some_and(|deadline| deadline < now),
         }

@@ -30,6 +30,11 @@ pub trait Pool: Sync {
 
     /// Hears that one of its ULTs has left its stack to wait. That ULT's next push is [`Why::Woken`].
     fn parking(&self, _: &Ult) {}
+
+    /// Whether several workers would take this ULT, which is the caller.
+    fn is_shared(&self, _: &Ult) -> bool {
+        false
+    }
 }
 
 /// A scheduler's choice of who follows a ULT that suspends.

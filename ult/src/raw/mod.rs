@@ -23,6 +23,7 @@ pub use crate::sched::dispatch::{Action, Pick};
 pub use crate::sched::extra::ExtraWorker;
 pub use crate::sched::scheduler::set_shutdown_hook;
 pub use crate::sched::short_cuts::child::Child;
+pub use crate::timekeeper::timekeepers;
 pub use crate::unit::observe::{Audience, Event, Observer, emit, set_observer};
 pub use crate::unit::{Body, Payload, Runnable, Ult, UltRef};
 

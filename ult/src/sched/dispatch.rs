@@ -191,7 +191,7 @@ impl Worker {
         // SAFETY: a running ULT has the right to run itself. It is pinned, so it resumes on this worker.
         unsafe {
             let next = self.ready.rotate(Runnable::from_raw(NonNull::from(running)));
-            self.switch_uncounted(Step::Quiet, next.into_raw());
+            self.switch(Step::Quiet, next.into_raw());
         }
         self.arrive_expecting(Step::Quiet);
         true
@@ -288,15 +288,6 @@ impl Worker {
     #[inline(always)]
     pub(super) unsafe fn switch(&self, step: Step, to: NonNull<Ult>) {
         self.vitals.switches.count();
-        // SAFETY: the caller's promise.
-        unsafe { self.switch_uncounted(step, to) };
-    }
-
-    /// # Safety
-    ///
-    /// As for [`switch`](Self::switch).
-    #[inline(always)]
-    unsafe fn switch_uncounted(&self, step: Step, to: NonNull<Ult>) {
         let from = self.running();
         self.dispatch.step.set(step);
         self.dispatch.leaving.set(from);
@@ -314,7 +305,7 @@ impl Worker {
     }
 
     /// Switches away from a ULT that has queued itself. The queue stays locked until the ULT is off its stack. Returns
-    /// the worker on which it resumes. The caller counts the switch.
+    /// the worker on which it resumes.
     ///
     /// # Safety
     ///
@@ -324,7 +315,7 @@ impl Worker {
         self.dispatch.held.set(Some(held));
         // SAFETY: we hold the right to run it. Whoever resumes us does so from a worker.
         unsafe {
-            self.switch_uncounted(Step::Release, next.into_raw());
+            self.switch(Step::Release, next.into_raw());
             let worker = Worker::current().unwrap_unchecked();
             worker.arrive_expecting(Step::Release);
             worker

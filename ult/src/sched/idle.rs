@@ -18,7 +18,6 @@ const SLEEPING: u64 = 1 << 32;
 const ENOUGH_SEARCHING: u64 = 2;
 const NOBODY: usize = usize::MAX;
 
-#[repr(align(128))]
 pub(crate) struct Idle {
     /// Both counts. The number sleeping changes only under the lock.
     counts: AtomicU64,

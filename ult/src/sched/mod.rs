@@ -7,6 +7,7 @@
 
 pub(crate) mod alone;
 pub(crate) mod ban;
+mod budget;
 pub(crate) mod dispatch;
 pub(crate) mod extra;
 mod idle;
@@ -22,6 +23,7 @@ mod search;
 pub(crate) mod short_cuts;
 mod spread;
 pub(crate) mod team;
+mod timing;
 pub(crate) mod worker;
 
 use std::ptr;

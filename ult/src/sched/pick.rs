@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 
-use roving_pthread::Watched;
+use roving_pthread::Errno;
 use roving_pthread::shim::MODEL;
 
 use super::short_cuts::child::OwnBody;
@@ -27,8 +27,6 @@ const MAX_STALE: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Fairness {
-    until_tend: Watched<u32>,
-    quiet_left: Watched<u32>,
     /// False only if the deque is empty.
     has_offers: Cell<bool>,
     streak: Cell<u32>,
@@ -37,21 +35,6 @@ pub(super) struct Fairness {
     stale: Cell<usize>,
     tend_interval: Cell<u32>,
     last_tend: Cell<Option<Instant>>,
-}
-
-impl Fairness {
-    /// Takes up to `most` of the picks that are left until the next chores.
-    #[inline]
-    pub fn borrow_turns(&self, most: u32) -> u32 {
-        let turns = self.until_tend.get().min(most);
-        self.until_tend.set(self.until_tend.get() - turns);
-        turns
-    }
-
-    #[inline]
-    pub fn return_turns(&self, turns: u32) {
-        self.until_tend.set(self.until_tend.get() + turns);
-    }
 }
 
 /// The ULT behind an entry that was taken from a deque, unless its joiner has claimed it.
@@ -96,48 +79,17 @@ impl Worker {
         self.ready.pop()
     }
 
-    /// Counts a switch, if [`next`](Self::next) would have nothing to do but take from the ready list.
-    ///
-    /// One countdown is all that such a turn keeps: it times the chores, counts the switch, and is zero under an observer.
+    /// Counts a pick, if [`next`](Self::next) would have nothing to do but take from the ready list.
     #[inline(always)]
     pub(super) fn take_quiet_turn(&self) -> bool {
-        let Some(left) = self.fairness.quiet_left.get().checked_sub(1) else {
-            self.run_out_of_quiet_turns();
-            return false;
-        };
-        let quiet = !self.has_offers() && !self.port.inbox.has_mail();
-        if quiet {
-            self.fairness.quiet_left.set(left);
-        }
-        quiet
-    }
-
-    /// Takes back a quiet turn that led to no switch.
-    #[cold]
-    pub(super) fn return_quiet_turn(&self) {
-        self.fairness.quiet_left.set(self.fairness.quiet_left.get() + 1);
-    }
-
-    #[cold]
-    fn run_out_of_quiet_turns(&self) {
-        if !observe::is_observed() {
-            self.fairness.until_tend.set(0);
-        }
-    }
-
-    /// The switches of the quiet turns are counted in advance.
-    pub fn allow_quiet_turns(&self, turns: u32) {
-        let (switches, unused) = (&self.vitals.switches, self.fairness.quiet_left.replace(turns));
-        switches.set(switches.get() + turns as usize - unused as usize);
+        !self.has_offers() && !self.port.inbox.has_mail() && self.port.budget.spend()
     }
 
     /// Brings in what has become runnable from outside. Returns whether the worker's own queues may hold anything.
     #[inline(always)]
     pub fn collect(&self) -> bool {
-        match self.fairness.until_tend.get() {
-            0 if self.lane.spend_credit() => {}
-            0 => self.tend(),
-            left => self.fairness.until_tend.set(left - 1),
+        if !self.port.budget.spend() {
+            self.tend();
         }
         if self.port.inbox.has_mail() {
             self.port.inbox.drain_into(&self.ready);
@@ -154,10 +106,11 @@ impl Worker {
     #[cold]
     fn tend(&self) {
         let fairness = &self.fairness;
+        let refill = |picks| self.port.budget.set(if observe::is_observed() { 0 } else { picks });
+        self.close_lane();
         if MODEL {
             // The models are of the idle path, which does all this too.
-            self.allow_quiet_turns(MAX_TEND_INTERVAL);
-            return fairness.until_tend.set(MAX_TEND_INTERVAL);
+            return refill(MAX_TEND_INTERVAL);
         }
         self.vitals.tends.count();
         advance_clock();
@@ -165,32 +118,13 @@ impl Worker {
         let recent = fairness.last_tend.replace(Some(now)).is_some_and(|last| now - last < TEND_PERIOD);
         let interval = if recent { (fairness.tend_interval.get() * 2 + 1).min(MAX_TEND_INTERVAL) } else { 0 };
         fairness.tend_interval.set(interval);
-        fairness.until_tend.set(interval);
-        self.allow_quiet_turns(if observe::is_observed() { 0 } else { interval });
-        self.fire_timers(|| now);
-        self.steal_while_busy();
-    }
-
-    /// How many picks are left before the next round of chores. Any thread may ask.
-    pub fn glance_at_countdown(&self) -> u32 {
-        self.fairness.until_tend.glance()
-    }
-
-    /// How often it has switched. Any thread may ask, but another's answer can be off by a round of quiet turns.
-    pub fn glance_at_switches(&self) -> usize {
-        self.vitals.switches.glance().saturating_sub(self.fairness.quiet_left.glance() as usize)
-    }
-
-    /// Returns the earliest deadline left.
-    #[inline]
-    pub fn fire_timers(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
-        if !self.has_timers.get() {
-            return None;
-        }
-        let now = now();
-        let next = self.port.timers.fire(|deadline| deadline <= now);
-        self.has_timers.set(next.is_some());
-        next
+        refill(interval);
+        Errno::kept_during(|| {
+            if self.next_timer.get().is_some_and(|next| next <= now) {
+                self.fire_timers(|| now);
+            }
+            self.steal_while_busy();
+        });
     }
 
     #[inline(never)]
@@ -272,11 +206,9 @@ impl Worker {
     /// lets the others run anyway.
     #[inline(always)]
     unsafe fn count_help(&self, has_ended: bool) -> bool {
-        match self.fairness.until_tend.get() {
-            _ if !has_ended => {}
+        if has_ended && !self.port.budget.spend() {
             // SAFETY: our callers' promise. They were runners, and so are still on this worker.
-            0 => unsafe { self.tend_while_helping() },
-            left => self.fairness.until_tend.set(left - 1),
+            unsafe { self.tend_while_helping() };
         }
         has_ended
     }

@@ -5,10 +5,11 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use roving_pthread::Parker;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize};
+use roving_pthread::{CachePadded, Parker};
 
+use super::budget::Budget;
 use super::queues::deque::{Deque, Stealer};
 use super::queues::inbox::Inbox;
 use super::queues::timers::Timers;
@@ -17,8 +18,9 @@ use crate::unit::Runnable;
 
 /// The shared half of a worker. It always lives in an `Arc`.
 pub(crate) struct Port {
-    pub inbox: Inbox,
-    pub tally: Tally,
+    pub inbox: CachePadded<Inbox>,
+    pub tally: CachePadded<Tally>,
+    pub budget: CachePadded<Budget>,
     pub number: usize,
     pub stealer: Stealer,
     pub parker: Parker,
@@ -30,8 +32,9 @@ impl Port {
     pub fn new(number: usize, has_thieves: bool) -> (Arc<Self>, Deque) {
         let (deque, stealer) = Deque::new(has_thieves);
         let port = Self {
-            inbox: Inbox::new(),
-            tally: Tally::default(),
+            inbox: Inbox::new().into(),
+            tally: CachePadded::default(),
+            budget: CachePadded::default(),
             number,
             stealer,
             parker: Parker::new(),
@@ -106,7 +109,6 @@ impl Drop for OwnPort {
 
 /// Counts that each worker keeps for itself, so that no line is written by every worker.
 #[derive(Default)]
-#[repr(align(128))]
 pub(crate) struct Tally {
     spawned: AtomicUsize,
     finished: AtomicUsize,

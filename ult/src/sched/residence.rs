@@ -96,7 +96,7 @@ impl Worker {
         let earlier = ult.resident_on.get();
         self.adopt(ult);
         // SAFETY: a port lasts until its residents have been counted out.
-        unsafe { &(*earlier).tally.residents }.depart();
+        unsafe { &(*earlier).tally }.residents.depart();
     }
 
     /// Readies an unstarted ULT to run on `stack`.

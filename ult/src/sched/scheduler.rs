@@ -145,6 +145,7 @@ impl Drop for Scheduler {
         let hook = *lock(&SHUTDOWN_HOOK);
         hook.inspect(|hook| hook());
         PUBLISHED.withdraw(&self.team);
+        self.team.timekeeper.stop();
         self.team.members[1..].iter().for_each(|member| member.stop());
         for thread in self.threads.drain(..) {
             // A worker's own code does not panic, and a ULT's panic goes to its joiner.

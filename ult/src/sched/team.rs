@@ -4,6 +4,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use roving_pthread::CachePadded;
 use roving_pthread::shim::atomic::Ordering::{Relaxed, SeqCst};
 use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize, fence};
 use roving_sync::operation::{Operation, Step};
@@ -17,6 +18,7 @@ use super::worker::Worker;
 use crate::context::Switch;
 use crate::memory::stacks::StackDepot;
 use crate::published::Published;
+use crate::timekeeper::Timekeeper;
 use crate::unit::Runnable;
 
 /// In `Team::admitted`: the runtime has drained, and takes no more ULTs.
@@ -35,9 +37,10 @@ pub(crate) struct Team {
     /// The workers that steal from one another, by number.
     pub members: Box<[Arc<Port>]>,
     pub injector: Injector,
-    pub idle: Idle,
+    pub idle: CachePadded<Idle>,
     pub stacks: Arc<StackDepot>,
     pub stack_size: usize,
+    pub timekeeper: Arc<Timekeeper>,
     pub switch: Switch,
     /// How many workers there have been, extra ones included.
     pub numbered: std::sync::atomic::AtomicUsize,
@@ -58,9 +61,10 @@ impl Team {
             id: TEAMS.fetch_add(1, Relaxed) % u32::MAX + 1,
             members: members.into(),
             injector: Injector::default(),
-            idle: Idle::new(config.workers),
+            idle: Idle::new(config.workers).into(),
             stacks: Arc::new(StackDepot::new(config.guard, config.workers)),
             stack_size: StackDepot::size_for(config.stack_size),
+            timekeeper: Arc::default(),
             switch: config.switch,
             numbered: config.workers.into(),
             vacated: Mutex::default(),

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Instant;
 
+use roving_pthread::Errno;
 use roving_pthread::shim::thread;
 use roving_sync::wait::Reason;
 use roving_sync::wait::host::{Host, HostOps};
@@ -18,6 +18,7 @@ use super::pick::Fairness;
 use super::port::{OwnPort, Port};
 use super::queues::deque::Deque;
 use super::queues::fifo::Fifo;
+use super::queues::timers::Firing;
 use super::search::Search;
 use super::short_cuts::lane::Lane;
 use super::spread::Courtesy;
@@ -51,7 +52,8 @@ pub(crate) struct Worker {
     member: bool,
     /// ULTs that any member may run.
     pub(super) deque: Deque,
-    pub(super) has_timers: Cell<bool>,
+    /// No timer of its own is due before this. It has none if this is `None`.
+    pub(super) next_timer: Cell<Option<Instant>>,
     pub(super) search: Search,
     pub(super) courtesy: Courtesy,
     pub stacks: StackCache,
@@ -82,6 +84,7 @@ impl Parts {
     /// Makes the calling thread a worker. Its stack becomes the running unit, which is returned.
     pub fn install(mut self) -> (NonNull<Worker>, (UltRef, Runnable)) {
         self.signal_stack.install(super::overflow::report_if_in_guard);
+        self.team.timekeeper.add(Arc::<Port>::downgrade(&self.port));
         let worker = Box::new(Worker {
             host: Host::new(&HOST_OPS, self.port.number),
             dispatch: Dispatch::new(self.team.switch, &self.os_stack.0),
@@ -91,7 +94,7 @@ impl Parts {
             vitals: Vitals::default(),
             member: self.team.has_member(&self.port),
             deque: self.deque,
-            has_timers: Cell::new(false),
+            next_timer: Cell::new(None),
             search: Search::new(self.port.number),
             courtesy: Courtesy::default(),
             stacks: StackCache::new(self.team.stacks.clone(), self.team.stack_size),
@@ -165,7 +168,7 @@ impl Worker {
             drop(ban);
             worker.as_ref().discard_stale_entries();
             // Only ULTs that can migrate are left here. Waking them early makes them set their timers elsewhere.
-            worker.as_ref().port.timers.fire(|_| true);
+            worker.as_ref().port.timers.fire(Firing::ByWorker, |_| true);
             if !worker.as_ref().is_member() {
                 worker.as_ref().team.keep_vacated(worker.as_ref().shared_port());
             }
@@ -199,7 +202,7 @@ impl Worker {
 
     /// Suspends the running ULT until its waker is woken.
     #[inline(always)]
-    fn park(&self) {
+    pub(super) fn park(&self) {
         let next = match self.pick() {
             Pick::Nothing if self.linger() => return,
             pick => pick.into_next(),
@@ -213,20 +216,13 @@ impl Worker {
     fn park_by(&self, deadline: Option<&Instant>) {
         match deadline {
             None => self.park(),
-            Some(&deadline) => self.park_until(deadline),
+            Some(&deadline) => self.park_keeping_errno(deadline),
         }
     }
 
     #[inline(never)]
-    fn park_until(&self, deadline: Instant) {
-        self.running().correct_stamp();
-        let (port, key) = (self.port.share(), (deadline, self.running().id()));
-        // SAFETY: a waker's data is a descriptor with a reference of its own.
-        let waker = unsafe { Waker::new(UltRef::to(self.running()).into_raw().as_ptr().cast(), &waker::VTABLE) };
-        port.timers.add(key, waker);
-        self.has_timers.set(true);
-        self.park();
-        port.timers.cancel(key);
+    fn park_keeping_errno(&self, deadline: Instant) {
+        Errno::kept_during(|| self.park_until(deadline));
     }
 }
 

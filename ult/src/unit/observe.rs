@@ -69,7 +69,9 @@ pub fn emit(event: Event, ult: &Ult) {
 #[cold]
 fn announce(event: Event, ult: &Ult) {
     let _ban = no_suspend();
-    Worker::current().inspect(|worker| worker.allow_quiet_turns(0));
+    if let Some(worker) = Worker::current() {
+        worker.port().budget.set(0);
+    }
     for slot in &OBSERVERS {
         // SAFETY: a slot holds null or an `Observer`.
         if let Some(observer) = unsafe { std::mem::transmute::<*mut (), Option<Observer>>(slot.load(Relaxed)) } {

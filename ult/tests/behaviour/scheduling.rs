@@ -118,6 +118,37 @@ fn no_kind_of_busy_ult_starves_a_timer() {
     });
 }
 
+/// Turns are counted, and not timed: a machine that stalls lengthens the turns too.
+#[test]
+fn a_timer_fires_soon_after_quick_turns_have_become_slow_ones() {
+    on_workers(1, |_| {
+        let (is_slow, slow_turns, stop) = (AtomicBool::new(false), AtomicUsize::new(0), AtomicBool::new(false));
+        let mut longest = 0;
+        scope(|scope| {
+            for _ in 0..2 {
+                scope.spawn(|| {
+                    while !stop.load(Relaxed) {
+                        if is_slow.load(Relaxed) {
+                            std::thread::sleep(Duration::from_millis(2));
+                            slow_turns.fetch_add(1, Relaxed);
+                        }
+                        yield_now();
+                    }
+                });
+            }
+            for round in 0..5 {
+                is_slow.store(false, Relaxed);
+                (0..5000 + 17 * round).for_each(|_| yield_now());
+                is_slow.store(true, Relaxed);
+                sleep(Duration::from_millis(1));
+                longest = longest.max(slow_turns.swap(0, Relaxed));
+            }
+            stop.store(true, Relaxed);
+        });
+        assert!(longest < 50, "a wait of half a turn lasted {longest}");
+    });
+}
+
 #[test]
 fn an_endless_chain_of_spawns_does_not_starve_started_ults() {
     fn relay(stop: Arc<AtomicBool>) {

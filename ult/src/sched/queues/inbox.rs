@@ -13,8 +13,6 @@ use crate::unit::{Runnable, Ult};
 
 const ASLEEP: *mut Ult = ptr::without_provenance_mut(1);
 
-/// On cache lines of its own, since other CPUs write it.
-#[repr(align(128))]
 pub(crate) struct Inbox(AtomicPtr<Ult>);
 
 impl Inbox {

@@ -6,35 +6,46 @@ use std::time::Instant;
 
 use roving_pthread::shim::{Mutex, MutexGuard};
 
+/// Who may fire a timer.
+#[derive(Clone, Copy)]
+pub(crate) enum Firing {
+    /// Only its worker, which is also where the ULT would run.
+    ByWorker,
+    /// Any thread, since the ULT goes to a pool that several workers take from.
+    ByAnybody,
+}
+
 /// A deadline, and the ULT's id to make it unique.
 type Key = (Instant, usize);
+type Map = BTreeMap<Key, Waker>;
 
-/// Only the worker adds and fires. The lock is for a ULT that has migrated by the time that it cancels.
+/// Only the worker adds. The lock is for the timekeeper, and for a ULT that has migrated by the time that it cancels.
 #[derive(Default)]
-pub(crate) struct Timers(Mutex<BTreeMap<Key, Waker>>);
+pub(crate) struct Timers(Mutex<[Map; 2]>);
 
 impl Timers {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Key, Waker>> {
+    fn lock(&self) -> MutexGuard<'_, [Map; 2]> {
         self.0.lock().expect("nothing panics while it holds the timers")
     }
 
-    pub fn add(&self, key: Key, waker: Waker) {
-        self.lock().insert(key, waker);
+    pub fn add(&self, firing: Firing, key: Key, waker: Waker) {
+        self.lock()[firing as usize].insert(key, waker);
     }
 
-    pub fn cancel(&self, key: Key) {
-        let _waker = self.lock().remove(&key);
+    pub fn cancel(&self, firing: Firing, key: Key) {
+        let _waker = self.lock()[firing as usize].remove(&key);
     }
 
     pub fn earliest(&self) -> Option<Instant> {
-        self.lock().first_key_value().map(|(key, _)| key.0)
+        self.lock().iter().filter_map(|timers| Some(timers.first_key_value()?.0.0)).min()
     }
 
-    /// Wakes the ULTs whose deadlines are `due`, and returns the earliest deadline left.
-    pub fn fire(&self, due: impl Fn(Instant) -> bool) -> Option<Instant> {
+    /// Wakes the ULTs that the caller may, and whose deadlines are `due`. Returns the earliest deadline left among those.
+    pub fn fire(&self, caller: Firing, due: impl Fn(Instant) -> bool) -> Option<Instant> {
         loop {
             let mut timers = self.lock();
-            let first = timers.first_entry()?;
+            let first =
+                timers[caller as usize..].iter_mut().filter_map(Map::first_entry).min_by_key(|first| *first.key())?;
             if !due(first.key().0) {
                 return Some(first.key().0);
             }

@@ -43,10 +43,7 @@ impl Worker {
         let (running, mut seat) = (self.running(), Seat::new());
         // SAFETY: the caller's promise. The seat lasts until we are resumed, and the ready list has a resident in front.
         unsafe {
-            let Some(held) = condvar.take_seat(&mut seat, running.resumer(&PINNED), mutex) else {
-                self.return_quiet_turn();
-                return false;
-            };
+            let Some(held) = condvar.take_seat(&mut seat, running.resumer(&PINNED), mutex) else { return false };
             self.rest(condvar, held, self.ready.pop().unwrap_unchecked());
         }
         true
@@ -76,7 +73,6 @@ impl Worker {
         let (Some(next), Some(held)) = (next, held) else { return false };
         next.marks.set_stage(Stage::Running);
         running.marks.hint.store(0, Relaxed);
-        self.vitals.switches.count();
         // SAFETY: the caller's promise, and it can follow.
         unsafe { self.rest(condvar, held, next) };
         true

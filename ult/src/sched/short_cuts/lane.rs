@@ -1,7 +1,7 @@
 //! A short cut past a custom picker.
 //!
-//! A policy that would next take from the front of one [`Queue`] may *open* it as the worker's lane, with credit for so
-//! many picks. Until that runs out, suspending ULTs take from the queue themselves. Anything unusual, such as a unit
+//! A policy that would next take from the front of one [`Queue`] may *open* it as the worker's lane. Until the worker's
+//! budget runs out, suspending ULTs take from the queue themselves. Anything unusual, such as a unit
 //! with a request or one that last ran elsewhere, is still left to the policy. A change of runner closes the lane,
 //! unless the new one is only a joiner. Its child may then use the lane to join, and for nothing else.
 
@@ -9,66 +9,41 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_pthread::Watched;
-
 use super::child::Child;
 use crate::pool::{End, Queue, Stage};
 use crate::sched::dispatch::Picker;
 use crate::sched::worker::Worker;
 use crate::unit::{Runnable, Ult, observe};
 
-#[derive(Default)]
-pub(in crate::sched) struct Lane {
-    credit: Watched<u32>,
-    /// Meaningful only while there is credit.
-    queue: Cell<*const Queue>,
-}
-
-impl Lane {
-    /// Counts a pick that was made without the lane, while it holds the turns. Returns whether it had one.
-    #[inline(always)]
-    pub fn spend_credit(&self) -> bool {
-        self.credit.get().checked_sub(1).map(|left| self.credit.set(left)).is_some()
-    }
-}
+/// The queue that is open, or null.
+pub(in crate::sched) type Lane = Cell<*const Queue>;
 
 impl Worker {
-    /// How many more turns the lane may give. Any thread may ask.
-    pub fn glance_at_credit(&self) -> u32 {
-        self.lane.credit.glance()
-    }
-
-    /// Returns the credit, which is borrowed from the picks left until the worker's next chores.
+    /// Opens the lane for at most so many picks, and returns for how many.
     ///
     /// # Safety
     ///
     /// Only for a policy, when the worker calls it. The queue must outlive that policy's `run_one`.
     #[inline]
     pub unsafe fn open_lane(&self, queue: &Queue, most: u32) -> u32 {
-        self.close_lane();
-        self.lane.queue.set(queue);
-        self.lane.credit.set(self.fairness.borrow_turns(most));
-        self.lane.credit.get()
+        let budget = &self.port.budget;
+        self.lane.set(queue);
+        if budget.left() > most {
+            budget.set(most);
+        }
+        budget.left()
     }
 
     #[inline(always)]
     pub(in crate::sched) fn close_lane(&self) {
-        if self.lane.credit.get() != 0 {
-            self.fairness.return_turns(self.lane.credit.replace(0));
-        }
+        self.lane.set(ptr::null());
     }
 
-    /// Spends one credit on the lane, if it is open.
+    /// Counts a pick from the lane, if it is open.
     #[inline(always)]
     fn lane(&self) -> Option<&Queue> {
-        let credit = self.lane.credit.get();
-        if credit == 0 || observe::is_observed() {
-            roving_pthread::cold_path();
-            return None;
-        }
-        self.lane.credit.set(credit - 1);
-        // SAFETY: there was credit, so the `run_one` of the policy that opened it has not returned.
-        Some(unsafe { self.lane.queue.get().as_ref().unwrap_unchecked() })
+        // SAFETY: while it is open, the `run_one` of the policy that opened it has not returned.
+        unsafe { self.lane.get().as_ref() }.filter(|_| !observe::is_observed() && self.port.budget.spend())
     }
 
     /// The lane, if the running ULT belongs in it, has no request, and would ask the policy for its successor.
@@ -124,7 +99,6 @@ impl Worker {
         let Some((next, held)) = rotated else { return queue.is_empty().then_some(false) };
         running.marks.set_stage(Stage::Ready);
         next.marks.set_stage(Stage::Running);
-        self.vitals.switches.count();
         // SAFETY: the caller's promise, and it can follow.
         unsafe { self.switch_holding(held, next) };
         Some(true)
@@ -174,10 +148,14 @@ impl Worker {
             .count()
     }
 
-    /// Asks the policy for credit, if there is none.
+    /// Asks the policy to open the lane, if no pick is left in it.
     #[inline]
     pub(in crate::sched) fn renew_lane(&self) {
-        self.policy().filter(|_| self.lane.credit.get() == 0).inspect(|policy| policy.open_lane());
+        if let Some(policy) = self.policy()
+            && (self.lane.get().is_null() || self.port.budget.left() == 0)
+        {
+            policy.open_lane();
+        }
     }
 
     /// A chain of joiners would all have to wait in earnest before the policy was next asked to pick.
