@@ -151,6 +151,10 @@ fn create<F>(
     let assign = |ult: &Ult| {
         ult.assign(request.body, Footing::Pooled, Stack { bottom: 0, size }, placement);
         ult.counted.set(true);
+        match worker {
+            Some(worker) => worker.belongings.pass_modes_to(ult),
+            None => ult.modes.save(),
+        }
         // Only an entry that starts in a member's deque is sure to be cleared out at shutdown if it goes stale.
         ult.team.set(if worker.is_some() { team.id } else { 0 });
         request.fill(ult, closure);

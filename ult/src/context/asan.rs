@@ -4,28 +4,9 @@
 //! frames* in which it keeps locals to catch a use after return. Its functions are weak references, so the ordinary
 //! build serves a sanitized program too.
 
-use std::arch::asm;
 use std::cell::Cell;
 use std::ops::Range;
 use std::{mem, ptr};
-
-/// The address of a function, or zero if the process has none of that name.
-macro_rules! weak {
-    ($name:literal) => {{
-        let address: usize;
-        // SAFETY: reads an entry of the global offset table, which the loader has filled.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            asm!(concat!(".weak ", $name), concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
-                out(reg) address, options(pure, nomem, nostack, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            asm!(concat!(".weak ", $name), concat!("adrp {0}, :got:", $name),
-                concat!("ldr {0}, [{0}, :got_lo12:", $name, "]"),
-                out(reg) address, options(pure, nomem, nostack, preserves_flags));
-        }
-        address
-    }};
-}
 
 /// The runtime's functions, from `sanitizer/common_interface_defs.h` and `sanitizer/asan_interface.h`.
 #[derive(Clone, Copy)]

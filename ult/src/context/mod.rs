@@ -1,7 +1,26 @@
 //! A symmetric switch between stacks. Nothing outside this module depends on who resumes whom.
 #![allow(unsafe_code)]
 
+/// The address of a function, or zero if the process has none of that name.
+macro_rules! weak {
+    ($name:literal) => {{
+        let address: usize;
+        // SAFETY: reads an entry of the global offset table, which the loader has filled.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!(concat!(".weak ", $name), concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
+                out(reg) address, options(pure, nomem, nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!(concat!(".weak ", $name), concat!("adrp {0}, :got:", $name),
+                concat!("ldr {0}, [{0}, :got_lo12:", $name, "]"),
+                out(reg) address, options(pure, nomem, nostack, preserves_flags));
+        }
+        address
+    }};
+}
+
 mod asan;
+pub(crate) mod exceptions;
 #[cfg(target_arch = "x86_64")]
 mod jump;
 pub(crate) mod modes;

@@ -5,21 +5,14 @@
 use std::arch::asm;
 use std::cell::Cell;
 
-/// One ULT's modes. It starts with the processor's defaults.
-#[derive(Clone, Debug)]
+/// One ULT's modes.
+#[derive(Debug, Default)]
 #[repr(C)]
 pub(crate) struct Modes {
     /// MXCSR, or FPCR.
     vector: Cell<u32>,
     /// The x87 control word.
     scalar: Cell<u16>,
-}
-
-impl Default for Modes {
-    fn default() -> Self {
-        let (vector, scalar) = if cfg!(target_arch = "x86_64") { (0x1f80, 0x037f) } else { (0, 0) };
-        Self { vector: vector.into(), scalar: scalar.into() }
-    }
 }
 
 impl Modes {

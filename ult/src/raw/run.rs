@@ -145,9 +145,11 @@ pub unsafe fn name_successor(caller: &Ult, next: Runnable) {
     unsafe { worker() }.defer(Some(next));
 }
 
-/// Has each ULT on the caller's worker keep its own floating-point modes. New ones start with the caller's.
+/// Has each ULT on the caller's worker keep its own floating-point modes.
 pub fn keep_modes() {
-    Worker::current().inspect(|worker| worker.keep_modes());
+    if let Some(worker) = Worker::current() {
+        worker.belongings.keep_modes();
+    }
 }
 
 /// Fires the timers of the caller's worker that are due, and returns when the next one is.

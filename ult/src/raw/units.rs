@@ -103,7 +103,12 @@ impl Spec<'_> {
             StackSpec::Borrowed(stack) => (Footing::Borrowed, stack),
             StackSpec::None => (Footing::Stackless, Stack::default()),
         };
-        Ok(move |ult: &Ult| ult.assign(self.body, footing, stack, self.home.placement()))
+        Ok(move |ult: &Ult| {
+            ult.assign(self.body, footing, stack, self.home.placement());
+            if footing != Footing::Stackless {
+                ult.modes.save();
+            }
+        })
     }
 }
 
@@ -156,6 +161,7 @@ pub unsafe fn create_at_hand<P>(body: Body, home: Home<'_>, payload: impl FnOnce
         #[inline(always)]
         |ult| {
             ult.assign(body, Footing::Pooled, stack, home.placement());
+            ult.modes.save();
             // SAFETY: nobody else has the descriptor yet.
             unsafe { ult.payload().put(payload()) };
         },

@@ -14,7 +14,6 @@ use roving_pthread::{Held, Watched};
 use super::schedule;
 use super::worker::Worker;
 use crate::context::Switch;
-use crate::context::modes::Modes;
 use crate::pool::{Policy, Why};
 use crate::unit::observe::{self, Event};
 use crate::unit::{Placement, Runnable, Ult};
@@ -97,9 +96,6 @@ pub(super) enum Step {
 pub(super) struct Dispatch {
     pub switch: Switch,
     pub step: Cell<Step>,
-    /// Whether each ULT here keeps its own floating-point modes, and those that a new one starts with.
-    pub keeps_modes: Cell<bool>,
-    pub first_modes: Modes,
     /// The unit that a switch in progress is leaving.
     pub leaving: Cell<*const Ult>,
     pub runner: Watched<NonNull<Ult>>,
@@ -120,8 +116,6 @@ impl Dispatch {
         Self {
             switch,
             step: Cell::new(Step::Run),
-            keeps_modes: Cell::new(false),
-            first_modes: Modes::default(),
             leaving: Cell::new(ptr::null()),
             runner: Watched::new(NonNull::from(runner)),
             picker: Cell::new(Picker::WORKER),
@@ -191,9 +185,8 @@ impl Worker {
         // SAFETY: a running ULT has the right to run itself. It is pinned, so it resumes on this worker.
         unsafe {
             let next = self.ready.rotate(Runnable::from_raw(NonNull::from(running)));
-            self.switch(Step::Quiet, next.into_raw());
+            self.switch_to(next.into_raw(), Step::Quiet);
         }
-        self.arrive_expecting(Step::Quiet);
         true
     }
 
@@ -226,12 +219,8 @@ impl Worker {
             Some(next) if !self.dispatch.picker.get().is_joiner() && self.can_enter(&next) => next.into_raw(),
             _ => self.defer(next),
         };
-        // SAFETY: we hold the right to run `to`, or it is our runner, suspended on this thread. Whoever resumes us does
-        // so from a worker.
-        unsafe {
-            self.switch(step, to);
-            Worker::current().unwrap_unchecked().arrive_expecting(step);
-        }
+        // SAFETY: we hold the right to run `to`, or it is our runner, suspended on this thread.
+        unsafe { self.switch_to(to, step) };
     }
 
     /// Leaves `next` for the runner to start, and returns that runner.
@@ -270,8 +259,7 @@ impl Worker {
         while let Some(ult) = self.dispatch.deferred.take() {
             if let Some(ult) = if self.can_enter(&ult) { Some(ult) } else { self.make_enterable(ult) } {
                 // SAFETY: we hold the right to run it, and it is ready to be switched to.
-                unsafe { self.switch(Step::Run, ult.into_raw()) };
-                self.arrive();
+                unsafe { self.switch_to(ult.into_raw(), Step::Run) };
             }
         }
     }
@@ -282,25 +270,54 @@ impl Worker {
         unsafe { self.run_one(ult, Picker::RUNNER, None) };
     }
 
+    /// The one way from a ULT to another that has a context. `step` is what becomes of the caller once it is off its
+    /// stack. Returns the worker on which it resumes.
+    ///
     /// # Safety
     ///
     /// `to` must have a context that is the caller's to resume, on this thread.
     #[inline(always)]
-    pub(super) unsafe fn switch(&self, step: Step, to: NonNull<Ult>) {
-        self.vitals.switches.count();
-        let from = self.running();
+    unsafe fn switch_to<'a>(&'a self, to: NonNull<Ult>, step: Step) -> &'a Worker {
+        // SAFETY: the caller's promise.
+        let (from, to, how) = (self.running(), unsafe { to.as_ref() }, self.dispatch.switch);
+        let errno = self.belongings.errno.get();
         self.dispatch.step.set(step);
-        self.dispatch.leaving.set(from);
-        self.host.current.set(to.as_ptr().cast());
-        if self.dispatch.keeps_modes.get() {
-            from.modes.save();
-            // SAFETY: the caller's promise.
-            unsafe { to.as_ref() }.modes.restore_after(&from.modes);
-        }
         // SAFETY: the caller's promise. Nothing resumes a ULT that has exited.
-        unsafe {
-            let (how, to) = (self.dispatch.switch, &to.as_ref().context);
-            if step == Step::Exit { from.context.leave(how, to) } else { from.context.switch(how, to) }
+        self.leave_for(
+            to,
+            #[inline(always)]
+            move || unsafe {
+                if step == Step::Exit {
+                    from.context.leave(how, &to.context)
+                } else {
+                    from.context.switch(how, &to.context)
+                }
+            },
+        );
+        let worker = match step {
+            Step::Quiet | Step::Run => self,
+            // SAFETY: whoever resumes a ULT does so from a worker.
+            _ => unsafe { Worker::current().unwrap_unchecked() },
+        };
+        if step == Step::Run {
+            worker.arrive()
+        } else {
+            worker.arrive_expecting(step)
+        }
+        worker.belongings.errno.set(errno);
+        worker
+    }
+
+    /// Makes `to` the running ULT, with its own belongings, and calls `switch` to get on to its stack.
+    #[inline(always)]
+    pub(super) fn leave_for(&self, to: &Ult, switch: impl FnOnce()) {
+        let from = self.running();
+        self.dispatch.leaving.set(from);
+        self.vitals.switches.count();
+        self.host.current.set(ptr::from_ref(to).cast());
+        match self.belongings.exchange(from, to) {
+            None => switch(),
+            Some(exceptions) => exceptions.set_aside_during(switch),
         }
     }
 
@@ -311,15 +328,10 @@ impl Worker {
     ///
     /// As for [`suspend`](Self::suspend), and `next` must be resident here.
     #[inline(always)]
-    pub(super) unsafe fn switch_holding<'a>(&self, held: Held, next: Runnable) -> &'a Worker {
+    pub(super) unsafe fn switch_holding(&self, held: Held, next: Runnable) -> &Worker {
         self.dispatch.held.set(Some(held));
-        // SAFETY: we hold the right to run it. Whoever resumes us does so from a worker.
-        unsafe {
-            self.switch(Step::Release, next.into_raw());
-            let worker = Worker::current().unwrap_unchecked();
-            worker.arrive_expecting(Step::Release);
-            worker
-        }
+        // SAFETY: we hold the right to run it.
+        unsafe { self.switch_to(next.into_raw(), Step::Release) }
     }
 
     /// [`arrive`](Self::arrive), with only the likely step inlined. ULTs mostly resume from others that do as they did.
@@ -413,12 +425,6 @@ impl Worker {
         if !left.state.park() {
             woken_early(left);
         }
-    }
-
-    /// Has each ULT here keep its own floating-point modes from now on. New ones start with the caller's.
-    pub fn keep_modes(&self) {
-        self.dispatch.first_modes.save();
-        self.dispatch.keeps_modes.set(true);
     }
 
     /// The unit that the running one goes back to.

@@ -7,6 +7,7 @@
 
 pub(crate) mod alone;
 pub(crate) mod ban;
+mod belongings;
 mod budget;
 pub(crate) mod dispatch;
 pub(crate) mod extra;

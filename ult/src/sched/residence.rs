@@ -3,7 +3,6 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::ban::no_suspend;
 use super::dispatch::{Action, Step};
 use super::port::Port;
 use super::worker::Worker;
@@ -109,13 +108,13 @@ impl Worker {
         self.adopt(ult);
         self.port.tally.residents.add(1);
         ult.stack.set(stack);
-        ult.modes.copy(&self.dispatch.first_modes);
         // SAFETY: the stack is this ULT's until it retires.
         unsafe { ult.context.prepare(self.dispatch.switch, usable, enter) };
     }
 
     fn run_stackless(&self, unit: Runnable) {
-        let ban = no_suspend();
+        // A runner may suspend, so it has no ban of its own.
+        self.host.suspension_bans.set(1);
         self.vitals.tends.count();
         let runner = self.host.current.replace(ptr::from_ref::<Ult>(&unit).cast());
         observe::emit(Event::Running, &unit);
@@ -123,7 +122,7 @@ impl Worker {
         unsafe { unit.body.get()(&unit) };
         unit.locals.clear();
         self.host.current.set(runner);
-        drop(ban);
+        self.lift_bans(1);
         self.retire(unit);
     }
 
@@ -138,8 +137,7 @@ impl Worker {
         unsafe {
             Worker::current().unwrap_unchecked().running().locals.clear();
             let worker = Worker::current().unwrap_unchecked();
-            // A guard that was forgotten must not pass to the next ULT.
-            worker.host.suspension_bans.set(0);
+            worker.lift_bans(0);
             worker.suspend(Action::Exit, next(worker));
             std::hint::unreachable_unchecked()
         }

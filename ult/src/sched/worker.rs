@@ -12,7 +12,8 @@ use roving_sync::wait::Reason;
 use roving_sync::wait::host::{Host, HostOps};
 use roving_sync::{Condvar, RawMutex};
 
-use super::ban::no_suspend;
+use super::ban::{Era, no_suspend};
+use super::belongings::Belongings;
 use super::dispatch::{Action, Dispatch, Pick};
 use super::pick::Fairness;
 use super::port::{OwnPort, Port};
@@ -40,6 +41,7 @@ pub(crate) struct Worker {
     /// First, so that the thread's host pointer is also the pointer to its worker.
     pub host: Host,
     pub(super) dispatch: Dispatch,
+    pub belongings: Belongings,
     /// Started ULTs that are pinned here, and new ones that were sent here.
     pub ready: Fifo,
     pub(super) fairness: Fairness,
@@ -50,6 +52,7 @@ pub(crate) struct Worker {
     pub(super) number: u32,
     pub team: Arc<Team>,
     member: bool,
+    pub(super) ban_era: Cell<Era>,
     /// ULTs that any member may run.
     pub(super) deque: Deque,
     /// No timer of its own is due before this. It has none if this is `None`.
@@ -75,7 +78,6 @@ impl Parts {
         let signal_stack = SignalStack::new()?;
         let os_stack = pinned_unit(port, |_| (), Footing::OsStack, Stack::default())?;
         os_stack.0.context.adopt_os_stack();
-        os_stack.0.modes.copy(&Default::default());
         os_stack.0.resident_on.set(&**port);
         os_stack.0.worker_number.store(port.number as u32, std::sync::atomic::Ordering::Relaxed);
         Ok(Self { team: team.clone(), port: port.clone(), deque, signal_stack, os_stack })
@@ -88,6 +90,8 @@ impl Parts {
         let worker = Box::new(Worker {
             host: Host::new(&HOST_OPS, self.port.number),
             dispatch: Dispatch::new(self.team.switch, &self.os_stack.0),
+            belongings: Belongings::of_thread(),
+            ban_era: Cell::new(Era::new()),
             ready: Fifo::default(),
             fairness: Fairness::default(),
             lane: Lane::default(),
@@ -135,8 +139,11 @@ impl Parts {
 
 /// A unit of the runtime's own, which shutdown does not count.
 pub(super) fn pinned_unit(port: &Port, body: Body, footing: Footing, stack: Stack) -> io::Result<(UltRef, Runnable)> {
-    UltRef::create(None, |ult| ult.assign(body, footing, stack, Placement::On(NonNull::from(port))))
-        .ok_or_else(|| io::Error::new(io::ErrorKind::OutOfMemory, "no memory for a worker"))
+    UltRef::create(None, |ult| {
+        ult.assign(body, footing, stack, Placement::On(NonNull::from(port)));
+        ult.modes.save();
+    })
+    .ok_or_else(|| io::Error::new(io::ErrorKind::OutOfMemory, "no memory for a worker"))
 }
 
 impl Worker {

@@ -117,7 +117,7 @@ pub struct Ult {
     pub(crate) locals: Locals,
     /// Whoever waits for its end. The same lock guards its name.
     joiners: WaitQueue<Name>,
-    /// Its floating-point modes while it is suspended, on a worker that keeps them.
+    /// The floating-point modes with which it starts or resumes, on a worker that keeps them.
     pub(crate) modes: Modes,
     /// For a scheduler outside the core.
     pub marks: Marks,

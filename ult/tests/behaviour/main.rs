@@ -1,6 +1,7 @@
 //! The scheduler as its callers see it. Every test runs on each switch that works here.
 
 mod alone;
+mod belongings;
 mod joining;
 mod raw;
 mod scheduling;

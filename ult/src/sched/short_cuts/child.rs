@@ -66,17 +66,13 @@ impl Worker {
         child.stack.set(stack);
         let runner = dispatch.runner.replace(NonNull::from(joiner));
         let picker = dispatch.picker.replace(Picker::joiner_of(child));
-        dispatch.leaving.set(joiner);
-        self.vitals.switches.count();
-        self.host.current.set(ptr::from_ref(child).cast());
-        if dispatch.keeps_modes.get() {
-            joiner.modes.save();
-            dispatch.first_modes.restore_after(&joiner.modes);
-        } else {
-            child.modes.copy(&dispatch.first_modes);
-        }
+        let (errno, how) = (self.belongings.errno.get(), dispatch.switch);
         // SAFETY: the stack is the child's until it retires. A runner is resumed only on its own worker.
-        unsafe { joiner.context.enter(dispatch.switch, &child.context, stack.staggered(), enter::<C>) };
+        self.leave_for(
+            child,
+            #[inline(always)]
+            move || unsafe { joiner.context.enter(how, &child.context, stack.staggered(), enter::<C>) },
+        );
 
         let has_returned = dispatch.step.get() == Step::Return;
         if has_returned {
@@ -86,20 +82,16 @@ impl Worker {
         }
         dispatch.runner.set(runner);
         dispatch.picker.set(picker);
+        self.belongings.errno.set(errno);
         has_returned
     }
 
     /// What [`arrive`](Self::arrive) and [`retire`](Self::retire) would do, for a child that has returned.
     #[inline(always)]
     fn take_over_from(&self, child: &Ult, wind_up: impl FnOnce()) {
-        let joiner = self.runner();
-        self.host.current.set(ptr::from_ref(joiner).cast());
-        self.vitals.switches.count();
+        // It is on the joiner's stack already.
+        self.leave_for(self.runner(), || ());
         self.dispatch.leaving.set(ptr::null());
-        if self.dispatch.keeps_modes.get() {
-            child.modes.save();
-            joiner.modes.restore_after(&child.modes);
-        }
         self.stacks.put_hot(child.stack().bottom);
         wind_up();
         child.finish_for_joiner();

@@ -1,0 +1,57 @@
+//! What an OS thread holds, and each ULT must have for itself: `errno`, C++ exceptions and floating-point modes.
+
+use std::cell::Cell;
+
+use roving_pthread::Errno;
+
+use crate::context::exceptions::Exceptions;
+use crate::context::modes::Modes;
+use crate::unit::Ult;
+
+/// The bits of [`Belongings::kept`]. Both are clear in a program that is all Rust, whose switch then tests one byte.
+const MODES: u8 = 1;
+const EXCEPTIONS: u8 = 2;
+
+/// One worker's.
+pub(crate) struct Belongings {
+    pub errno: Errno,
+    kept: Cell<u8>,
+    exceptions: Option<Exceptions>,
+    /// The modes of all the worker's ULTs, until it keeps theirs apart.
+    common_modes: Modes,
+}
+
+impl Belongings {
+    /// The calling thread's.
+    pub fn of_thread() -> Self {
+        let (exceptions, common_modes) = (Exceptions::of_thread(), Modes::default());
+        common_modes.save();
+        let kept = Cell::new(if exceptions.is_some() { EXCEPTIONS } else { 0 });
+        Self { errno: Errno::of_thread(), kept, exceptions, common_modes }
+    }
+
+    /// Has each ULT keep its own floating-point modes from now on. Rust may not change them, and C may.
+    pub fn keep_modes(&self) {
+        self.kept.set(self.kept.get() | MODES);
+    }
+
+    /// Gives the running ULT's modes to one that it is spawning.
+    #[inline(always)]
+    pub fn pass_modes_to(&self, child: &Ult) {
+        if self.kept.get() & MODES == 0 { child.modes.copy(&self.common_modes) } else { child.modes.save() }
+    }
+
+    /// Puts the modes of `to` in force. Returns the exceptions of `from` if it has any, which must be set aside.
+    #[inline(always)]
+    pub fn exchange(&self, from: &Ult, to: &Ult) -> Option<Exceptions> {
+        let kept = self.kept.get();
+        if kept == 0 {
+            return None;
+        }
+        if kept & MODES != 0 {
+            from.modes.save();
+            to.modes.restore_after(&from.modes);
+        }
+        if kept == MODES { None } else { self.exceptions.filter(|exceptions| !exceptions.is_empty()) }
+    }
+}
