@@ -11,6 +11,7 @@ mod belongings;
 mod budget;
 pub(crate) mod dispatch;
 pub(crate) mod extra;
+mod helping;
 mod idle;
 pub(crate) mod loan;
 mod overflow;

@@ -15,6 +15,7 @@ use roving_sync::{Condvar, RawMutex};
 use super::ban::{Era, no_suspend};
 use super::belongings::Belongings;
 use super::dispatch::{Action, Dispatch, Pick};
+use super::helping::Helping;
 use super::pick::Fairness;
 use super::port::{OwnPort, Port};
 use super::queues::deque::Deque;
@@ -59,6 +60,7 @@ pub(crate) struct Worker {
     pub(super) next_timer: Cell<Option<Instant>>,
     pub(super) search: Search,
     pub(super) courtesy: Courtesy,
+    pub(super) helping: Helping,
     pub stacks: StackCache,
     pub descriptors: DescriptorCache,
     _signal_stack: SignalStack,
@@ -101,6 +103,7 @@ impl Parts {
             next_timer: Cell::new(None),
             search: Search::new(self.port.number),
             courtesy: Courtesy::default(),
+            helping: Helping::default(),
             stacks: StackCache::new(self.team.stacks.clone(), self.team.stack_size),
             descriptors: DescriptorCache::new(),
             _signal_stack: self.signal_stack,

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use roving_sync::Event;
@@ -67,6 +69,65 @@ fn fork_join_is_right_in_either_order_of_joining() {
     for workers in [1, 2, 5] {
         on_workers(workers, |_| assert_eq!(fib(21), 10_946));
     }
+}
+
+/// A fork-join whose leaves hold their worker for a moment, until it is told to stop.
+#[derive(Default)]
+struct Tree {
+    open: AtomicUsize,
+    most_open: AtomicUsize,
+    leaves: AtomicUsize,
+    is_stopped: AtomicBool,
+}
+
+impl Tree {
+    fn grow(self: &Arc<Self>, depth: usize) {
+        if self.is_stopped.load(Relaxed) {
+            return;
+        }
+        if depth == 0 {
+            self.leaves.fetch_add(1, Relaxed);
+            return std::thread::sleep(Duration::from_micros(100));
+        }
+        self.most_open.fetch_max(self.open.fetch_add(1, Relaxed), Relaxed);
+        let tree = self.clone();
+        let half = spawn(move || tree.grow(depth - 1));
+        self.grow(depth - 1);
+        half.join().unwrap();
+        self.open.fetch_sub(1, Relaxed);
+    }
+}
+
+#[test]
+fn a_long_fork_join_keeps_few_calls_open() {
+    on_workers(1, |_| {
+        let tree = Arc::new(Tree::default());
+        tree.grow(12);
+        assert_eq!(tree.leaves.load(Relaxed), 1 << 12);
+        assert!(tree.most_open.load(Relaxed) < 12 * 10, "{:?}", tree.most_open);
+    });
+}
+
+#[test]
+fn an_endless_fork_join_lets_earlier_and_later_ults_start() {
+    on_workers(1, |scheduler| {
+        let tree = Arc::new(Tree::default());
+        let (spawner, watched) = (scheduler.spawner(), tree.clone());
+        let bystander = spawn(move || {
+            while watched.leaves.load(Relaxed) < 1000 {
+                roving_ult::sleep(Duration::from_millis(1));
+            }
+            // Neither of these is run by its joiner.
+            let near = spawn(|| ());
+            let far = std::thread::spawn(move || Builder::new().spawner(spawner).spawn(|| ()).unwrap().join().unwrap());
+            while !(near.is_finished() && far.is_finished()) {
+                yield_now();
+            }
+            watched.is_stopped.store(true, Relaxed);
+        });
+        tree.grow(50);
+        bystander.join().unwrap();
+    });
 }
 
 #[test]

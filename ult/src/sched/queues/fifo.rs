@@ -36,6 +36,11 @@ impl Fifo {
         self.head.get().map(|head| unsafe { head.as_ref() })
     }
 
+    /// Takes out all that it holds.
+    pub fn take(&self) -> Self {
+        Self { head: self.head.take().into(), tail: self.tail.clone() }
+    }
+
     /// Pushes `ult` and pops the front, which is `ult` itself only if the queue was empty.
     #[inline(always)]
     pub fn rotate(&self, ult: Runnable) -> Runnable {
