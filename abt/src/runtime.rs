@@ -95,6 +95,9 @@ impl Session {
         // Streams are ULTs on workers, so there is no other backend for them.
         own.threads = roving::Settings::with_overrides([("ROVING_THREADS", "ult")]).map_err(refuse)?.threads;
         (own.workers.value, own.stack_size.value) = (1, settings.thread_stacksize);
+        if own.canaries.value.is_none() {
+            (own.canaries.value, own.canaries.source) = (Some(true), roving::settings::Source::Default);
+        }
         let runtime = running.is_none().then(|| Runtime::start(own)).transpose().map_err(refuse)?;
         let globals = Box::new(Globals {
             stack_request: running.map(|_| settings.thread_stacksize),

@@ -76,7 +76,13 @@ impl<T> Handle<T> {
 
 /// Starts a real scheduler, whose first worker is the calling thread.
 pub fn start_scheduler(workers: usize) -> Scheduler {
-    let config = Config { workers, stack_size: 256 << 10, guard: Guard::Mprotect, switch: Switch::Corosensei };
+    let config = Config {
+        workers,
+        stack_size: 256 << 10,
+        guard: Guard::Mprotect,
+        canaries: Default::default(),
+        switch: Switch::Corosensei,
+    };
     Scheduler::start(config).expect("the scheduler starts")
 }
 

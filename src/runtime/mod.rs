@@ -12,12 +12,13 @@ use claim::Claim;
 use components::Threads;
 pub use components::{Collectives, Components};
 use roving_sync::wait::{self, host};
-use roving_ult::{Config, OsThreads, Scheduler};
+use roving_ult::{Canaries, Config, OsThreads, Scheduler};
 
 use crate::component::Report;
 use crate::diagnosis::Diagnosis;
 use crate::io::reactor;
 use crate::offload::pool;
+use crate::settings::Source;
 use crate::{Error, ErrorKind, Settings, fork};
 
 /// The process's one runtime. While it lives, any thread can [`spawn`](crate::spawn).
@@ -115,16 +116,22 @@ impl Runtime {
 impl Backend {
     fn start(settings: &Settings, &Components { threads, guard, switch, .. }: &Components) -> Result<Self, Error> {
         let (workers, stack_size) = (settings.workers.value, settings.stack_size.value);
+        let canaries = match (settings.canaries.value, settings.canaries.source) {
+            (None | Some(false), _) => Canaries::Refused,
+            // The C library has chosen them, and the user has not.
+            (Some(true), Source::Default) => Canaries::Announced,
+            (Some(true), _) => Canaries::Allowed,
+        };
         match threads {
             Threads::Pthread => Ok(Self::OsThreads(OsThreads::start(stack_size))),
-            Threads::Ult => {
-                Scheduler::start(Config { workers, stack_size, guard, switch }).map(Self::Workers).map_err(|error| {
+            Threads::Ult => Scheduler::start(Config { workers, stack_size, guard, canaries, switch })
+                .map(Self::Workers)
+                .map_err(|error| {
                     Error::new(
                         ErrorKind::Resources,
                         format!("cannot start the runtime with ROVING_WORKERS={workers}: {error}"),
                     )
-                })
-            }
+                }),
         }
     }
 }

@@ -65,6 +65,8 @@ settings! {
     ROVING_WORKERS => workers: usize = roving_pthread::affinity::cpu_count(), syntax::WORKERS;
     /// The address space of each ULT's stack.
     ROVING_STACK_SIZE => stack_size: usize = 256 * 1024, syntax::STACK_SIZE;
+    /// Whether stacks may go without guards once those have taken their share of the mappings; `auto` lets C's.
+    ROVING_CANARIES => canaries: Option<bool> = None, syntax::AUTOMATIC_FLAG;
     /// The thread level to ask MPI for.
     ROVING_THREAD_LEVEL => thread_level: ThreadLevel = ThreadLevel::Multiple, syntax::THREAD_LEVEL;
     /// Who drives MPI's progress: `waiters`, or a service `thread` as well.

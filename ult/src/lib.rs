@@ -54,7 +54,7 @@ pub use sched::ban::{NoSuspend, no_suspend};
 pub use {
     api::{os_threads::OsThreads, spawner::Spawner},
     context::Switch,
-    memory::guard::Guard,
+    memory::{canary::Canaries, guard::Guard},
     sched::loan::Loan,
     sched::scheduler::{Config, Scheduler},
 };

@@ -4,7 +4,10 @@
 
 #include <roving.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static void check_own_stack(void *expected_size)
 {
@@ -111,4 +114,135 @@ TEST(the_mprotect_mode_guards_a_lent_stack_while_it_is_in_use)
     CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
     run_on_lent_stack(do_nothing);
     touch_lent(NULL);
+}
+
+static ABT_eventual gate;
+
+static void wait_at_gate(UNUSED void *arg)
+{
+    OK(ABT_eventual_wait(gate, NULL));
+}
+
+/* Parks more ULTs than the usual vm.max_map_count has guards for, on a kernel without guard regions. */
+static ABT_pool outrun_the_guards(int count)
+{
+    OK(setenv("ROVING_GUARD", "mprotect", 1));
+    ABT_pool pool = start();
+    OK(ABT_eventual_create(0, &gate));
+    for (int i = 0; i < count; i++)
+        OK(ABT_thread_create(pool, wait_at_gate, NULL, ABT_THREAD_ATTR_NULL, NULL));
+    OK(ABT_self_yield());
+    return pool;
+}
+
+static void park_a_crowd_and_map(void)
+{
+    outrun_the_guards(200000);
+    for (int i = 0; i < 10000; i++)
+        CHECK(mmap(NULL, 4096, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    OK(ABT_eventual_set(gate, NULL, 0));
+    OK(ABT_finalize());
+}
+
+static bool guards_run_out_before(int count)
+{
+    int limit;
+    FILE *file = fopen("/proc/sys/vm/max_map_count", "r");
+    EQUAL(fscanf(file, "%d", &limit), 1);
+    fclose(file);
+    return limit / 4 < count;
+}
+
+TEST(without_guard_regions_200000_ults_park_and_the_program_can_still_map)
+{
+    char text[1024];
+    EQUAL(run_in_child(park_a_crowd_and_map, text, sizeof text), 0);
+    const char *notice = strstr(text, "roving: ");
+    EQUAL(notice != NULL, guards_run_out_before(200000));
+    CHECK(!notice || (strstr(notice, "vm.max_map_count") && !strstr(notice + 1, "roving: ")));
+}
+
+static int descend(int frames)
+{
+    volatile char frame[1000];
+    frame[0] = frames;
+    return frames == 0 ? 0 : descend(frames - 1) + frame[0];
+}
+
+/* On another stream, goes a little too deep, comes back, and switches. */
+static void overflow_briefly(void *elsewhere)
+{
+    OK(roving_ult_set_name("brief"));
+    OK(ABT_self_set_associated_pool(elsewhere));
+    while (own_rank() == 0)
+        OK(ABT_self_yield());
+    descend(280);
+    suspend_once(NULL);
+}
+
+static void overflow_beyond_the_guards(void)
+{
+    outrun_the_guards(20001);
+    ABT_pool elsewhere = new_pool();
+    new_stream(ABT_SCHED_BASIC, 1, &elsewhere);
+    await_state(start_ult(overflow_briefly, elsewhere), ABT_THREAD_STATE_BLOCKED);
+}
+
+TEST(a_canary_reports_an_overflow_at_the_next_switch)
+{
+    char text[1024];
+    int status = run_in_child(overflow_beyond_the_guards, text, sizeof text);
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+    CHECK(strstr(text, "stack overflow") && strstr(text, "\"brief\""));
+}
+
+static struct sigaction displaced[2];
+
+static void say(const char *text)
+{
+    CHECK(write(STDERR_FILENO, text, strlen(text)) > 0);
+}
+
+static void say_and_exit(UNUSED int signal)
+{
+    say("first");
+    _exit(7);
+}
+
+static void say_and_call(int signal, siginfo_t *info, void *context)
+{
+    say("second ");
+    displaced[0].sa_sigaction(signal, info, context);
+}
+
+/* The fault then happens again. */
+static void say_and_step_aside(UNUSED int signal, UNUSED siginfo_t *info, UNUSED void *context)
+{
+    say("third ");
+    sigaction(SIGSEGV, &displaced[1], NULL);
+}
+
+static void fault_behind_three_handlers(void)
+{
+    signal(SIGSEGV, say_and_exit);
+    start();
+    void (*later[])(int, siginfo_t *, void *) = {say_and_call, say_and_step_aside};
+    for (int i = 0; i < 2; i++) {
+        struct sigaction current, action = {.sa_sigaction = later[i], .sa_flags = SA_SIGINFO};
+        OK(sigaction(SIGSEGV, &action, &displaced[i]));
+        /* A new stream puts the overflow report back in front. */
+        ABT_xstream stream = new_stream(ABT_SCHED_DEFAULT, 0, NULL);
+        OK(ABT_xstream_free(&stream));
+        OK(sigaction(SIGSEGV, NULL, &current));
+        CHECK(current.sa_sigaction != later[i]);
+    }
+    *(volatile char *)mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
+}
+
+TEST(every_earlier_handler_of_a_fault_stays_in_the_chain)
+{
+    char text[256];
+    int status = run_in_child(fault_behind_three_handlers, text, sizeof text);
+    CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);
+    CHECK(strstr(text, "third second first"));
 }

@@ -292,7 +292,7 @@ impl<S> Drop for Locked<'_, S> {
     }
 }
 
-/// Waiters taken out of a queue, as the first and last of a chain. Dropping it notifies and wakes them, in order.
+/// Waiters taken out of a queue, as the first and last of a chain. Dropping it notifies and wakes them.
 ///
 /// A claimed waiter that cancels spins until then, so the holder must not suspend, block or run foreign code.
 #[derive(Default)]
@@ -312,17 +312,22 @@ impl Claimed {
         };
     }
 
-    /// Notifies every node before it wakes any, because a waker may drop a future that holds a later node.
+    /// Wakes the blocking waiters as it goes, which takes no memory. Tasks are woken once every node has been notified,
+    /// because a task's waker may drop a future that holds a later node.
     #[inline(never)]
-    fn wake_several(first: Option<Waker>, mut rest: Link) {
-        let mut wakers = Vec::new();
+    fn wake_several(first: NonNull<Node>) {
+        let (mut rest, mut first_task, mut later_tasks) = (Some(first), None, Vec::new());
         while let Some(node) = rest {
             // SAFETY: the chain holds nodes that we claimed, and each is visited once.
-            let (waker, next) = unsafe { Node::notify(node) };
-            wakers.extend(waker);
+            let (kind, (waker, next)) = unsafe { (node.as_ref().kind.get(), Node::notify(node)) };
             rest = next;
+            match waker {
+                Some(waker) if kind != CallerKind::Task => waker.wake(),
+                _ if first_task.is_none() => first_task = waker,
+                _ => later_tasks.extend(waker),
+            }
         }
-        WakeRest(first.into_iter().chain(wakers)).0.by_ref().for_each(Waker::wake);
+        WakeRest(first_task.into_iter().chain(later_tasks)).0.by_ref().for_each(Waker::wake);
     }
 }
 
@@ -338,11 +343,13 @@ impl<I: Iterator<Item = Waker>> Drop for WakeRest<I> {
 impl Drop for Claimed {
     #[inline]
     fn drop(&mut self) {
-        let Some((first, _)) = self.0 else { return };
+        let Some((first, last)) = self.0 else { return };
+        if first != last {
+            return Self::wake_several(first);
+        }
         // SAFETY: we claimed the node, and the chain ends here.
-        match unsafe { Node::notify(first) } {
-            (Some(waker), None) => waker.wake(),
-            (waker, rest) => Self::wake_several(waker, rest),
+        if let (Some(waker), _) = unsafe { Node::notify(first) } {
+            waker.wake();
         }
     }
 }

@@ -24,6 +24,20 @@ pub fn address_space() -> u64 {
     line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
 }
 
+pub fn mappings() -> usize {
+    fs::read_to_string("/proc/self/maps").unwrap().lines().count()
+}
+
+/// How many pages the process has touched for the first time, or again after it gave them back.
+pub fn minor_faults() -> i64 {
+    // SAFETY: all zero is a valid `rusage`, which the call fills in.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        assert_eq!(libc::getrusage(libc::RUSAGE_SELF, &mut usage), 0);
+        usage.ru_minflt
+    }
+}
+
 /// The CPU time that all threads use while `call` runs. Unlike the time on the wall, a loaded machine leaves it alone.
 pub fn cpu_time_of(call: impl FnOnce()) -> Duration {
     let so_far = || {

@@ -43,7 +43,7 @@ impl Builder {
         self
     }
 
-    /// Sets the size of its stack in bytes. It is rounded up to whole pages, and to at least 16 KiB.
+    /// Sets the size of its stack in bytes. It is rounded up by at most a quarter, and to at least 32 KiB.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.stack_size = Some(bytes);
         self

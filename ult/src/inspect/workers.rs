@@ -7,7 +7,7 @@ use std::time::Instant;
 use roving_pthread::shim::MODEL;
 use roving_pthread::{Watched, lock};
 
-use crate::memory::stacks;
+use crate::memory::stack_class;
 use crate::sched::worker::Worker;
 use crate::unit::Ult;
 
@@ -146,5 +146,5 @@ pub fn totals() -> Totals {
     let mut sums = roll.departed;
     roll.workers().for_each(|(worker, _)| worker.add_counts_to(&mut sums));
     let [switches, steals, parks, ended_waits] = sums;
-    Totals { switches, steals, parks, ended_waits, stack_bytes: stacks::mapped_bytes() }
+    Totals { switches, steals, parks, ended_waits, stack_bytes: stack_class::mapped_bytes() }
 }

@@ -66,7 +66,7 @@ impl DescriptorCache {
 
     pub fn new() -> Self {
         lock(&DEPOT).caches += 1;
-        Self(Handful::new())
+        Self(Handful::default())
     }
 }
 

@@ -1,9 +1,13 @@
 //! Catches faults, so that one in a guard can be reported. Others go to the handler that was there before.
+//!
+//! Handlers form a chain, in which each remembers the one that it displaced. Ours goes back in front whenever a library
+//! has displaced it, and so stands in the chain several times. Each of its places has an entry point of its own, which
+//! tells where the fault goes next.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 use std::{io, mem, ptr};
 
@@ -12,36 +16,47 @@ use roving_pthread::shim::MODEL;
 
 use super::guard::{GUARD_SIZE, Guard, Mapping};
 
+/// How many different handlers ours can displace. It then stays behind any other.
+const PLACES: usize = 16;
+
 /// Sees each fault's address first, and returns unless it is in a guard.
 static REPORT: OnceLock<fn(usize)> = OnceLock::new();
-/// The handler that ours displaced, and whether it takes three arguments.
-static EARLIER: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
-static EARLIER_TAKES_INFO: AtomicBool = AtomicBool::new(false);
-/// How many [`SignalStack`]s exist, and the action to restore after the last.
-static USERS: Mutex<(usize, Option<libc::sigaction>)> = Mutex::new((0, None));
+/// How many [`SignalStack`]s exist, and the action that each entry point has displaced.
+static USERS: Mutex<(usize, Vec<libc::sigaction>)> = Mutex::new((0, Vec::new()));
+/// Those actions' handlers and flags, for use during a fault.
+static DISPLACED: [(AtomicUsize, AtomicI32); PLACES] = [const { (AtomicUsize::new(0), AtomicI32::new(0)) }; _];
 
-/// Marks a `siginfo_t` that we are passing on, in `si_errno`, which a fault leaves zero.
-const PASSED_ON: c_int = 0x524f_5649;
+type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+macro_rules! entries {
+    ($($place:literal)*) => { [$(on_fault::<$place>),*] };
+}
+static ENTRIES: [Handler; PLACES] = entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 
 /// Puts the overflow report back in front, after a library has installed its own handler for `SIGSEGV`, as `MPI_Init`
 /// does. That handler still gets every other fault. With no runtime running this does nothing.
 pub fn rearm_overflow_report() {
-    let mut users = lock(&USERS);
-    if users.0 == 0 {
+    let (users, displaced) = &mut *lock(&USERS);
+    let current = replace_action(None);
+    if *users == 0 || place_of(&current).is_some() {
         return;
     }
-    let current = replace_action(None);
-    if !is_ours(&current) {
-        EARLIER.store(current.sa_sigaction, Relaxed);
-        EARLIER_TAKES_INFO.store(current.sa_flags & libc::SA_SIGINFO != 0, Relaxed);
-        users.1 = Some(current);
-        let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        replace_action(Some(&libc::sigaction { sa_sigaction: on_fault as *const () as usize, sa_flags, ..current }));
+    let place =
+        displaced.iter().position(|known| known.sa_sigaction == current.sa_sigaction).unwrap_or(displaced.len());
+    let Some(&entry) = ENTRIES.get(place) else { return };
+    match displaced.get_mut(place) {
+        Some(known) => *known = current,
+        None => displaced.push(current),
     }
+    DISPLACED[place].0.store(current.sa_sigaction, Relaxed);
+    DISPLACED[place].1.store(current.sa_flags, Relaxed);
+    let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+    replace_action(Some(&libc::sigaction { sa_sigaction: entry as usize, sa_flags, ..current }));
 }
 
-fn is_ours(action: &libc::sigaction) -> bool {
-    action.sa_sigaction == on_fault as *const () as usize
+/// Which of our entry points it is, if any.
+fn place_of(action: &libc::sigaction) -> Option<usize> {
+    ENTRIES.iter().position(|&entry| entry as usize == action.sa_sigaction)
 }
 
 fn replace_action(action: Option<&libc::sigaction>) -> libc::sigaction {
@@ -53,23 +68,38 @@ fn replace_action(action: Option<&libc::sigaction>) -> libc::sigaction {
     }
 }
 
-unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes a valid `siginfo_t`, and `EARLIER` was installed for this signal with that signature.
+unsafe extern "C" fn on_fault<const PLACE: usize>(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes a valid `siginfo_t`, and so does a handler that passes the fault on.
+    unsafe { pass_on(PLACE, signal, info, context) }
+}
+
+/// # Safety
+///
+/// The arguments must be those of a handler.
+#[inline(never)]
+unsafe fn pass_on(place: usize, signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the caller's promise, and each displaced handler was installed for this signal with those flags.
     unsafe {
-        REPORT.get().inspect(|report| report((*info).si_addr().addr()));
-        // A handler that we displaced may in turn have displaced us, and hand the fault straight back.
-        let returned = mem::replace(&mut (*info).si_errno, PASSED_ON) == PASSED_ON;
-        match EARLIER.load(Relaxed) {
-            handler if returned || handler == libc::SIG_DFL || handler == libc::SIG_IGN => {
-                libc::signal(signal, libc::SIG_DFL);
-                libc::raise(signal);
-            }
-            handler if EARLIER_TAKES_INFO.load(Relaxed) => {
-                mem::transmute::<usize, extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)>(handler)(
-                    signal, info, context,
-                );
-            }
-            handler => mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
+        if let Some(report) = REPORT.get() {
+            report((*info).si_addr().addr());
+        }
+        // A handler that has installed itself twice makes a loop. `si_errno`, which a fault leaves zero, gets a bit for
+        // each place that has been passed.
+        let next = (0..=place).rev().find(|place| (*info).si_errno & 1 << place == 0);
+        let (handler, flags) = next.map_or((libc::SIG_DFL, 0), |next| {
+            (*info).si_errno |= 1 << next;
+            (DISPLACED[next].0.load(Relaxed), DISPLACED[next].1.load(Relaxed))
+        });
+        let is_fatal = handler == libc::SIG_DFL || handler == libc::SIG_IGN;
+        if is_fatal || flags & libc::SA_RESETHAND != 0 {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        if is_fatal {
+            libc::raise(signal);
+        } else if flags & libc::SA_SIGINFO != 0 {
+            mem::transmute::<usize, Handler>(handler)(signal, info, context);
+        } else {
+            mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal);
         }
     }
 }
@@ -119,8 +149,10 @@ impl Drop for SignalStack {
         unsafe { libc::sigaltstack(&earlier, ptr::null_mut()) };
         let mut users = lock(&USERS);
         users.0 -= 1;
-        if users.0 == 0 && is_ours(&replace_action(None)) {
-            replace_action(users.1.take().as_ref());
+        if users.0 == 0
+            && let Some(place) = place_of(&replace_action(None))
+        {
+            replace_action(Some(&users.1[place]));
         }
     }
 }

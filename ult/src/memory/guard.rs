@@ -4,6 +4,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::sync::LazyLock;
 use std::{io, ptr};
 
 use roving_pthread::shim::MODEL;
@@ -20,7 +21,7 @@ const MADV_GUARD_INSTALL: libc::c_int = 102;
 pub enum Guard {
     /// Guard regions (Linux 6.13), which take no mapping, so that millions of stacks fit.
     Madvise,
-    /// `mprotect`, which takes two mappings a stack, so that about 32,000 fit under the usual `vm.max_map_count`.
+    /// `mprotect`, which takes two mappings a stack, so that about 30,000 fit under the usual `vm.max_map_count`.
     Mprotect,
 }
 
@@ -110,6 +111,16 @@ impl Mapping {
         Ok(Self { base: base.expose_provenance(), len })
     }
 
+    /// Like [`new`](Self::new), but it fails unless `headroom` more bytes could be mapped, which are whole pages.
+    pub fn leaving(len: usize, headroom: usize) -> io::Result<Self> {
+        if MODEL || headroom == 0 {
+            return Self::new(len);
+        }
+        let mut lower = Self::new(headroom + len)?;
+        lower.len = headroom;
+        Ok(Self { base: lower.base + headroom, len })
+    }
+
     /// Gives the pages of a part back to the system. Guards stay.
     ///
     /// # Safety
@@ -133,5 +144,6 @@ impl Drop for Mapping {
 
 pub(super) fn page_size() -> usize {
     // SAFETY: no precondition.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    static SIZE: LazyLock<usize> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize });
+    *SIZE
 }

@@ -55,6 +55,26 @@ impl<T> Slabs<T> {
         Some((base + index * self.stride, index, &mut slab.owner))
     }
 
+    /// The index of a slot in its slab, and that slab's owner.
+    pub fn find(&mut self, slot: usize) -> (usize, &mut T) {
+        let (&base, slab) = self.all.range_mut(..=slot).next_back().expect("the slot came from one of these slabs");
+        ((slot - base) / self.stride, &mut slab.owner)
+    }
+
+    /// Gives up the slabs that are empty, as long as `keep` slots stay free.
+    pub fn remove_empty(&mut self, keep: usize) {
+        self.with_room.retain(|base| {
+            let slab = &self.all[base];
+            let count = slab.slots.count_ones() as usize;
+            let stays = slab.free != slab.slots || self.free - count < keep;
+            if !stays {
+                self.free -= count;
+                self.all.remove(base);
+            }
+            stays
+        });
+    }
+
     /// Frees a slot. If that empties its slab and at least `keep` slots are free elsewhere, the slab is given up.
     pub fn put(&mut self, slot: usize, keep: usize) -> Option<T> {
         let (&base, slab) = self.all.range_mut(..=slot).next_back().expect("the slot came from one of these slabs");
@@ -85,11 +105,18 @@ pub(super) struct Handful {
     slots: [Cell<usize>; Self::CAPACITY],
 }
 
+impl Default for Handful {
+    fn default() -> Self {
+        Self { len: Cell::new(0), slots: [const { Cell::new(0) }; _] }
+    }
+}
+
 impl Handful {
     pub const CAPACITY: usize = 64;
 
-    pub const fn new() -> Self {
-        Self { len: Cell::new(0), slots: [const { Cell::new(0) }; _] }
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len.get()
     }
 
     #[inline]

@@ -5,25 +5,24 @@ use std::io;
 use std::sync::Arc;
 
 use super::slabs::Handful;
-use super::stacks::{Stack, StackDepot};
+use super::stack_class::Free;
+use super::stack_depot::{SLAB_BYTES, StackDepot};
+use super::stacks::{Stack, class_number};
 
 const BATCH: usize = Handful::CAPACITY / 2;
-/// How many sizes are cached beside the default one, and the largest of them.
-const OTHER_SIZES: usize = 3;
-const LARGEST_OTHER: usize = 1 << 20;
+/// Larger stacks are cached only if they are the default.
+const LARGEST_OTHER: usize = SLAB_BYTES / 2;
 
-/// The stacks and promises of one size, or of none.
+/// The stacks and promises of one size.
+#[derive(Default)]
 struct Shelf {
+    /// Zero until the shelf is used.
     size: Cell<usize>,
     promises: Cell<usize>,
     hot: Handful,
 }
 
 impl Shelf {
-    fn new(size: usize) -> Self {
-        Self { size: Cell::new(size), promises: Cell::new(0), hot: Handful::new() }
-    }
-
     #[inline(always)]
     fn take_promise(&self) -> Option<usize> {
         self.promises.set(self.promises.get().checked_sub(1)?);
@@ -31,14 +30,14 @@ impl Shelf {
     }
 
     #[inline(always)]
-    fn redeem_hot(&self, size: usize) -> Option<Stack> {
-        if size != self.size.get() || self.promises.get() >= 4 * BATCH {
+    fn redeem_hot(&self) -> Option<Stack> {
+        if self.promises.get() >= 4 * BATCH {
             return None;
         }
         let bottom = self.hot.pop()?;
         // The stack was not the depot's, so the promise is still good.
         self.promises.set(self.promises.get() + 1);
-        Some(Stack { bottom, size })
+        Some(Stack { bottom, size: self.size.get() })
     }
 
     /// Gives the depot all but `kept` promises.
@@ -52,7 +51,7 @@ impl Shelf {
     fn clear(&self, depot: &StackDepot) {
         self.trim_promises(depot, 0);
         if self.hot.is_stocked() {
-            depot.put(self.size.get(), self.hot.drain(usize::MAX));
+            depot.put(self.size.get(), self.hot.drain(usize::MAX).map(Free::guarded));
         }
     }
 }
@@ -60,37 +59,30 @@ impl Shelf {
 pub(crate) struct StackCache {
     default: Shelf,
     depot: Arc<StackDepot>,
-    others: [Shelf; OTHER_SIZES],
-    /// How many times one of those has been given to a new size.
-    changes: Cell<usize>,
+    /// One for each class of size.
+    others: Box<[Shelf]>,
+    has_others: Cell<bool>,
 }
 
 impl StackCache {
     pub fn new(depot: Arc<StackDepot>, size: usize) -> Self {
-        Self { default: Shelf::new(size), depot, others: std::array::from_fn(|_| Shelf::new(0)), changes: Cell::new(0) }
+        let others = (0..=class_number(LARGEST_OTHER)).map(|_| Shelf::default()).collect();
+        Self { default: Shelf { size: size.into(), ..Shelf::default() }, depot, others, has_others: false.into() }
     }
 
-    fn shelves(&self) -> impl Iterator<Item = &Shelf> {
-        std::iter::once(&self.default).chain(&self.others)
+    /// The shelf for a size, and how many stacks pass between that and the depot at once. It holds twice as many.
+    #[inline]
+    fn shelf_of(&self, size: usize) -> Option<(&Shelf, usize)> {
+        if size == self.default.size.get() {
+            return Some((&self.default, BATCH));
+        }
+        let shelf = self.others.get(class_number(size))?;
+        shelf.size.set(size);
+        self.has_others.set(true);
+        Some((shelf, BATCH.min(LARGEST_OTHER >> size.ilog2())))
     }
 
-    fn shelf_of(&self, size: usize) -> Option<&Shelf> {
-        self.shelves().find(|shelf| shelf.size.get() == size)
-    }
-
-    /// The shelf of that size, which displaces the oldest other if need be.
-    fn make_shelf(&self, size: usize) -> Option<&Shelf> {
-        self.shelf_of(size).or_else(|| {
-            (size <= LARGEST_OTHER).then(|| {
-                let oldest = &self.others[self.changes.replace(self.changes.get() + 1) % OTHER_SIZES];
-                oldest.clear(&self.depot);
-                oldest.size.set(size);
-                oldest
-            })
-        })
-    }
-
-    /// Gets the promise of a stack, which any worker of the runtime can redeem.
+    /// Gets the promise of a stack, which any worker of the runtime can redeem. The size is the default or a class's.
     #[inline]
     pub fn promise(&self, size: usize) -> io::Result<()> {
         if size == self.default.size.get() && self.default.take_promise().is_some() {
@@ -107,66 +99,86 @@ impl StackCache {
 
     #[cold]
     fn promise_slowly(&self, size: usize) -> io::Result<()> {
-        let shelf = self.make_shelf(size);
-        if shelf.and_then(Shelf::take_promise).is_some() {
+        let shelf = self.shelf_of(size);
+        if shelf.is_some_and(|(shelf, _)| shelf.take_promise().is_some()) {
             return Ok(());
         }
-        let count = self.depot.promise(size, if shelf.is_some() { BATCH } else { 1 }).or_else(|error| {
-            self.shelves().for_each(|shelf| shelf.clear(&self.depot));
-            self.depot.promise(size, 1).map_err(|_| error)
+        let count = self.depot.promise(size, shelf.map_or(1, |(_, batch)| batch)).or_else(|_| {
+            self.clear();
+            self.depot.promise(size, 1)
         })?;
-        shelf.inspect(|shelf| shelf.promises.set(count - 1));
+        if let Some((shelf, _)) = shelf {
+            shelf.promises.set(count - 1);
+        }
         Ok(())
     }
 
-    /// Redeems a promise of the default size, if that can be done without the depot.
+    /// Redeems a promise, if that can be done without the depot. The stack has a guard.
     #[inline]
     pub fn redeem_hot(&self, size: usize) -> Option<Stack> {
-        self.default.redeem_hot(size)
+        #[cold]
+        fn other(cache: &StackCache, size: usize) -> Option<usize> {
+            let (shelf, batch) = cache.shelf_of(size)?;
+            if shelf.promises.get() < 4 * batch { shelf.redeem_hot().map(|stack| stack.bottom) } else { None }
+        }
+        if size == self.default.size.get() {
+            self.default.redeem_hot()
+        } else {
+            other(self, size).map(|bottom| Stack { bottom, size })
+        }
     }
 
     /// Redeems a promise. This may make system calls, and needs a few kilobytes of stack.
     #[cold]
-    pub fn redeem(&self, size: usize) -> Stack {
-        let Some(shelf) = self.make_shelf(size) else {
-            return Stack { bottom: self.depot.redeem(size, 0, |_| ()), size };
-        };
-        if shelf.promises.get() >= 2 * BATCH {
-            shelf.trim_promises(&self.depot, BATCH);
+    pub fn redeem(&self, size: usize) -> Free {
+        let Some((shelf, batch)) = self.shelf_of(size) else { return self.depot.redeem(size, 0, |_| ()) };
+        if shelf.promises.get() >= 2 * batch {
+            shelf.trim_promises(&self.depot, batch);
         }
-        shelf.redeem_hot(size).unwrap_or_else(|| Stack {
-            bottom: self.depot.redeem(size, BATCH, |bottom| _ = shelf.hot.push(bottom)),
-            size,
-        })
+        match shelf.redeem_hot() {
+            Some(stack) => Free::guarded(stack.bottom),
+            None => self.depot.redeem(size, batch, |bottom| _ = shelf.hot.push(bottom)),
+        }
     }
 
-    /// Takes back a stack on which nothing runs any more.
-    #[inline]
+    /// Takes back a guarded stack on which nothing runs any more.
+    #[inline(always)]
     pub fn put(&self, stack: Stack) {
         if stack.size != self.default.size.get() || !self.default.hot.push(stack.bottom) {
             self.put_slowly(stack);
         }
     }
 
-    /// Like [`put`](Self::put), for one that came from [`redeem_hot`](Self::redeem_hot).
-    #[inline(always)]
-    pub fn put_hot(&self, bottom: usize) {
-        if !self.default.hot.push(bottom) {
-            self.put_slowly(Stack { bottom, size: self.default.size.get() });
+    #[cold]
+    fn put_slowly(&self, Stack { bottom, size }: Stack) {
+        match self.shelf_of(size) {
+            Some((shelf, batch)) if shelf.hot.len() < 2 * batch => _ = shelf.hot.push(bottom),
+            Some((shelf, batch)) => self.depot.put(size, shelf.hot.drain(batch).chain([bottom]).map(Free::guarded)),
+            None => self.depot.put(size, [Free::guarded(bottom)].into_iter()),
         }
     }
 
+    /// Like [`put`](Self::put), for one that has only a canary.
     #[cold]
-    fn put_slowly(&self, Stack { bottom, size }: Stack) {
-        let shelf = self.shelf_of(size);
-        if !shelf.is_some_and(|shelf| shelf.hot.push(bottom)) {
-            self.depot.put(size, shelf.into_iter().flat_map(|shelf| shelf.hot.drain(BATCH)).chain([bottom]));
+    pub fn put_unguarded(&self, Stack { bottom, size }: Stack) {
+        self.depot.put(size, [Free { bottom, is_guarded: false }].into_iter());
+    }
+
+    /// Leaves all but the stacks of the default size to the depot, where they can age.
+    pub fn clear_others(&self) {
+        if self.has_others.take() {
+            self.others.iter().for_each(|shelf| shelf.clear(&self.depot));
         }
+    }
+
+    fn clear(&self) {
+        self.default.clear(&self.depot);
+        self.clear_others();
     }
 }
 
 impl Drop for StackCache {
     fn drop(&mut self) {
-        self.shelves().for_each(|shelf| shelf.clear(&self.depot));
+        self.clear();
     }
 }

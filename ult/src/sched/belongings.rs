@@ -1,16 +1,20 @@
 //! What an OS thread holds, and each ULT must have for itself: `errno`, C++ exceptions and floating-point modes.
+//!
+//! A switch that attends to more than `errno` also checks the canary of a stack that has no guard.
 
 use std::cell::Cell;
 
 use roving_pthread::Errno;
 
+use super::overflow;
 use crate::context::exceptions::Exceptions;
 use crate::context::modes::Modes;
-use crate::unit::Ult;
+use crate::unit::{Footing, Ult};
 
-/// The bits of [`Belongings::kept`]. Both are clear in a program that is all Rust, whose switch then tests one byte.
+/// The bits of [`Belongings::kept`]. All are clear in a program that is all Rust, whose switch then tests one byte.
 const MODES: u8 = 1;
 const EXCEPTIONS: u8 = 2;
+const CANARIES: u8 = 4;
 
 /// One worker's.
 pub(crate) struct Belongings {
@@ -35,6 +39,11 @@ impl Belongings {
         self.kept.set(self.kept.get() | MODES);
     }
 
+    /// Has every switch from a ULT whose stack has no guard check its canary, from now on.
+    pub fn check_canaries(&self) {
+        self.kept.set(self.kept.get() | CANARIES);
+    }
+
     /// Gives the running ULT's modes to one that it is spawning.
     #[inline(always)]
     pub fn pass_modes_to(&self, child: &Ult) {
@@ -52,6 +61,12 @@ impl Belongings {
             from.modes.save();
             to.modes.restore_after(&from.modes);
         }
-        if kept == MODES { None } else { self.exceptions.filter(|exceptions| !exceptions.is_empty()) }
+        if kept == MODES {
+            return None;
+        }
+        if from.footing.get() == Footing::Unguarded {
+            overflow::check_canary(from);
+        }
+        self.exceptions.filter(|exceptions| !exceptions.is_empty())
     }
 }

@@ -277,7 +277,7 @@ impl Worker {
     ///
     /// `to` must have a context that is the caller's to resume, on this thread.
     #[inline(always)]
-    unsafe fn switch_to<'a>(&'a self, to: NonNull<Ult>, step: Step) -> &'a Worker {
+    unsafe fn switch_to(&self, to: NonNull<Ult>, step: Step) -> &Worker {
         // SAFETY: the caller's promise.
         let (from, to, how) = (self.running(), unsafe { to.as_ref() }, self.dispatch.switch);
         let errno = self.belongings.errno.get();

@@ -3,19 +3,34 @@
 use std::io::{self, Write};
 
 use super::worker::Worker;
-use crate::memory::guard::GUARD_SIZE;
-use crate::unit::Ult;
+use crate::context::Registers;
+use crate::memory::canary;
+use crate::unit::{Footing, Ult};
 
-/// For the handler of a fault at `address`. It returns unless that is in the guard of a stack in use on this thread.
+/// For the handler of a fault at `address`. It returns unless a stack in use on this thread has overflowed.
 pub(super) fn report_if_in_guard(address: usize) {
     let Some(worker) = Worker::current() else { return };
     // During a switch the current ULT has changed already, while the one that is leaving still uses its stack.
     // A stackless unit uses its runner's.
     for ult in worker.on_cpu().into_iter().flatten().chain([worker.runner()]) {
-        let bottom = ult.stack().bottom;
-        if ult.has_pooled_stack() && (bottom.saturating_sub(GUARD_SIZE)..bottom).contains(&address) {
+        let has_overflowed = match ult.footing.get() {
+            Footing::Pooled => ult.stack().guard().contains(&address),
+            // SAFETY: the stack has no guard, and is in use on this thread.
+            Footing::Unguarded => unsafe { canary::explains_fault(ult.stack()) },
+            _ => false,
+        };
+        if has_overflowed {
             report(ult);
         }
+    }
+}
+
+/// For a ULT that is leaving a stack which has no guard. It returns unless that has overflowed.
+#[inline(never)]
+pub(super) fn check_canary(ult: &Ult) {
+    // SAFETY: the stack has no guard, and the caller is on it.
+    if unsafe { canary::shows_overflow(ult.stack(), Registers::here().sp) } {
+        report(ult);
     }
 }
 

@@ -17,6 +17,8 @@ impl Worker {
     pub(crate) fn retire(&self, ult: Runnable) {
         if ult.has_pooled_stack() {
             self.stacks.put(ult.stack());
+        } else if ult.footing.get() == Footing::Unguarded {
+            self.stacks.put_unguarded(ult.stack());
         } else if ult.footing.get() == Footing::Borrowed {
             valgrind::give_back(ult.stack());
         }
@@ -50,6 +52,11 @@ impl Worker {
         match (ult.placement.get(), ult.footing.get()) {
             (Placement::On(port), _) if !ptr::eq(port.as_ptr(), self.port()) => return false,
             (_, Footing::Stackless | Footing::OsStack) => return false,
+            (_, Footing::Unguarded) => {
+                self.belongings.check_canaries();
+                self.take_over(ult);
+                self.port.tally.residents.add(1);
+            }
             _ if started => {
                 self.take_over(ult);
                 self.port.tally.residents.add(1);
@@ -73,8 +80,8 @@ impl Worker {
                 self.run_stackless(ult);
                 return None;
             }
-            (_, Footing::Pooled | Footing::Borrowed) => {
-                self.start(&ult, self.stacks.redeem(ult.stack().size));
+            (_, Footing::Pooled | Footing::Unguarded | Footing::Borrowed) => {
+                self.start_on_promised_stack(&ult);
                 return Some(ult);
             }
         };
@@ -98,9 +105,19 @@ impl Worker {
         unsafe { &(*earlier).tally }.residents.depart();
     }
 
+    pub(super) fn start_on_promised_stack(&self, ult: &Runnable) {
+        let size = ult.stack().size;
+        let free = self.stacks.redeem(size);
+        self.start(ult, Stack { bottom: free.bottom, size });
+        if !free.is_guarded {
+            ult.footing.set(Footing::Unguarded);
+            self.belongings.check_canaries();
+        }
+    }
+
     /// Readies an unstarted ULT to run on `stack`.
     #[inline(always)]
-    pub(super) fn start(&self, ult: &Runnable, stack: Stack) {
+    fn start(&self, ult: &Runnable, stack: Stack) {
         if matches!(ult.placement.get(), Placement::FirstWorker) {
             ult.placement.set(Placement::On(NonNull::from(self.port())));
         }

@@ -13,8 +13,9 @@ use super::loan;
 use super::team::{PUBLISHED, Team};
 use super::worker::{Parts, Worker, pinned_unit};
 use crate::context::Switch;
+use crate::memory::canary::Canaries;
 use crate::memory::guard::Guard;
-use crate::memory::stacks::{Stack, StackDepot};
+use crate::memory::stacks::Stack;
 use crate::unit::{Footing, Runnable, Ult, UltRef};
 
 /// Stackless units run on the stack of worker 0's scheduler too.
@@ -38,6 +39,8 @@ pub struct Config {
     pub stack_size: usize,
     /// How stacks are guarded.
     pub guard: Guard,
+    /// Whether they may go without guards, once no more can be had.
+    pub canaries: Canaries,
     /// How workers switch stacks.
     pub switch: Switch,
 }
@@ -45,7 +48,13 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         let workers = roving_pthread::affinity::cpu_count();
-        Self { workers, stack_size: 256 << 10, guard: Guard::default(), switch: Switch::default() }
+        Self {
+            workers,
+            stack_size: 256 << 10,
+            guard: Guard::default(),
+            canaries: Canaries::default(),
+            switch: Switch::default(),
+        }
     }
 }
 
@@ -77,7 +86,7 @@ impl Scheduler {
             .map_err(|cause| refuse(format!("the switch {:?} is unusable: {cause}", config.switch)))?;
 
         let (team, deques) = Team::new(&config);
-        let size = StackDepot::size_for(SCHEDULER_STACK_SIZE);
+        let size = team.stack_size_for(Some(SCHEDULER_STACK_SIZE));
         team.stacks.promise(size, 1)?;
         let mut members = team.members.iter().zip(deques);
         let (port, deque) = members.next().expect("there is a worker");
@@ -88,7 +97,7 @@ impl Scheduler {
         let (_, unit) = pinned_unit(port, schedule_for_ever, Footing::Pooled, Stack { bottom: 0, size })?;
         // SAFETY: the worker is this thread's, and lives as long as `scheduler`.
         let worker = unsafe { worker.as_ref() };
-        worker.start(&unit, worker.stacks.redeem(size));
+        worker.start_on_promised_stack(&unit);
         // That counted one resident, which stands for the primary ULT.
         worker.dispatch.runner.set(NonNull::from(&*unit));
         worker.dispatch.scheduler.set(&*unit);

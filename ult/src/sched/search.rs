@@ -130,6 +130,7 @@ impl Worker {
     fn sleep(&self, deadline: Option<Instant>) -> Option<Runnable> {
         let (team, port) = (&self.team, &self.port);
         let park = || {
+            self.stacks.clear_others();
             port.inbox.sleep_if_empty(|| _ = port.parker.park(deadline));
             advance_clock();
         };

@@ -16,7 +16,8 @@ use super::queues::deque::{Deque, Injector};
 use super::scheduler::Config;
 use super::worker::Worker;
 use crate::context::Switch;
-use crate::memory::stacks::StackDepot;
+use crate::memory::stack_depot::StackDepot;
+use crate::memory::stacks;
 use crate::published::Published;
 use crate::timekeeper::Timekeeper;
 use crate::unit::Runnable;
@@ -57,14 +58,15 @@ impl Team {
     pub fn new(config: &Config) -> (Arc<Self>, Vec<Deque>) {
         let (members, deques): (Vec<_>, _) =
             (0..config.workers).map(|number| Port::new(number, config.workers > 1)).unzip();
+        let timekeeper = Arc::default();
         let team = Self {
             id: TEAMS.fetch_add(1, Relaxed) % u32::MAX + 1,
             members: members.into(),
             injector: Injector::default(),
             idle: Idle::new(config.workers).into(),
-            stacks: Arc::new(StackDepot::new(config.guard, config.workers)),
-            stack_size: StackDepot::size_for(config.stack_size),
-            timekeeper: Arc::default(),
+            stacks: StackDepot::new(config.guard, config.canaries, &timekeeper),
+            stack_size: stacks::exact_size(config.stack_size),
+            timekeeper,
             switch: config.switch,
             numbered: config.workers.into(),
             vacated: Mutex::default(),
@@ -96,7 +98,12 @@ impl Team {
     /// The size of the stack that a ULT gets if it asks for `requested`.
     #[inline]
     pub fn stack_size_for(&self, requested: Option<usize>) -> usize {
-        requested.filter(|&size| size != self.stack_size).map_or(self.stack_size, StackDepot::size_for)
+        match requested {
+            Some(size) if size != self.stack_size && stacks::exact_size(size) != self.stack_size => {
+                stacks::class_size(size)
+            }
+            _ => self.stack_size,
+        }
     }
 
     /// Queues a new ULT from a thread that is not a member.

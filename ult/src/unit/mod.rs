@@ -64,6 +64,8 @@ pub(crate) enum Placement {
 pub(crate) enum Footing {
     /// A guarded stack of ours, promised at spawn and bound at the first run.
     Pooled,
+    /// A stack of ours that has been bound, and has a canary in place of its guard.
+    Unguarded,
     /// A stack that the caller supplied.
     Borrowed,
     /// The stack of whoever runs it. It cannot suspend.

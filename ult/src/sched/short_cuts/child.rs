@@ -92,7 +92,7 @@ impl Worker {
         // It is on the joiner's stack already.
         self.leave_for(self.runner(), || ());
         self.dispatch.leaving.set(ptr::null());
-        self.stacks.put_hot(child.stack().bottom);
+        self.stacks.put(child.stack());
         wind_up();
         child.finish_for_joiner();
     }
