@@ -1,7 +1,7 @@
 //! Who is calling: a ULT, a tasklet or a foreign thread, and on which stream.
 
 use roving_sync::wait::host::can_suspend;
-use roving_ult::raw;
+use roving_ult::ext;
 
 use crate::ffi::Error;
 use crate::runtime;
@@ -11,14 +11,14 @@ use crate::thread::{Role, Thread};
 /// The calling unit, if we have a record of it already.
 #[inline(always)]
 pub fn known() -> Option<&'static Thread> {
-    Thread::known(raw::current()?)
+    Thread::known(ext::current()?)
 }
 
 /// The calling ULT or tasklet.
 #[inline(always)]
 pub fn thread() -> Result<&'static Thread, Error> {
     runtime::check_initialized()?;
-    let ult = raw::current().ok_or(Error::INV_XSTREAM)?;
+    let ult = ext::current().ok_or(Error::INV_XSTREAM)?;
     Ok(Thread::known(ult).unwrap_or_else(Thread::adopt_caller))
 }
 

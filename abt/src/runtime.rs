@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use roving::Runtime;
 use roving_sync::Mutex;
-use roving_ult::raw;
+use roving_ult::ext;
 
 use crate::env::{Settings, StackGuard};
 use crate::ffi::{CachePadded, Error, Link, Status};
@@ -114,7 +114,7 @@ impl Session {
         }
         let session = Self { inits: 1, runtime, globals };
         if session.runtime.is_none() {
-            raw::set_shutdown_hook(Some(detach));
+            ext::set_shutdown_hook(Some(detach));
         } else if let Err(error) = Stream::start_primary() {
             session.end();
             return Err(error);
@@ -128,7 +128,7 @@ impl Session {
 
     fn end(self) {
         tool::unregister();
-        raw::set_shutdown_hook(None);
+        ext::set_shutdown_hook(None);
         let primary = caller::known().filter(|_| self.runtime.is_some());
         stream::stop_all();
         primary.inspect(|primary| primary.dispose());

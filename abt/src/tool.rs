@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{PoisonError, RwLock};
 
 use roving_sync::wait::host::worker_number;
+use roving_ult::ext::{self, Audience};
 use roving_ult::no_suspend;
-use roving_ult::raw::{self, Audience};
 
 use crate::ffi::{CachePadded, Error, Handle, Kind, Object, Out, Status};
 use crate::pool::Pool;
@@ -176,7 +176,7 @@ fn register(tool: Option<Tool>) {
     let mut copies = TOOL.each_ref().map(|copy| copy.write().unwrap_or_else(PoisonError::into_inner));
     copies.iter_mut().for_each(|copy| **copy = tool);
     // Being observed keeps workers from running units without asking their schedulers.
-    raw::set_observer(Audience::Tool, tool.map(|_| (|_, _| ()) as raw::Observer));
+    ext::set_observer(Audience::Tool, tool.map(|_| (|_, _| ()) as ext::Observer));
     ALERTS.fetch_and(!ALL_EVENTS, Relaxed);
     ALERTS.fetch_or(tool.map_or(0, |tool| tool.1), Relaxed);
 }

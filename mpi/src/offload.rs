@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roving::ThreadLevel;
 use roving_sync::wait::host::can_suspend;
-use roving_ult::raw::{current, has_worker_to_itself};
+use roving_ult::ext::{current, has_worker_to_itself};
 
 use crate::reason::Reason;
 use crate::{Error, ErrorKind, Result, engine, gate};

@@ -11,7 +11,7 @@ pub use roving_mpi::gate::exclusive as at_once;
 use roving_mpi::reason::Reason;
 use roving_mpi::{engine, gate, offload, raw};
 use roving_sync::wait::host::{Host, can_suspend};
-use roving_ult::raw::has_worker_to_itself;
+use roving_ult::ext::has_worker_to_itself;
 
 use crate::{fail, handlers, threads};
 

@@ -5,8 +5,8 @@ use std::fmt;
 use std::time::Duration;
 
 use roving_sync::wait::WaitClass;
+use roving_ult::ext::{UltRef, all_ults};
 use roving_ult::inspect::{self, Wait, WorkerView};
-use roving_ult::raw::{UltRef, all_ults};
 
 /// One of the program's ULTs.
 pub(super) struct Entry {

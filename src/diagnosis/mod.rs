@@ -14,8 +14,8 @@ mod watchdog;
 
 use std::thread;
 
+use roving_ult::ext::{self, Ult};
 use roving_ult::inspect::{self, Registers};
-use roving_ult::raw::{self, Ult};
 
 pub(crate) use service::{Diagnosis, has_thread};
 #[doc(hidden)]
@@ -65,7 +65,7 @@ pub fn backtrace_of(ult: &Ult) -> String {
 
 /// Reading debug information takes more stack than a ULT may have.
 fn on_large_stack(work: &(dyn Fn() -> String + Sync)) -> String {
-    if raw::current().is_none() {
+    if ext::current().is_none() {
         return work();
     }
     thread::scope(|scope| {

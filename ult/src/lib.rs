@@ -31,15 +31,16 @@
 mod api;
 mod context;
 #[doc(hidden)]
+pub mod ext;
+#[doc(hidden)]
 pub mod inspect;
-mod memory;
 mod pool;
 mod published;
-#[doc(hidden)]
-pub mod raw;
-mod sched;
+mod slabs;
+mod stack;
+mod task;
 mod timekeeper;
-mod unit;
+mod worker;
 
 pub use api::builder::{Builder, spawn, spawn_local, spawn_migrating, spawn_on};
 pub use api::current::{current_name, current_worker, is_primary, is_ult};
@@ -48,13 +49,13 @@ pub use api::error::SpawnError;
 pub use api::join::JoinHandle;
 pub use api::local::LocalKey;
 pub use api::scope::{Scope, ScopedJoinHandle, scope};
-pub use memory::faults::rearm_overflow_report;
-pub use sched::ban::{NoSuspend, no_suspend};
+pub use stack::faults::rearm_overflow_report;
+pub use task::ban::{NoSuspend, no_suspend};
 #[doc(hidden)]
 pub use {
     api::{os_threads::OsThreads, spawner::Spawner},
     context::Switch,
-    memory::{canary::Canaries, guard::Guard},
-    sched::loan::Loan,
-    sched::scheduler::{Config, Scheduler},
+    stack::{canary::Canaries, guard::Guard},
+    worker::loan::Loan,
+    worker::scheduler::{Config, Scheduler},
 };

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_sync::{Failures, Progress, WaitSync};
-use roving_ult::raw;
+use roving_ult::ext;
 
 use super::{Argument, Errno, Outcome, timeout};
 use crate::ffi::Out;
@@ -24,7 +24,7 @@ extern "C" fn roving_progress_create(
 ) -> Option<Box<Progress>> {
     let (poll, argument) = (poll?, Argument(argument));
     // A ULT that waits cannot be cancelled or exit. One that ended in here would keep every other from polling.
-    let poll = move || raw::as_waiting(&POLLING.with([0; 3]), || poll(argument));
+    let poll = move || ext::as_waiting(&POLLING.with([0; 3]), || poll(argument));
     Some(Box::new(Progress::new(move || poll().max(0) as usize)))
 }
 

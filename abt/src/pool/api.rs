@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::raw;
+use roving_ult::ext;
 
 use super::{Access, Context, Pool, Storage, Unit};
 use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
@@ -30,8 +30,8 @@ impl Pool {
         let queues = queues.map(|queue| (queue, || !queue.is_empty()));
         let attempt = || self.pop(context).map(Some).or(stream.is_some_and(Stream::needs_attention).then_some(None));
         loop {
-            let pause = [deadline, raw::next_deadline()].into_iter().flatten().min();
-            let found = raw::wait_for_queues(queues.clone(), || false, (&POPPING.on(self), pause), attempt);
+            let pause = [deadline, ext::next_deadline()].into_iter().flatten().min();
+            let found = ext::wait_for_queues(queues.clone(), || false, (&POPPING.on(self), pause), attempt);
             if found.is_some() || pause == deadline {
                 return Ok(found.flatten());
             }
@@ -48,7 +48,7 @@ impl Pool {
 
 /// Shortens a wait in the program's code, during which the worker cannot fire its timers.
 pub fn until_next_timer(seconds: f64) -> f64 {
-    let timer = can_suspend().then(raw::next_deadline).flatten();
+    let timer = can_suspend().then(ext::next_deadline).flatten();
     timer.map_or(seconds, |timer| seconds.min(timer.saturating_duration_since(Instant::now()).as_secs_f64()))
 }
 
@@ -71,7 +71,7 @@ fn pop_into<T: Copy>(pool: Handle<Pool>, result: Out<T>, pop: impl FnOnce(&Pool)
 fn pop_or_tend(pool: &Pool, context: Context) -> Option<Ready> {
     let unit = pool.pop(context);
     if unit.is_none() && can_suspend() {
-        raw::collect();
+        ext::collect();
     }
     unit
 }

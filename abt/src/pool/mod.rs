@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use roving_ult::raw::{self, End, Queue};
+use roving_ult::ext::{self, End, Queue};
 
 pub use api::until_next_timer;
 pub use unit::{Unit, forget_units};
@@ -181,7 +181,7 @@ impl Pool {
 
     /// Its size, with the units that are blocked and will come back.
     pub fn total_size(&self) -> Result<usize, Error> {
-        Ok(self.queue.blocked() + raw::joiners_from(&self.queue) + self.size()?)
+        Ok(self.queue.blocked() + ext::joiners_from(&self.queue) + self.size()?)
     }
 
     /// Whether a scheduler that has it must go on. Blocked units of a shared pool can be left to the other schedulers.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8};
 
-use roving_ult::raw::{Queue, Stack};
+use roving_ult::ext::{Queue, Stack};
 
 pub use predefined::{Predefined, Rule};
 

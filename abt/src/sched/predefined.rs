@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use roving_pthread::Spinner;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::raw::{self, End, Pick};
+use roving_ult::ext::{self, End, Pick};
 
 use super::{Sched, Use, request};
 use crate::ffi::Error;
@@ -116,7 +116,7 @@ struct Run<'a> {
     spinner: Spinner,
 }
 
-impl raw::Policy for Run<'_> {
+impl ext::Policy for Run<'_> {
     #[inline]
     fn pick(&self, is_yield: bool) -> Pick {
         let Some(credit) = self.lend_turns() else { return Pick::Return };
@@ -151,11 +151,11 @@ impl Run<'_> {
         let is_needed = tool::is_alert()
             || self.stream.get().has_requests()
             || self.sched.has_request(request::EXIT)
-            || raw::collect();
+            || ext::collect();
         // With no other pool to share the turns, the worker's chores come often enough.
         let most = if self.rule.order.len() == 1 { u32::MAX } else { self.rule.frequency - 1 };
         // SAFETY: only the worker's calls to this policy come here, and the scheduler keeps its pools.
-        (!is_needed).then(|| unsafe { raw::open_lane(&self.rule.order[0].queue, most) })
+        (!is_needed).then(|| unsafe { ext::open_lane(&self.rule.order[0].queue, most) })
     }
 
     #[inline(always)]
@@ -261,11 +261,11 @@ impl Run<'_> {
                 user.pop_wait(pool, seconds, Context::OTHER)
                     .or_else(|_| user.pop_timedwait(pool, time::now() + seconds))
             };
-            return attempt().or_else(|| raw::collect().then_some(None)).or_else(|| wait().ok()).flatten();
+            return attempt().or_else(|| ext::collect().then_some(None)).or_else(|| wait().ok()).flatten();
         }
         // Spinning would only hold up the ULTs of a parent scheduler, or of the worker itself.
         let is_main = sched.usage() == Use::Main;
-        let spin = || self.take().map(Some).or_else(|| (is_needed() || raw::collect()).then_some(None));
+        let spin = || self.take().map(Some).or_else(|| (is_needed() || ext::collect()).then_some(None));
         if let Some(found) = is_main.then(|| self.spinner.spin(None, spin)).flatten() {
             return found;
         }
@@ -274,7 +274,7 @@ impl Run<'_> {
         let mut nap = order.iter().any(|pool| pool.user().is_some()).then_some(SHORTEST_NAP);
         loop {
             let wait = (&IDLE.on(sched), nap.map(|nap| Instant::now() + nap));
-            if let Some(found) = raw::wait_for_queues(queues.clone(), || sched.is_draining(), wait, attempt) {
+            if let Some(found) = ext::wait_for_queues(queues.clone(), || sched.is_draining(), wait, attempt) {
                 return found;
             }
             nap = nap.map(|nap| LONGEST_NAP.min(nap * 2));

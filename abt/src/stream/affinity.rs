@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::affinity;
-use roving_ult::raw::ExtraWorker;
+use roving_ult::ext::ExtraWorker;
 
 use super::Stream;
 use crate::ffi::{Error, Handle, Out, Status};

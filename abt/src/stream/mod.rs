@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8};
 use std::sync::{Arc, Mutex};
 
 use roving_pthread::lock;
-use roving_ult::raw::{self, ExtraWorker, WorkerRef};
+use roving_ult::ext::{self, ExtraWorker, WorkerRef};
 
 pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
 
@@ -82,7 +82,7 @@ impl Stream {
     fn start_with(sched: Arc<Sched>, added: Option<Option<c_int>>) -> Result<&'static Self, Error> {
         let attr = Sched::thread_attr()?;
         let added_worker =
-            added.map(|_| raw::add_worker()).transpose().map_err(|error| runtime::report(Error::SYS, error))?;
+            added.map(|_| ext::add_worker()).transpose().map_err(|error| runtime::report(Error::SYS, error))?;
         let worker =
             added_worker.as_ref().map(ExtraWorker::worker).or_else(WorkerRef::current).ok_or(Error::INV_XSTREAM)?;
         let is_primary = worker.number() == 0;
@@ -144,7 +144,7 @@ impl Stream {
 
     fn occupy_thread(&self) {
         of_thread::set(ptr::from_ref(self).cast());
-        raw::keep_modes();
+        ext::keep_modes();
     }
 
     pub fn rank(&self) -> c_int {
@@ -248,7 +248,7 @@ impl Stream {
             PRIMARY_IS_WAITING.store(false, Relaxed);
             primary.into_iter().for_each(|primary| primary.run(self, None));
         }
-        if raw::collect() {
+        if ext::collect() {
             roving_ult::yield_now();
         }
     }

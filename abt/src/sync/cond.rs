@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use roving_sync::Condvar;
-use roving_ult::raw;
+use roving_ult::ext;
 
 use super::memory::{Memory, Zeroable};
 use super::mutex::Mutex;
@@ -50,7 +50,7 @@ extern "C" fn ABT_cond_wait(cond: Handle<Cond>, mutex: Handle<Mutex>) -> Status 
     if let (Some(cond), Some(mutex)) = (cond.optional(), mutex.optional())
         && let Some(held) = mutex.plain()
         // SAFETY: the C caller answers for the critical section.
-        && unsafe { raw::hand_over_in_lane(cond, held) }
+        && unsafe { ext::hand_over_in_lane(cond, held) }
     {
         return if held.lock_uncontended() { Ok(()) } else { mutex.lock_slow() };
     }

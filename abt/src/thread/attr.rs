@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 
 use roving_pthread::lock;
-use roving_ult::raw::Stack;
+use roving_ult::ext::Stack;
 
 use super::migrate::{Callback, CallbackFn};
 use super::{Role, Thread};

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::lock;
-use roving_ult::raw::{self, Home, Runnable, Spec, StackSpec, Stage, UltRef, WorkerRef};
+use roving_ult::ext::{self, Home, Runnable, Spec, StackSpec, Stage, UltRef, WorkerRef};
 
 use super::attr::Attr;
 use super::life::{run_tasklet, run_ult};
@@ -52,7 +52,7 @@ impl Birth<'_> {
         let settings = &globals.settings;
         let function = self.function.ok_or(Error::INV_ARG)?;
         let has_stack = self.role != Role::Tasklet;
-        let stack = self.attr.map_or(raw::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
+        let stack = self.attr.map_or(ext::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
         let mut record = Record::new(
             self.role,
             self.is_named,
@@ -69,7 +69,7 @@ impl Birth<'_> {
             spec.stack = StackSpec::Pooled(globals.stack_request);
         }
         // SAFETY: the bodies expect a record, and the program keeps its stack for as long as the unit runs.
-        let (owner, ult) = unsafe { raw::create(spec, record) }.map_err(refusal)?;
+        let (owner, ult) = unsafe { ext::create(spec, record) }.map_err(refusal)?;
         // SAFETY: its payload is a record.
         Ok((owner, unsafe { attach_record(ult, pool) }))
     }
@@ -84,7 +84,7 @@ impl Birth<'_> {
         // SAFETY: the body expects a record, and that is the payload.
         unsafe {
             let record = || Record::new(Role::Ult, true, Some(function), self.argument, size);
-            let (owner, ult) = raw::create_at_hand(run_ult, Thread::pooled_home(), record)?;
+            let (owner, ult) = ext::create_at_hand(run_ult, Thread::pooled_home(), record)?;
             owner.into_raw();
             Some(attach_record(ult, Some(pool)))
         }
@@ -118,7 +118,7 @@ unsafe fn attach_record(ult: Runnable, pool: Option<&Pool>) -> Ready {
 }
 
 #[inline(always)]
-fn spec(role: Role, stack: raw::Stack, home: Home<'_>) -> Spec<'_> {
+fn spec(role: Role, stack: ext::Stack, home: Home<'_>) -> Spec<'_> {
     match (role, stack.bottom) {
         (Role::Tasklet, _) => Spec { body: run_tasklet, stack: StackSpec::None, home },
         (_, 0) => Spec { body: run_ult, stack: StackSpec::Pooled(Some(stack.size)), home },
@@ -134,11 +134,11 @@ fn refusal(error: roving_ult::SpawnError) -> Error {
 impl Thread {
     /// Brings a named unit that has ended back to life, in its pool or else on `worker`. It is not yet queued.
     pub fn revive(&self, worker: Option<&WorkerRef>) -> Result<Ready, Error> {
-        let stack = if self.has_own_stack { self.stack() } else { raw::Stack { bottom: 0, size: self.stack_size } };
+        let stack = if self.has_own_stack { self.stack() } else { ext::Stack { bottom: 0, size: self.stack_size } };
         let home = worker.map_or(Self::pooled_home(), Home::Worker);
         self.set_stage(Stage::Ready);
         // SAFETY: as when it was made. It is done, and a program revives it once.
-        let unit = Ready(unsafe { raw::revive(&self.0, spec(self.role, stack, home)) }.map_err(refusal)?);
+        let unit = Ready(unsafe { ext::revive(&self.0, spec(self.role, stack, home)) }.map_err(refusal)?);
         self.0.marks.requests.store(0, Relaxed);
         self.stream.set(None);
         self.joiner.reopen();

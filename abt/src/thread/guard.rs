@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::{io, ptr};
 
-use roving_ult::raw::Stack;
+use roving_ult::ext::Stack;
 
 use crate::env::StackGuard;
 use crate::ffi::Error;

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 
 use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::raw::{self, Action, Runnable, Stage, UltRef};
+use roving_ult::ext::{self, Action, Runnable, Stage, UltRef};
 
 use super::life::UltBody;
 use super::{Ready, Role, Thread};
@@ -27,7 +27,7 @@ impl Thread {
         };
         // A joiner that waits already must resume before we may free the unit, so it goes first.
         // SAFETY: the handle is a reference, and a unit of ours that has a stack has this body.
-        if self.joiner.is_open() && unsafe { raw::join_in_lane::<UltBody>(&self.0, wind_up) } {
+        if self.joiner.is_open() && unsafe { ext::join_in_lane::<UltBody>(&self.0, wind_up) } {
             Ok(())
         } else {
             self.join_slowly()
@@ -71,7 +71,7 @@ impl Thread {
             let joiner = Ready(joiner);
             joiner.count_as_blocked();
             joiner.set_stage(Stage::Blocked);
-            raw::emit(raw::Event::Parked, &joiner.0);
+            ext::emit(ext::Event::Parked, &joiner.0);
             // SAFETY: the joiner's handle keeps the target.
             if let Err(late) = unsafe { &*target.cast::<Thread>() }.joiner.offer(joiner.0) {
                 Ready(late).wake();
@@ -82,7 +82,7 @@ impl Thread {
         // SAFETY: our caller goes on to wait until the unit is done, and no wait can be cancelled.
         unsafe { self.0.note_joiner() };
         // SAFETY: the joiner is the caller, and may suspend.
-        let suspend = || unsafe { raw::suspend(Action::Call(offer, target), raw::pick().into_next()) };
+        let suspend = || unsafe { ext::suspend(Action::Call(offer, target), ext::pick().into_next()) };
         joiner.0.wait_during(&JOINING.on(self), suspend);
     }
 

@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_ult::raw::{self, Action, Runnable, Stage, Ult};
+use roving_ult::ext::{self, Action, Runnable, Stage, Ult};
 
 use super::{Ready, Record, Role, State, Thread, guard, request};
 use crate::caller;
@@ -14,7 +14,7 @@ use crate::tool::{self, Cause, Event};
 /// The body of each ULT that we make.
 pub(super) struct UltBody;
 
-impl raw::Child for UltBody {
+impl ext::Child for UltBody {
     #[inline(always)]
     unsafe fn run(ult: &Ult) -> bool {
         // SAFETY: only a unit with a record has this body.
@@ -46,9 +46,9 @@ impl raw::Child for UltBody {
 pub(super) unsafe fn run_ult(ult: &Ult) {
     // SAFETY: the caller is that ULT, and naming its successor is its last act.
     unsafe {
-        <UltBody as raw::Child>::run(ult);
-        if let Some(next) = <UltBody as raw::Child>::wind_up(ult) {
-            raw::name_successor(ult, next);
+        <UltBody as ext::Child>::run(ult);
+        if let Some(next) = <UltBody as ext::Child>::wind_up(ult) {
+            ext::name_successor(ult, next);
         }
     }
 }
@@ -114,10 +114,10 @@ impl Thread {
         // SAFETY: our frames own nothing, and C has asked for its own to be left.
         unsafe {
             if !self.is_named && self.has_own_stack {
-                raw::suspend(Action::Call(dispose_off_stack, ptr::null_mut()), next);
+                ext::suspend(Action::Call(dispose_off_stack, ptr::null_mut()), next);
                 unreachable!("a ULT that has ended is not resumed");
             }
-            raw::exit(next)
+            ext::exit(next)
         }
     }
 

@@ -32,7 +32,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use roving_pthread::lock;
-use roving_ult::raw::{self, Payload, Stage, Successor, Ult};
+use roving_ult::ext::{self, Payload, Stage, Successor, Ult};
 
 pub use birth::Birth;
 pub use ready::Ready;
@@ -206,7 +206,7 @@ impl Thread {
             static ADOPTION: Adoption = {
                 let role = if roving_ult::is_primary() { Role::Primary } else { Role::Adopted };
                 // SAFETY: the record is attached below.
-                let thread = unsafe { Thread::of(raw::current().expect("the caller is a ULT")) };
+                let thread = unsafe { Thread::of(ext::current().expect("the caller is a ULT")) };
                 Adoption(thread, Record::new(role, false, None, ptr::null_mut(), 0))
             };
         }
@@ -289,11 +289,11 @@ impl Thread {
 
     /// Its stack as Argobots reports it: the size that was asked for, below the real top. The address is zero while a
     /// stack of ours is not bound.
-    pub fn stack(&self) -> raw::Stack {
+    pub fn stack(&self) -> ext::Stack {
         // SAFETY: a race with the unit's start yields the bounds from before or after it, and they are only reported.
         let real = unsafe { self.0.stack_bounds() };
         let is_bound = real.bottom != 0 && self.stack_size != 0 && (self.has_own_stack || !self.0.is_done());
-        raw::Stack {
+        ext::Stack {
             bottom: if is_bound { real.bottom + real.size - self.stack_size } else { 0 },
             size: self.stack_size,
         }

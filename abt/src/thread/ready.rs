@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use roving_ult::raw::{self, Home, Policy, Runnable, Stage, Ult, Why};
+use roving_ult::ext::{self, Home, Policy, Runnable, Stage, Ult, Why};
 
 use super::{Role, Thread, request};
 use crate::ffi::{Counted, Error, Handle};
@@ -31,7 +31,7 @@ impl Deref for Ready {
 /// The core's idea of every pooled unit's pool. Which `ABT_pool` that means can change while the unit waits.
 struct Router;
 
-impl raw::Pool for Router {
+impl ext::Pool for Router {
     #[inline]
     fn push(&self, ult: Runnable, why: Why) {
         let unit = Ready(ult);
@@ -101,7 +101,7 @@ impl Thread {
     }
 
     /// Undoes [`follow_pool`](Self::follow_pool).
-    pub fn leave_pool(&self, worker: &raw::WorkerRef) {
+    pub fn leave_pool(&self, worker: &ext::WorkerRef) {
         self.drop_unit();
         self.set_pool(None);
         // SAFETY: the caller is this unit, on that worker.
@@ -195,7 +195,7 @@ impl Ready {
 
     #[inline(always)]
     pub(super) fn leave_blocked(&self) {
-        raw::emit(raw::Event::Woken, &self.0);
+        ext::emit(ext::Event::Woken, &self.0);
         if let Some(pool) = self.blocked_in() {
             pool.queue.note(false, true);
         }
@@ -242,7 +242,7 @@ impl Ready {
         stream.nested(|| {
             if let Some(ult) = self.admit(stream) {
                 // SAFETY: our callers have checked that they may suspend, and there is one runtime.
-                unsafe { raw::run_one(ult, policy) };
+                unsafe { ext::run_one(ult, policy) };
             }
         });
     }

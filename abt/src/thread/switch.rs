@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::raw::{self, Action, Runnable, Stage};
+use roving_ult::ext::{self, Action, Runnable, Stage};
 
 use super::{Ready, Role, Thread};
 use crate::ffi::{Error, Handle, Status};
@@ -22,7 +22,7 @@ impl Ready {
     /// Queues a unit that suspended through us, and not through the core's waits.
     #[inline(never)]
     pub fn wake(self) {
-        raw::emit(raw::Event::Woken, &self.0);
+        ext::emit(ext::Event::Woken, &self.0);
         self.resume();
     }
 }
@@ -49,7 +49,7 @@ impl Thread {
             tool::emit_for(Event::Yield, self, Cause::USER);
         }
         // SAFETY: our caller has checked that it may suspend.
-        unsafe { if self.pool.get().is_some() { raw::suspend(Action::Yield, None) } else { raw::yield_running() } };
+        unsafe { if self.pool.get().is_some() { ext::suspend(Action::Yield, None) } else { ext::yield_running() } };
         if is_main_sched {
             tool::emit(Event::Run, self);
         }
@@ -58,7 +58,7 @@ impl Thread {
     /// Queues the caller, which is this ULT and may suspend, and runs `next`.
     pub(super) fn yield_to(&self, next: Ready, stream: &Stream, context: Context) {
         unsafe fn requeue(ult: Runnable, context: *mut ()) {
-            raw::emit(raw::Event::Yielded, &ult);
+            ext::emit(ext::Event::Yielded, &ult);
             Ready(ult).requeue(Context(context.addr() as u64));
         }
         if self.must_cancel() {
@@ -68,7 +68,7 @@ impl Thread {
         tool::emit_for(Event::Yield, self, Cause::USER);
         // SAFETY: the caller may suspend.
         unsafe {
-            raw::suspend(Action::Call(requeue, ptr::without_provenance_mut(context.0 as usize)), next.admit(stream))
+            ext::suspend(Action::Call(requeue, ptr::without_provenance_mut(context.0 as usize)), next.admit(stream))
         };
         self.heed_cancellation();
     }
@@ -78,15 +78,15 @@ impl Thread {
         unsafe fn settle(ult: Runnable, _: *mut ()) {
             let unit = Ready(ult);
             unit.count_as_blocked();
-            raw::emit(raw::Event::Parked, &unit.0);
+            ext::emit(ext::Event::Parked, &unit.0);
             // Release: gives the right to run it to the acquire in `claim_suspended`.
             unit.0.marks.stage.store(Stage::Suspended as u8, Release);
         }
         tool::emit_for(Event::Suspend, self, Cause::USER);
         // SAFETY: the caller may suspend.
         self.0.wait_during(&SUSPENDED.with([0; 3]), || unsafe {
-            let next = next.map_or_else(|| raw::pick().into_next(), |(next, stream)| next.admit(stream));
-            raw::suspend(Action::Call(settle, ptr::null_mut()), next);
+            let next = next.map_or_else(|| ext::pick().into_next(), |(next, stream)| next.admit(stream));
+            ext::suspend(Action::Call(settle, ptr::null_mut()), next);
         });
         if self.role == Role::MainSched {
             tool::emit(Event::Run, self);
@@ -102,13 +102,13 @@ impl Thread {
             let unit = Ready(ult);
             unit.0.set_blocked_in(ptr::null_mut());
             unit.set_stage(Stage::Blocked);
-            raw::emit(raw::Event::Parked, &unit.0);
+            ext::emit(ext::Event::Parked, &unit.0);
             // SAFETY: it points into the stack of the suspended ULT, which only this worker will resume.
             (unsafe { *keep.cast::<&dyn Fn(Ready)>() })(unit);
         }
         tool::emit_for(Event::Suspend, self, Cause::OTHER);
         // SAFETY: the caller may suspend.
-        let suspend = || unsafe { raw::suspend(Action::Call(settle, ptr::from_ref(&keep).cast_mut().cast()), None) };
+        let suspend = || unsafe { ext::suspend(Action::Call(settle, ptr::from_ref(&keep).cast_mut().cast()), None) };
         self.0.wait_during(&REPLACING.with([0; 3]), suspend);
     }
 
@@ -155,8 +155,8 @@ extern "C" fn yield_from(site: usize) -> Status {
 
 #[inline(always)]
 fn yield_now() {
-    let Some(caller) = raw::current() else { return };
-    if !raw::yield_in_lane() {
+    let Some(caller) = ext::current() else { return };
+    if !ext::yield_in_lane() {
         yield_by_policy();
     }
     if caller.marks.requests.load(Relaxed) != 0 {
@@ -172,7 +172,7 @@ fn yield_by_policy() {
         Some(caller) if caller.has_request(!0) || tool::is_alert() => caller.yield_slowly(),
         Some(caller) if !caller.is_native() => {
             // SAFETY: the caller may suspend.
-            unsafe { raw::yield_running() }
+            unsafe { ext::yield_running() }
         }
         _ => roving_ult::yield_now(),
     }

@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 
 use roving_loom_tests::{Kind, Plain, model, model_each, share};
 use roving_sync::wait::{self, WaitClass, WaitKind};
-use roving_ult::raw::UltRef;
+use roving_ult::ext::UltRef;
 use roving_ult::spawn_local;
 
 use crate::raw::{discard, unit};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use roving_loom_tests::{Kind, Plain, model_with};
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::raw::{self, End, Home, Pool, Queue, Runnable, Spec, StackSpec, Successor, Why};
+use roving_ult::ext::{self, End, Home, Pool, Queue, Runnable, Spec, StackSpec, Successor, Why};
 
 struct Nowhere;
 
@@ -19,7 +19,7 @@ impl Pool for Nowhere {
 pub fn unit() -> Runnable {
     let spec = Spec { body: |_| (), stack: StackSpec::None, home: Home::Pool(NonNull::from(&Nowhere)) };
     // SAFETY: the body does nothing, and the home is static.
-    unsafe { raw::create(spec, ()) }.unwrap().1
+    unsafe { ext::create(spec, ()) }.unwrap().1
 }
 
 pub fn discard(unit: Runnable) {
@@ -30,7 +30,7 @@ pub fn discard(unit: Runnable) {
 fn wait<T>(queues: &[Queue], until_drained: bool, attempt: impl FnMut() -> Option<T>) -> T {
     static IDLE: WaitKind = WaitKind::plain("work", WaitClass::Idle);
     let queues = queues.iter().map(|queue| (queue, || !queue.is_empty()));
-    raw::wait_for_queues(queues, || until_drained, (&IDLE.with([0; 3]), None), attempt).unwrap()
+    ext::wait_for_queues(queues, || until_drained, (&IDLE.with([0; 3]), None), attempt).unwrap()
 }
 
 /// Returns which queue it was from.

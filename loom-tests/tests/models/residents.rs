@@ -1,6 +1,6 @@
 //! The count of a worker's residents, which outlives the worker. Its crate keeps it private, so it is compiled in here.
 
-#[path = "../../../ult/src/sched/residents.rs"]
+#[path = "../../../ult/src/worker/residents.rs"]
 mod shipped;
 
 use roving_loom_tests::{Freeable, Handle, Kind, model};

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use roving_loom_tests::{Freeable, Kind, Plain, model, model_with, share, start_scheduler};
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_sync::{Condvar, Mutex};
-use roving_ult::raw::{self, End, Home, Pick, Policy, Pool, Queue, Runnable, Spec, StackSpec, Ult, UltRef, Why};
+use roving_ult::ext::{self, End, Home, Pick, Policy, Pool, Queue, Runnable, Spec, StackSpec, Ult, UltRef, Why};
 use roving_ult::{spawn, spawn_local, spawn_on, yield_now};
 
 struct Flag {
@@ -76,9 +76,9 @@ impl Policy for Lane {
     }
 
     fn open_lane(&self) {
-        raw::collect();
+        ext::collect();
         // SAFETY: the worker is calling its policy, which is shared for the whole execution.
-        unsafe { raw::open_lane(&self.0, 8) };
+        unsafe { ext::open_lane(&self.0, 8) };
     }
 
     fn has_work(&self) -> bool {
@@ -90,7 +90,7 @@ type Work = Box<dyn FnOnce()>;
 
 struct Body;
 
-impl raw::Child for Body {
+impl ext::Child for Body {
     unsafe fn run(ult: &Ult) -> bool {
         // SAFETY: `Lane::add` put it there.
         let work: Work = unsafe { ult.payload().take() };
@@ -103,9 +103,9 @@ impl Lane {
     fn add(&'static self, work: impl FnOnce() + 'static) -> UltRef {
         // SAFETY: the body takes this payload, and the home is shared for the whole execution.
         let (unit, runnable) = unsafe {
-            let body = |ult: &Ult| _ = <Body as raw::Child>::run(ult);
+            let body = |ult: &Ult| _ = <Body as ext::Child>::run(ult);
             let spec = Spec { body, stack: StackSpec::Pooled(None), home: Home::Pool(NonNull::from(self)) };
-            raw::create::<Work>(spec, Box::new(work)).unwrap()
+            ext::create::<Work>(spec, Box::new(work)).unwrap()
         };
         unit.marks.queue.store(ptr::from_ref(&self.0).cast_mut(), Relaxed);
         self.0.push(runnable, End::Back, false);
@@ -114,13 +114,13 @@ impl Lane {
 
     fn run(&self, ult: Runnable) {
         // SAFETY: the caller is a ULT of the same runtime.
-        unsafe { raw::run_one(ult, Some(self)) };
+        unsafe { ext::run_one(ult, Some(self)) };
     }
 
     fn run_next(&self) {
         static IDLE: WaitKind = WaitKind::plain("work", WaitClass::Idle);
         let (queues, wait) = ([(&self.0, || self.has_work())].into_iter(), (&IDLE.with([0; 3]), None));
-        self.run(raw::wait_for_queues(queues, || false, wait, || self.0.pop(End::Front, true)).unwrap());
+        self.run(ext::wait_for_queues(queues, || false, wait, || self.0.pop(End::Front, true)).unwrap());
     }
 
     fn drain(&self) {
@@ -130,9 +130,9 @@ impl Lane {
 
 /// The first such yield asks the policy, which opens the lane for the later ones.
 fn yield_as_c_does() {
-    if !raw::yield_in_lane() {
+    if !ext::yield_in_lane() {
         // SAFETY: the caller is a ULT.
-        unsafe { raw::yield_running() };
+        unsafe { ext::yield_running() };
     }
 }
 
@@ -188,7 +188,7 @@ fn another_joiner_sees_the_end_of_a_child() {
             let watched = child.clone();
             let other = Kind::Thread.spawn(move || watched.wait_until_done(None).then(|| data.get()));
             // SAFETY: we have a reference, and that is its body.
-            assert!(unsafe { raw::join_in_lane::<Body>(&child, || ()) });
+            assert!(unsafe { ext::join_in_lane::<Body>(&child, || ()) });
             drop(child);
             assert_eq!(other.join(), Some(7));
         });

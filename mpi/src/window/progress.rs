@@ -44,7 +44,7 @@ fn start_polling(wanted: Weak<()>) {
     } else if roving::current_worker().is_some() {
         // The runtime waits for every ULT, and the window may outlive it.
         let attendant =
-            move || engine::poll_alone(&call, Idle::NAP, &mut || is_over() || roving_ult::raw::is_last_at_shutdown());
+            move || engine::poll_alone(&call, Idle::NAP, &mut || is_over() || roving_ult::ext::is_last_at_shutdown());
         // Without it, operations still move whenever this process calls MPI.
         drop(roving::Builder::new().name("window progress").spawn_local(attendant));
     }

@@ -8,8 +8,8 @@ mod unwind;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use roving_ult::ext::{self, Ult};
 use roving_ult::inspect::{self, Registers, WorkerView};
-use roving_ult::raw::{self, Ult};
 
 pub(super) use running::system_call_of;
 use unwind::{Memory, Unwinder};
@@ -26,7 +26,7 @@ pub(super) struct Caller {
 
 impl Caller {
     pub fn at(registers: Registers) -> Option<Self> {
-        raw::current().map(|ult| Self { id: ult.id(), registers })
+        ext::current().map(|ult| Self { id: ult.id(), registers })
     }
 }
 

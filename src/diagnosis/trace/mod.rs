@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use roving_pthread::{CachePadded, lock};
 use roving_sync::wait::Reason;
-use roving_ult::raw::{self, Audience, Event, Ult};
+use roving_ult::ext::{self, Audience, Event, Ult};
 use roving_ult::{current_worker, inspect};
 
 use super::output::{print, rank};
@@ -94,16 +94,16 @@ impl Trace {
         // SAFETY: registers a function that does not unwind.
         AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
         IS_ON.store(true, Relaxed);
-        raw::set_observer(Audience::Diagnosis, Some(observe));
+        ext::set_observer(Audience::Diagnosis, Some(observe));
         // No switch will announce the primary ULT.
-        raw::current().inspect(|primary| observe(Event::Running, primary));
+        ext::current().inspect(|primary| observe(Event::Running, primary));
         Ok(Self(()))
     }
 }
 
 impl Drop for Trace {
     fn drop(&mut self) {
-        raw::set_observer(Audience::Diagnosis, None);
+        ext::set_observer(Audience::Diagnosis, None);
         IS_ON.store(false, Relaxed);
         write();
         *lock(&PATTERN) = None;
@@ -190,7 +190,7 @@ impl RequestSpan {
         fn begin(call: &Reason) -> usize {
             let lane = lane_of(current_worker());
             let number = (RECORDER[lane].requests.fetch_add(1, Relaxed) + 1) * LANES + lane;
-            record(Mark::Request(*call), number, raw::current());
+            record(Mark::Request(*call), number, ext::current());
             number
         }
         Self(IS_ON.load(Relaxed).then(|| begin(call)).and_then(std::num::NonZeroUsize::new))

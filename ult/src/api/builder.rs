@@ -10,8 +10,8 @@ use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::local;
 use super::spawner::{Place, Request, Spawner, launch};
-use crate::unit::awaited::Group;
-use crate::unit::{Payload, Ult};
+use crate::task::awaited::Group;
+use crate::task::{Payload, Ult};
 
 /// Spawns a ULT with a name or a stack size, and returns an error where the free functions panic.
 ///

@@ -8,8 +8,8 @@ use roving_pthread::shim::{self, deadline_after};
 use roving_sync::wait::{WaitClass, WaitKind, block_on};
 
 use super::os_threads;
-use crate::sched::worker::Worker;
-use crate::unit::Footing;
+use crate::task::StackKind;
+use crate::worker::life::Worker;
 
 static SLEEPING: WaitKind = WaitKind::plain("sleep", WaitClass::Idle);
 
@@ -85,7 +85,7 @@ pub fn is_ult() -> bool {
 /// ```
 pub fn is_primary() -> bool {
     match Worker::current() {
-        Some(worker) => worker.port().number == 0 && worker.running().footing.get() == Footing::OsStack,
+        Some(worker) => worker.remote().number == 0 && worker.running().stack_kind.get() == StackKind::OsStack,
         None => roving_pthread::is_thread_main() && os_threads::PUBLISHED.get().is_some(),
     }
 }
@@ -93,7 +93,7 @@ pub fn is_primary() -> bool {
 /// The number of the worker that runs the caller, or `None` on any other OS thread.
 #[inline]
 pub fn current_worker() -> Option<usize> {
-    Worker::current().map(|worker| worker.port().number)
+    Worker::current().map(|worker| worker.remote().number)
 }
 
 /// The name of the calling ULT, or else OS thread.

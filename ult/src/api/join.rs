@@ -12,9 +12,9 @@ use roving_pthread::fork;
 use roving_pthread::shim::deadline_after;
 use roving_sync::wait::Caller;
 
-use crate::sched::worker::Worker;
-use crate::unit::join::Joiner;
-use crate::unit::{Ult, UltRef};
+use crate::task::join::Joiner;
+use crate::task::{Ult, UltRef};
+use crate::worker::life::Worker;
 
 /// The right to a ULT's result. A ULT or an OS thread calls [`join`](Self::join), and an async task awaits it.
 ///

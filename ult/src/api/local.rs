@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::{fmt, ptr};
 
-use crate::sched::worker::Worker;
-use crate::unit::locals::Locals;
-use crate::unit::{Footing, Ult};
+use crate::task::locals::Locals;
+use crate::task::{StackKind, Ult};
+use crate::worker::life::Worker;
 
 thread_local! {
     static OF_THREAD: Locals = Locals::default();
@@ -104,7 +104,7 @@ fn with_locals<R>(f: impl FnOnce(&Locals) -> R) -> Option<R> {
 /// Drops the values of the calling unit, whose closure has returned.
 #[inline]
 pub(super) fn clear(unit: &Ult) {
-    if unit.footing.get() == Footing::OsStack {
+    if unit.stack_kind.get() == StackKind::OsStack {
         with_locals(Locals::clear);
     } else {
         unit.locals.clear();

@@ -9,8 +9,8 @@ use roving_sync::operation::{Operation, Step};
 use roving_sync::wait::{CallerKind, Locked, WaitClass, WaitKind, WaitQueue};
 
 use super::builder::Witness;
-use crate::sched::worker::Worker;
-use crate::unit::awaited::Group;
+use crate::task::awaited::Group;
+use crate::worker::life::Worker;
 
 static ENDING: WaitKind = WaitKind::on_object("the ULTs of scope", WaitClass::JoinAll);
 

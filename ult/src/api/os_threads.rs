@@ -6,9 +6,9 @@ use std::{fmt, io, thread};
 
 use super::error::SpawnError;
 use super::spawner::{Place, Request, Spawner};
-use crate::memory::stacks::Stack;
 use crate::published::Published;
-use crate::unit::{Footing, Placement, Runnable, UltRef};
+use crate::stack::bounds::Stack;
+use crate::task::{Placement, Runnable, StackKind, UltRef};
 
 pub(super) static PUBLISHED: Published<Threads> = Published::new();
 
@@ -71,7 +71,7 @@ impl Threads {
         let stack_size = request.stack_size.unwrap_or(self.stack_size);
         let name = request.name.as_ref().map(|name| name.replace('\0', "\\0"));
         let (ult, runnable) = UltRef::create(None, |ult| {
-            ult.assign(request.body, Footing::OsStack, Stack::default(), Placement::Anywhere);
+            ult.assign(request.body, StackKind::OsStack, Stack::default(), Placement::Anywhere);
             request.fill(ult, closure);
         })
         .ok_or_else(SpawnError::no_memory)?;

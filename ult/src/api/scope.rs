@@ -10,7 +10,7 @@ use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::members::Members;
 use super::spawner::Place;
-use crate::sched::loan::Loan;
+use crate::worker::loan::Loan;
 
 /// Runs `f`, in which ULTs may borrow from the caller, and then waits for all of them, even those whose handles were
 /// forgotten.

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use super::error::SpawnError;
 use super::os_threads::{self, Threads};
-use crate::memory::stacks::Stack;
 use crate::pool::Why;
-use crate::sched;
-use crate::sched::scheduler::Scheduler;
-use crate::sched::team::{self, Team};
-use crate::sched::worker::Worker;
-use crate::unit::awaited::Group;
-use crate::unit::observe::{self, Event};
-use crate::unit::{Body, Footing, Placement, Runnable, Ult, UltRef};
+use crate::stack::bounds::Stack;
+use crate::task::awaited::Group;
+use crate::task::observe::{self, Event};
+use crate::task::{Body, Placement, Runnable, StackKind, Ult, UltRef};
+use crate::worker;
+use crate::worker::life::Worker;
+use crate::worker::scheduler::Scheduler;
+use crate::worker::shared::{self, Shared};
 
 /// Where a new ULT may run.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ pub struct Spawner(Backend);
 
 #[derive(Clone)]
 enum Backend {
-    Workers(Arc<Team>),
+    Workers(Arc<Shared>),
     OsThreads(Arc<Threads>),
 }
 
@@ -52,11 +52,11 @@ impl Spawner {
 
     /// Makes this the runtime in which every thread that is not a worker spawns, until it shuts down.
     pub fn publish(self) {
-        let (team, threads) = match self.0 {
-            Backend::Workers(team) => (Some(team), None),
+        let (shared, threads) = match self.0 {
+            Backend::Workers(shared) => (Some(shared), None),
             Backend::OsThreads(threads) => (None, Some(threads)),
         };
-        team::PUBLISHED.set(team);
+        shared::PUBLISHED.set(shared);
         os_threads::PUBLISHED.set(threads);
     }
 }
@@ -64,7 +64,7 @@ impl Spawner {
 impl Scheduler {
     /// A handle by which other threads can spawn here.
     pub fn spawner(&self) -> Spawner {
-        Spawner(Backend::Workers(self.team().clone()))
+        Spawner(Backend::Workers(self.shared().clone()))
     }
 }
 
@@ -84,13 +84,13 @@ pub(crate) unsafe fn launch<F>(spawner: Option<Spawner>, request: Request, closu
     match Worker::current() {
         _ if roving_pthread::fork::is_stranded() => Err(SpawnError::Forked),
         Some(worker) if spawner.is_none() && (worker.is_member() || matches!(request.place, Place::ThisWorker)) => {
-            let placement = placement(&worker.team, Some(worker), request.place)?;
-            let size = worker.team.stack_size_for(request.stack_size);
+            let placement = placement(&worker.shared, Some(worker), request.place)?;
+            let size = worker.shared.stack_size_for(request.stack_size);
             worker.stacks.promise(size).map_err(SpawnError::Resources)?;
-            let (ult, runnable) = create(Some(worker), &worker.team, request, placement, size, closure)?;
-            worker.port().tally.count_spawn();
+            let (ult, runnable) = create(Some(worker), &worker.shared, request, placement, size, closure)?;
+            worker.remote().tally.count_spawn();
             match placement {
-                Placement::On(_) => sched::schedule(runnable, Why::Created),
+                Placement::On(_) => worker::schedule(runnable, Why::Created),
                 _ => worker.offer(runnable),
             }
             Ok(ult)
@@ -102,65 +102,65 @@ pub(crate) unsafe fn launch<F>(spawner: Option<Spawner>, request: Request, closu
 #[inline(never)]
 fn launch_from_outside<F>(spawner: Option<Spawner>, request: Request, closure: F) -> Result<UltRef, SpawnError> {
     let nearest =
-        || Team::nearest().map(Backend::Workers).or_else(|| os_threads::PUBLISHED.get().map(Backend::OsThreads));
-    let team = match spawner.map(|spawner| spawner.0).or_else(nearest).ok_or(SpawnError::NoRuntime)? {
-        Backend::Workers(team) => team,
+        || Shared::nearest().map(Backend::Workers).or_else(|| os_threads::PUBLISHED.get().map(Backend::OsThreads));
+    let shared = match spawner.map(|spawner| spawner.0).or_else(nearest).ok_or(SpawnError::NoRuntime)? {
+        Backend::Workers(shared) => shared,
         Backend::OsThreads(threads) => return threads.launch(request, closure),
     };
-    let placement = placement(&team, None, request.place)?;
-    let size = team.stack_size_for(request.stack_size);
-    team.stacks.promise(size, 1).map_err(SpawnError::Resources)?;
-    let (ult, runnable) = create(None, &team, request, placement, size, closure)?;
-    if !team.admit() {
-        team.stacks.release(size, 1);
+    let placement = placement(&shared, None, request.place)?;
+    let size = shared.stack_size_for(request.stack_size);
+    shared.stacks.promise(size, 1).map_err(SpawnError::Resources)?;
+    let (ult, runnable) = create(None, &shared, request, placement, size, closure)?;
+    if !shared.admit() {
+        shared.stacks.release(size, 1);
         // SAFETY: `create` stored the closure, and nobody else has the ULT.
         drop(unsafe { runnable.payload().take::<F>() });
         runnable.finish();
         return Err(SpawnError::NoRuntime);
     }
     match placement {
-        Placement::On(_) => sched::schedule(runnable, Why::Created),
-        _ => team.inject(runnable),
+        Placement::On(_) => worker::schedule(runnable, Why::Created),
+        _ => shared.inject(runnable),
     }
     Ok(ult)
 }
 
 #[inline(always)]
-fn placement(team: &Team, spawner: Option<&Worker>, place: Place) -> Result<Placement, SpawnError> {
-    let port = match place {
+fn placement(shared: &Shared, spawner: Option<&Worker>, place: Place) -> Result<Placement, SpawnError> {
+    let remote = match place {
         Place::FirstWorker => return Ok(Placement::FirstWorker),
         Place::Anywhere => return Ok(Placement::Anywhere),
-        Place::ThisWorker => spawner.ok_or(SpawnError::NotOnWorker)?.port(),
+        Place::ThisWorker => spawner.ok_or(SpawnError::NotOnWorker)?.remote(),
         Place::Worker(worker) => {
-            team.members.get(worker).ok_or(SpawnError::NoSuchWorker { worker, workers: team.members.len() })?
+            shared.members.get(worker).ok_or(SpawnError::NoSuchWorker { worker, workers: shared.members.len() })?
         }
     };
-    Ok(Placement::On(NonNull::from(port)))
+    Ok(Placement::On(NonNull::from(remote)))
 }
 
 /// Makes the ULT for which a stack of `size` has been promised.
 #[inline(always)]
 fn create<F>(
     worker: Option<&Worker>,
-    team: &Team,
+    shared: &Shared,
     request: Request,
     placement: Placement,
     size: usize,
     closure: F,
 ) -> Result<(UltRef, Runnable), SpawnError> {
     let assign = |ult: &Ult| {
-        ult.assign(request.body, Footing::Pooled, Stack { bottom: 0, size }, placement);
+        ult.assign(request.body, StackKind::Pooled, Stack { bottom: 0, size }, placement);
         ult.counted.set(true);
         match worker {
             Some(worker) => worker.belongings.pass_modes_to(ult),
             None => ult.modes.save(),
         }
         // Only an entry that starts in a member's deque is sure to be cleared out at shutdown if it goes stale.
-        ult.team.set(if worker.is_some() { team.id } else { 0 });
+        ult.shared.set(if worker.is_some() { shared.id } else { 0 });
         request.fill(ult, closure);
     };
     let created = UltRef::create(worker, assign).ok_or_else(|| {
-        team.stacks.release(size, 1);
+        shared.stacks.release(size, 1);
         SpawnError::no_memory()
     })?;
     observe::emit(Event::Created, &created.0);

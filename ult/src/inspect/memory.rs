@@ -8,7 +8,7 @@ use roving_sync::wait::{Reason, WaitClass, host};
 
 use super::workers::is_running;
 use crate::context::Registers;
-use crate::unit::Ult;
+use crate::task::Ult;
 
 /// Copies this process's memory from `address`, as far as it is readable, and returns how many bytes that was.
 ///

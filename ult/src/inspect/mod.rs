@@ -4,14 +4,12 @@
 //! read through the kernel, with [`peek`], so the worst that a race can do is to give a stale answer.
 #![allow(unsafe_code)]
 
-pub(crate) mod clock;
 mod memory;
-pub(crate) mod waits;
 pub(crate) mod workers;
 
-pub use clock::advance_clock;
+pub use crate::task::clock::advance_clock;
+pub use crate::task::wait::Wait;
 pub use memory::{lock_holder, peek, saved_registers};
-pub use waits::Wait;
 pub use workers::{Totals, WorkerView, is_idle_unit, totals, workers};
 
 pub use crate::context::Registers;

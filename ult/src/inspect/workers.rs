@@ -7,9 +7,9 @@ use std::time::Instant;
 use roving_pthread::shim::MODEL;
 use roving_pthread::{Watched, lock};
 
-use crate::memory::stack_class;
-use crate::sched::worker::Worker;
-use crate::unit::Ult;
+use crate::stack::class;
+use crate::task::Ult;
+use crate::worker::life::Worker;
 
 static ROLL: Mutex<Roll> = Mutex::new(Roll { present: Vec::new(), departed: [0; 4] });
 
@@ -21,7 +21,7 @@ pub(crate) struct Vitals {
     pub ended_waits: Watched<usize>,
     pub steals: Watched<usize>,
     /// Rounds of chores. With the budget, this moves at every pick, even one that switches nothing.
-    pub tends: Watched<usize>,
+    pub maintenances: Watched<usize>,
 }
 
 impl Worker {
@@ -43,7 +43,7 @@ struct Roll {
     departed: [usize; 4],
 }
 
-// SAFETY: other threads only glance at a listed worker's `Watched` cells, and use its port, which is shared anyway.
+// SAFETY: other threads only glance at a listed worker's `Watched` cells, and use its remote, which is shared anyway.
 unsafe impl Send for Roll {}
 
 impl Roll {
@@ -96,7 +96,7 @@ pub fn workers() -> Vec<WorkerView> {
     let view = |(worker, entry): (&Worker, &Entry)| {
         let (runner, scheduler) = worker.glance_at_runners();
         WorkerView {
-            number: worker.port().number,
+            number: worker.remote().number,
             thread: entry.thread,
             running: worker.host.current.glance().addr(),
             runner,
@@ -104,10 +104,10 @@ pub fn workers() -> Vec<WorkerView> {
             os_stack: entry.os_stack,
             pulse: [
                 worker.vitals.switches.glance(),
-                worker.vitals.tends.glance(),
-                worker.port().budget.left() as usize,
+                worker.vitals.maintenances.glance(),
+                worker.remote().budget.left() as usize,
             ],
-            is_late: worker.port().timers.earliest().is_some_and(|deadline| deadline < now),
+            is_late: worker.remote().timers.earliest().is_some_and(|deadline| deadline < now),
         }
     };
     let mut views: Vec<_> = lock(&ROLL).workers().map(view).collect();
@@ -146,5 +146,5 @@ pub fn totals() -> Totals {
     let mut sums = roll.departed;
     roll.workers().for_each(|(worker, _)| worker.add_counts_to(&mut sums));
     let [switches, steals, parks, ended_waits] = sums;
-    Totals { switches, steals, parks, ended_waits, stack_bytes: stack_class::mapped_bytes() }
+    Totals { switches, steals, parks, ended_waits, stack_bytes: class::mapped_bytes() }
 }

@@ -7,8 +7,8 @@ mod queue;
 pub use marks::{Marks, Stage};
 pub use queue::{End, Queue};
 
-use crate::sched::dispatch::Pick;
-use crate::unit::{Runnable, Ult};
+use crate::task::{Runnable, Ult};
+use crate::worker::switch::Pick;
 
 /// Why a ULT has become runnable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub trait Policy {
     /// Runs on the stack of that ULT, and must neither suspend nor unwind.
     fn pick(&self, is_yield: bool) -> Pick;
 
-    /// Calls [`open_lane`](crate::raw::open_lane), unless the scheduler itself is needed. It must neither suspend nor unwind.
+    /// Calls [`open_lane`](crate::ext::open_lane), unless the scheduler itself is needed. It must neither suspend nor unwind.
     fn open_lane(&self) {}
 
     /// Whether a pick might now find a ULT, after one that found [nothing](Pick::Nothing).

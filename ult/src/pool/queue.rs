@@ -12,8 +12,8 @@ use roving_pthread::shim::atomic::Ordering::Relaxed;
 use roving_pthread::{BiasedLock, Held};
 use roving_sync::wait::host::Host;
 
-use crate::sched::worker::Worker;
-use crate::unit::{Runnable, Ult, UltRef};
+use crate::task::{Runnable, Ult, UltRef};
+use crate::worker::life::Worker;
 
 type Link = Option<NonNull<Ult>>;
 

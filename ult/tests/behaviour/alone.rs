@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use roving_sync::Event;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::{current_worker, raw, scope, spawn, spawn_migrating, spawn_on, yield_now};
+use roving_ult::{current_worker, ext, scope, spawn, spawn_migrating, spawn_on, yield_now};
 
 use crate::on_workers;
 
 fn is_alone() -> bool {
     static ASKING: WaitKind = WaitKind::plain("asking", WaitClass::Other);
-    raw::has_worker_to_itself(&ASKING.with([0; 3]))
+    ext::has_worker_to_itself(&ASKING.with([0; 3]))
 }
 
 #[test]

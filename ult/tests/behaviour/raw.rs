@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use roving_ult::raw::{self, Home, Pick, Policy, Pool, Runnable, Spec, StackSpec, Ult, Why};
+use roving_ult::ext::{self, Home, Pick, Policy, Pool, Runnable, Spec, StackSpec, Ult, Why};
 use roving_ult::{current_worker, yield_now};
 
 use crate::on_workers;
@@ -46,7 +46,7 @@ unsafe fn log_twice(ult: &Ult) {
 fn a_pool_runs_every_kind_of_unit_and_revives_them() {
     on_workers(1, |_| {
         let (queue, log, mut memory) = (Queue::default(), Log::default(), vec![0_u8; 1 << 16]);
-        let borrowed = raw::Stack { bottom: memory.as_mut_ptr().expose_provenance(), size: memory.len() };
+        let borrowed = ext::Stack { bottom: memory.as_mut_ptr().expose_provenance(), size: memory.len() };
         let specs = [StackSpec::Pooled(None), StackSpec::None, StackSpec::Borrowed(borrowed)].map(|stack| Spec {
             body: log_twice,
             stack,
@@ -54,14 +54,14 @@ fn a_pool_runs_every_kind_of_unit_and_revives_them() {
         });
         // SAFETY: the pool, the log and the memory outlive the units, which are all done by the end.
         unsafe {
-            let units = [0, 1, 2].map(|number| raw::create(specs[number], (&log, number)).unwrap());
+            let units = [0, 1, 2].map(|number| ext::create(specs[number], (&log, number)).unwrap());
             let units = units.map(|(unit, runnable)| (runnable.schedule(Why::Created), unit).1);
             while let Some(unit) = queue.pop() {
-                raw::run_one(unit, Some(&queue));
+                ext::run_one(unit, Some(&queue));
             }
             assert!(units.iter().all(|unit| unit.is_done()));
-            raw::revive(&units[0], specs[1]).unwrap().schedule(Why::Created);
-            raw::run_one(queue.pop().unwrap(), None);
+            ext::revive(&units[0], specs[1]).unwrap().schedule(Why::Created);
+            ext::run_one(queue.pop().unwrap(), None);
         }
         assert_eq!(*log.lock().unwrap(), [0, 1, 1, 2, 0, 2, 0, 0]);
     });
@@ -74,14 +74,14 @@ fn an_extra_worker_runs_what_is_pinned_to_it() {
         unsafe { ult.payload().put(current_worker()) };
     }
     on_workers(2, |_| {
-        let extra = raw::add_worker().unwrap();
+        let extra = ext::add_worker().unwrap();
         let spec = Spec { body: note_worker, stack: StackSpec::Pooled(None), home: Home::Worker(&extra.worker()) };
         // SAFETY: the unit is done before its payload is read and its worker retires.
         unsafe {
-            let (unit, runnable) = raw::create(spec, ()).unwrap();
-            assert!(raw::all_ults().iter().any(|listed| listed.id() == unit.id()));
+            let (unit, runnable) = ext::create(spec, ()).unwrap();
+            assert!(ext::all_ults().iter().any(|listed| listed.id() == unit.id()));
             // Run on the wrong worker, it is forwarded.
-            raw::run_one(runnable, None);
+            ext::run_one(runnable, None);
             unit.wait_until_done(None);
             assert_eq!(unit.payload().take::<Option<usize>>(), Some(2));
             extra.retire();

@@ -1,0 +1,52 @@
+//! The place where a joiner leaves itself, so that the ULT that it waits for can switch straight to it.
+
+use std::ptr::{self, NonNull};
+
+use roving_pthread::shim::atomic::AtomicPtr;
+use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::task::{Runnable, Ult};
+
+const CLOSED: *mut Ult = ptr::without_provenance_mut(1);
+
+/// Empty, or holding one suspended ULT, or closed.
+#[derive(Default)]
+pub struct Successor(AtomicPtr<Ult>);
+
+impl Successor {
+    /// Whether an offer might succeed.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.0.load(Relaxed).is_null()
+    }
+
+    /// Leaves `ult` for whoever closes the place. It comes back if the place is taken or closed.
+    #[inline(always)]
+    pub fn offer(&self, ult: Runnable) -> Result<(), Runnable> {
+        let ult = ult.into_raw();
+        // Release: pairs with the acquires in `close`.
+        let offered = self.0.compare_exchange(ptr::null_mut(), ult.as_ptr(), Release, Relaxed);
+        // SAFETY: if the exchange failed, the right to run it is still ours.
+        offered.map(drop).map_err(|_| unsafe { Runnable::from_raw(ult) })
+    }
+
+    /// Refuses further offers, and returns the ULT that was left. One thread at a time may close or reopen.
+    #[inline(always)]
+    pub fn close(&self) -> Option<Runnable> {
+        // Acquire, twice: pairs with the release in `offer`.
+        let mut left = self.0.load(Acquire);
+        if left.is_null() {
+            left = self.0.swap(CLOSED, Acquire);
+        } else {
+            // Nobody else changes a place that is taken.
+            self.0.store(CLOSED, Relaxed);
+        }
+        // SAFETY: `offer` left the right to run it here.
+        NonNull::new(left).filter(|_| left != CLOSED).map(|ult| unsafe { Runnable::from_raw(ult) })
+    }
+
+    /// Makes a closed place empty again.
+    pub fn reopen(&self) {
+        self.0.store(ptr::null_mut(), Relaxed);
+    }
+}

@@ -1,0 +1,150 @@
+//! Where ULT descriptors come from.
+//!
+//! The global pool belongs to the process, because a handle or a waker may outlive its runtime. Every slot in it is a valid,
+//! reusable descriptor at all times, so its slabs are also the list of all ULTs, at no cost to spawning.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::ptr::{self, NonNull};
+use std::sync::Mutex;
+
+use roving_pthread::lock;
+use roving_pthread::shim::MODEL;
+
+use crate::slabs::{Handful, MAX_SLOTS, Slabs};
+use crate::task::{Ult, UltRef};
+
+/// How many free descriptors are kept ready while a worker exists.
+const WARM_LIMIT: usize = 1 << 14;
+const BATCH: usize = Handful::CAPACITY / 2;
+
+struct Global {
+    slabs: Slabs<Vec<Ult>>,
+    warm: Vec<usize>,
+    caches: usize,
+}
+
+static GLOBAL: Mutex<Global> = Mutex::new(Global::EMPTY);
+
+impl Global {
+    const EMPTY: Self = Self { slabs: Slabs::new(size_of::<Ult>()), warm: Vec::new(), caches: 0 };
+
+    fn take(&mut self) -> Option<usize> {
+        if let Some(slot) = self.warm.pop() {
+            return Some(slot);
+        }
+        if self.slabs.free_slots() == 0 {
+            let mut slab = Vec::new();
+            slab.try_reserve_exact(MAX_SLOTS).ok()?;
+            slab.resize_with(MAX_SLOTS, Ult::blank);
+            self.slabs.add(slab.as_ptr().expose_provenance(), MAX_SLOTS, slab);
+        }
+        self.slabs.take().map(|(slot, ..)| slot)
+    }
+
+    fn put(&mut self, slot: usize) {
+        if self.caches > 0 && self.warm.len() < WARM_LIMIT && self.warm.try_reserve(1).is_ok() {
+            return self.warm.push(slot);
+        }
+        self.slabs.put(slot, 0);
+        if self.caches == 0 && self.slabs.slab_count() == 0 {
+            *self = Self::EMPTY;
+        }
+    }
+}
+
+/// A worker's own free descriptors.
+pub(crate) struct DescriptorCache(Handful);
+
+impl DescriptorCache {
+    #[inline]
+    pub fn is_stocked(&self) -> bool {
+        self.0.is_stocked()
+    }
+
+    pub fn new() -> Self {
+        lock(&GLOBAL).caches += 1;
+        Self(Handful::default())
+    }
+}
+
+impl Drop for DescriptorCache {
+    fn drop(&mut self) {
+        let mut global = lock(&GLOBAL);
+        global.caches -= 1;
+        let warm = if global.caches == 0 { std::mem::take(&mut global.warm) } else { Vec::new() };
+        warm.into_iter().chain(self.0.drain(usize::MAX)).for_each(|slot| global.put(slot));
+    }
+}
+
+/// An unused descriptor, or `None` if memory has run out.
+#[inline]
+pub(crate) fn allocate(cache: Option<&DescriptorCache>) -> Option<NonNull<Ult>> {
+    // loom's objects must not outlive an execution.
+    if MODEL {
+        return Some(NonNull::from(Box::leak(Box::new(Ult::blank()))));
+    }
+    let slot = cache.and_then(|cache| cache.0.pop()).or_else(|| refill(cache))?;
+    NonNull::new(ptr::with_exposed_provenance_mut(slot))
+}
+
+#[cold]
+fn refill(cache: Option<&DescriptorCache>) -> Option<usize> {
+    let mut global = lock(&GLOBAL);
+    let Some(cache) = cache else { return global.take() };
+    for slot in std::iter::from_fn(|| global.take()).take(BATCH) {
+        cache.0.push(slot);
+    }
+    cache.0.pop()
+}
+
+/// # Safety
+///
+/// The descriptor must come from [`allocate`], and nothing may refer to it any more.
+#[inline]
+pub(crate) unsafe fn free(cache: Option<&DescriptorCache>, ult: NonNull<Ult>) {
+    if MODEL {
+        // SAFETY: the caller's promise.
+        return unsafe { free_in_model(ult) };
+    }
+    let slot = ult.addr().get();
+    if !cache.is_some_and(|cache| cache.0.push(slot)) {
+        spill(cache, slot);
+    }
+}
+
+/// An address is a ULT's id. The pool orders each reuse after the last use, but loom cannot see that `malloc` does too,
+/// so the memory is held back until the execution is long over.
+///
+/// # Safety
+///
+/// As for [`free`].
+unsafe fn free_in_model(ult: NonNull<Ult>) {
+    const HELD_BACK: usize = 256;
+    thread_local!(static FREED: RefCell<VecDeque<Box<MaybeUninit<Ult>>>> = RefCell::default());
+
+    // SAFETY: `allocate` boxed it. The value is moved out, and the box keeps only the memory.
+    let (_ult, memory) = unsafe { (ult.read(), Box::from_raw(ult.as_ptr().cast())) };
+    FREED.with_borrow_mut(|freed| {
+        freed.truncate(HELD_BACK);
+        freed.push_front(memory);
+    });
+    // The pool would reuse it at once, so every use must have come before.
+    #[cfg(roving_loom)]
+    roving_pthread::shim::atomic::free(_ult);
+}
+
+#[cold]
+fn spill(cache: Option<&DescriptorCache>, slot: usize) {
+    let mut global = lock(&GLOBAL);
+    cache.into_iter().flat_map(|cache| cache.0.drain(BATCH)).chain([slot]).for_each(|slot| global.put(slot));
+}
+
+/// Every ULT in the process that has not finished. It works while every worker is stuck.
+pub fn all_ults() -> Vec<UltRef> {
+    let global = lock(&GLOBAL);
+    // SAFETY: a slot is a valid descriptor for as long as its slab exists, which the lock ensures.
+    global.slabs.taken().filter_map(|slot| UltRef::if_alive(unsafe { &*ptr::with_exposed_provenance(slot) })).collect()
+}

@@ -1,0 +1,114 @@
+//! The two owning pointers to a descriptor.
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Ult;
+use crate::task::allocator;
+use crate::worker::life::Worker;
+
+/// A counted reference, which keeps a descriptor from being reused.
+#[repr(transparent)]
+pub struct UltRef(NonNull<Ult>);
+
+/// The sole right to run a ULT, in one pointer. Dropping it leaks the ULT, which may hold C frames or a queued waiter.
+#[must_use = "a ULT whose `Runnable` is dropped never runs again"]
+#[repr(transparent)]
+pub struct Runnable(NonNull<Ult>);
+
+macro_rules! pointer_to_ult {
+    ($($handle:ident)*) => {$(
+        // SAFETY: a descriptor is `Send` and `Sync`.
+        unsafe impl Send for $handle {}
+        // SAFETY: as above.
+        unsafe impl Sync for $handle {}
+
+        impl $handle {
+            /// Gives up the handle but not what it owns.
+            #[inline]
+            pub fn into_raw(self) -> NonNull<Ult> {
+                ManuallyDrop::new(self).0
+            }
+
+            /// Takes back what `into_raw` gave up.
+            ///
+            /// # Safety
+            ///
+            /// The caller must own what this kind of handle stands for, and passes it on.
+            #[inline]
+            pub unsafe fn from_raw(ult: NonNull<Ult>) -> Self {
+                Self(ult)
+            }
+        }
+
+        impl Deref for $handle {
+            type Target = Ult;
+
+            #[inline]
+            fn deref(&self) -> &Ult {
+                // SAFETY: a reference keeps the descriptor, and so does a ULT that is not done.
+                unsafe { self.0.as_ref() }
+            }
+        }
+    )*};
+}
+
+pointer_to_ult!(UltRef Runnable);
+
+impl UltRef {
+    /// A descriptor that `assign` fills in before anything else can see it. `None` if memory has run out.
+    #[inline(always)]
+    pub(crate) fn create(worker: Option<&Worker>, assign: impl FnOnce(&Ult)) -> Option<(UltRef, Runnable)> {
+        let ult = allocator::allocate(worker.map(|worker| &worker.descriptors))?;
+        let runnable = Runnable(ult);
+        runnable.guest.store(std::ptr::null_mut(), Relaxed);
+        assign(&runnable);
+        runnable.state.begin();
+        Some((UltRef(ult), runnable))
+    }
+
+    /// Another reference to a descriptor that is in use.
+    #[inline]
+    pub fn to(ult: &Ult) -> Self {
+        ult.state.add_ref();
+        Self(NonNull::from(ult))
+    }
+
+    pub(crate) fn if_alive(ult: &Ult) -> Option<Self> {
+        ult.state.add_ref_if_alive().then(|| Self(NonNull::from(ult)))
+    }
+
+    /// # Safety
+    ///
+    /// The last reference must just have gone.
+    #[inline]
+    pub(crate) unsafe fn free(ult: NonNull<Ult>) {
+        // SAFETY: the descriptor is the caller's alone.
+        unsafe {
+            if ult.as_ref().named.load(Relaxed) {
+                roving_pthread::cold_path();
+                ult.as_ref().set_name(None);
+            }
+            allocator::free(Worker::current().map(|worker| &worker.descriptors), ult);
+        }
+    }
+}
+
+impl Clone for UltRef {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::to(self)
+    }
+}
+
+impl Drop for UltRef {
+    #[inline]
+    fn drop(&mut self) {
+        if self.state.drop_ref() {
+            // SAFETY: that was the last.
+            unsafe { Self::free(self.0) };
+        }
+    }
+}
