@@ -1,24 +1,44 @@
 //! Who is calling: a ULT, a tasklet or a foreign thread, and on which stream.
 
 use roving_sync::wait::host::can_suspend;
-use roving_ult::ext;
+use roving_ult::ext::{self, Ult, Worker};
 
 use crate::ffi::Error;
 use crate::runtime;
 use crate::stream::Stream;
 use crate::thread::{Role, Thread};
 
+/// The core's descriptor of the calling unit. It must not be kept beyond that unit's end.
+#[inline(always)]
+pub fn core() -> Option<&'static Ult> {
+    // SAFETY: a descriptor stays where it is while its unit runs.
+    ext::with_current(|ult| unsafe { &*std::ptr::from_ref(ult) })
+}
+
+/// The worker of a caller that may suspend. It must not be used once the caller has done so.
+#[inline(always)]
+pub fn worker() -> Option<&'static Worker> {
+    // SAFETY: no caller keeps it.
+    unsafe { Worker::of_caller() }
+}
+
+/// See [`Worker::collect`].
+#[inline(always)]
+pub fn collect() -> bool {
+    worker().is_some_and(Worker::collect)
+}
+
 /// The calling unit, if we have a record of it already.
 #[inline(always)]
 pub fn known() -> Option<&'static Thread> {
-    Thread::known(ext::current()?)
+    Thread::known(core()?)
 }
 
 /// The calling ULT or tasklet.
 #[inline(always)]
 pub fn thread() -> Result<&'static Thread, Error> {
     runtime::check_initialized()?;
-    let ult = ext::current().ok_or(Error::INV_XSTREAM)?;
+    let ult = core().ok_or(Error::INV_XSTREAM)?;
     Ok(Thread::known(ult).unwrap_or_else(Thread::adopt_caller))
 }
 

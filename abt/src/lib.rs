@@ -18,6 +18,7 @@ mod info;
 mod key;
 mod open_mpi;
 mod pool;
+mod ready;
 mod runtime;
 #[cfg(test)]
 mod runtime_tests;

@@ -2,15 +2,14 @@
 
 use std::ffi::{c_char, c_int};
 use std::io::{Write, stderr};
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicU64};
 
 use roving::Runtime;
 use roving_sync::Mutex;
 use roving_ult::ext;
 
-use crate::env::{Settings, StackGuard};
+use crate::env::Settings;
 use crate::ffi::{CachePadded, Error, Link, Status};
 use crate::stream::{self, Stream};
 use crate::thread::{Role, Thread};
@@ -50,25 +49,6 @@ unsafe impl Send for Session {}
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 static GLOBALS: Link<Globals> = Link::none();
-static PLAIN_STACK_SIZE: AtomicUsize = AtomicUsize::new(0);
-
-/// The default stack size, if the runtime's own stacks serve for it just as they are.
-#[inline(always)]
-pub fn plain_stack_size() -> Option<usize> {
-    Some(PLAIN_STACK_SIZE.load(Relaxed)).filter(|&size| size != 0)
-}
-
-/// A forked child loses the short cut that they stand for, and so meets the check that refuses it.
-fn allow_plain_stacks(size: usize) {
-    extern "C" fn forbid() {
-        PLAIN_STACK_SIZE.store(0, Relaxed);
-    }
-    static IS_HOOKED: OnceLock<bool> = OnceLock::new();
-    // SAFETY: the handler only stores to an atomic.
-    if *IS_HOOKED.get_or_init(|| unsafe { libc::pthread_atfork(None, None, Some(forbid)) } == 0) {
-        PLAIN_STACK_SIZE.store(size, Relaxed);
-    }
-}
 
 #[inline(always)]
 pub fn globals() -> Result<&'static Globals, Error> {
@@ -109,9 +89,6 @@ impl Session {
             settings,
         });
         GLOBALS.set(Some(&globals));
-        if globals.stack_request.is_none() && globals.settings.stack_guard == StackGuard::None {
-            allow_plain_stacks(globals.settings.thread_stacksize);
-        }
         let session = Self { inits: 1, runtime, globals };
         if session.runtime.is_none() {
             ext::set_shutdown_hook(Some(detach));
@@ -135,7 +112,6 @@ impl Session {
         info::forget_dump();
         pool::forget_units();
         GLOBALS.set(None);
-        PLAIN_STACK_SIZE.store(0, Relaxed);
         open_mpi::detect();
     }
 }

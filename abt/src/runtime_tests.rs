@@ -100,5 +100,5 @@ fn init_joins_a_running_runtime_and_ends_with_it() {
     run_poller(0);
     drop(runtime);
     assert_ne!(ABT_initialized(), 0);
-    assert!(roving_ult::ext::all_ults().is_empty());
+    assert!(roving_ult::inspect::all_ults().is_empty());
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{PoisonError, RwLock};
 
 use roving_sync::wait::host::worker_number;
-use roving_ult::ext::{self, Audience};
+use roving_ult::inspect::{self, Audience};
 use roving_ult::no_suspend;
 
 use crate::ffi::{CachePadded, Error, Handle, Kind, Object, Out, Status};
@@ -126,7 +126,7 @@ fn announce(event: Event, thread: &Thread, cause: Cause) {
     let stream = Stream::current();
     let is_own_doing = matches!(event, Event::Yield | Event::Suspend);
     let context = Context {
-        pool: thread.pool.handle(),
+        pool: Handle::maybe(thread.pool()),
         depth: stream.map_or(0, Stream::depth),
         caller: if is_own_doing { Handle::of(thread).optional() } else { caller::known() },
         cause,
@@ -176,7 +176,7 @@ fn register(tool: Option<Tool>) {
     let mut copies = TOOL.each_ref().map(|copy| copy.write().unwrap_or_else(PoisonError::into_inner));
     copies.iter_mut().for_each(|copy| **copy = tool);
     // Being observed keeps workers from running units without asking their schedulers.
-    ext::set_observer(Audience::Tool, tool.map(|_| (|_, _| ()) as ext::Observer));
+    inspect::set_observer(Audience::Tool, if tool.is_some() { Some(|_, _| ()) } else { None });
     ALERTS.fetch_and(!ALL_EVENTS, Relaxed);
     ALERTS.fetch_or(tool.map_or(0, |tool| tool.1), Relaxed);
 }

@@ -14,7 +14,7 @@ use std::{env, fs, io, thread};
 
 use rewrite::{Site, rewrite};
 
-const MUTATED: [&str; 3] = ["pthread/src/", "sync/src/", "ult/src/"];
+const MUTATED: [&str; 4] = ["pthread/src/", "sync/src/", "ult/src/", "abt/src/ready/"];
 const SURVIVORS: &str = "loom-tests/mutants/survivors.txt";
 /// A model that runs for longer than this has not failed, and so has caught nothing.
 const TIME_LIMIT: &str = "300";

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roving::ThreadLevel;
 use roving_sync::wait::host::can_suspend;
-use roving_ult::ext::{current, has_worker_to_itself};
+use roving_ult::ext::{has_worker_to_itself, with_current};
 
 use crate::reason::Reason;
 use crate::{Error, ErrorKind, Result, engine, gate};
@@ -82,9 +82,11 @@ pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32
 pub unsafe fn in_place(reason: &Reason, call: impl FnOnce() -> i32) -> i32 {
     // SAFETY: the caller's promise.
     unsafe { engine::before_holding(reason) };
-    let Some(ult) = current() else { return call() };
-    let mut code = 0;
-    ult.wait_during(reason, || code = call());
+    let (mut call, mut code) = (Some(call), 0);
+    let mut make = || code = call.take().map_or(0, |call| call());
+    if with_current(|ult| ult.wait_during(reason, &mut make)).is_none() {
+        make();
+    }
     code
 }
 

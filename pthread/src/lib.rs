@@ -9,7 +9,6 @@ compile_error!("Roving runs on Linux only");
 #[doc(hidden)]
 pub mod affinity;
 mod alarm;
-mod biased;
 mod errno;
 #[doc(hidden)]
 pub mod fork;
@@ -30,7 +29,6 @@ pub use service::spawn_service;
 #[doc(hidden)]
 pub use {
     alarm::Alarm,
-    biased::{BiasedLock, Held},
     crossbeam_utils::CachePadded,
     errno::Errno,
     main_thread::become_thread_main,
@@ -39,13 +37,18 @@ pub use {
     watched::{HAS_DIAGNOSIS, Watched, Word},
 };
 
-/// Locks an internal mutex. None is held across a switch or left inconsistent by a panic, so poison means nothing.
+/// Locks an internal mutex, and keeps `errno`. None is held across a switch or left inconsistent by a panic, so poison means nothing.
 ///
 /// loom does not see it, so nothing that loom models may happen meanwhile. Where something does, use the shim's.
 #[doc(hidden)]
 #[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    #[cold]
+    fn contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        // A futex wait that is not needed after all fails with `EAGAIN`.
+        Errno::kept_during(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+    mutex.try_lock().unwrap_or_else(|_| contended(mutex))
 }
 
 /// Marks the branch that calls it as unlikely, as `std::hint::cold_path` does from Rust 1.95.

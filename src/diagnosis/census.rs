@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use roving_sync::wait::WaitClass;
-use roving_ult::ext::{UltRef, all_ults};
+use roving_ult::ext::UltRef;
 use roving_ult::inspect::{self, Wait, WorkerView};
 
 /// One of the program's ULTs.
@@ -51,7 +51,7 @@ impl Census {
             running_on: running.get(&ult.id()).copied(),
             ult,
         };
-        let of_program = all_ults().into_iter().filter(|ult| schedulers.binary_search(&ult.id()).is_err());
+        let of_program = inspect::all_ults().into_iter().filter(|ult| schedulers.binary_search(&ult.id()).is_err());
         let mut entries: Vec<_> = of_program.map(entry).collect();
         entries.sort_unstable_by_key(|entry| entry.ult.id());
         Self { workers, entries }

@@ -14,7 +14,7 @@ mod watchdog;
 
 use std::thread;
 
-use roving_ult::ext::{self, Ult};
+use roving_ult::ext::Ult;
 use roving_ult::inspect::{self, Registers};
 
 pub(crate) use service::{Diagnosis, has_thread};
@@ -65,7 +65,7 @@ pub fn backtrace_of(ult: &Ult) -> String {
 
 /// Reading debug information takes more stack than a ULT may have.
 fn on_large_stack(work: &(dyn Fn() -> String + Sync)) -> String {
-    if ext::current().is_none() {
+    if !roving_ult::is_ult() {
         return work();
     }
     thread::scope(|scope| {

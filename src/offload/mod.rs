@@ -66,7 +66,7 @@ pub fn blocking_for<T: Send>(reason: &Reason, call: impl FnOnce() -> T + Send) -
 /// At least how many of the runtime's threads can run none of the program's code unless another thread asks them to.
 #[doc(hidden)]
 pub fn quiet_threads() -> usize {
-    pool::idle_in_first() + usize::from(crate::diagnosis::has_thread()) + roving_ult::ext::timekeepers()
+    pool::idle_in_first() + usize::from(crate::diagnosis::has_thread()) + roving_ult::inspect::timekeepers()
 }
 
 /// Starts `call` on the offload pool at once, and returns a future for its result.

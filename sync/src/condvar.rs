@@ -3,16 +3,15 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::mem::ManuallyDrop;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::{Pin, pin};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
+use roving_pthread::const_fn;
 use roving_pthread::shim::deadline_after;
-use roving_pthread::{Held, const_fn};
 
-use crate::wait::{Caller, Cancelled, Reason, Seat, WaitClass, WaitKind, WaitQueue, Waiter, block_on, host};
+use crate::wait::{BlockedWaiter, Caller, Cancelled, Reason, WaitClass, WaitKind, WaitQueue, Waiter, block_on, host};
 use crate::{MutexGuard, RawMutex};
 
 static WAITING: WaitKind = WaitKind::on_object("condvar", WaitClass::Other);
@@ -145,7 +144,7 @@ impl Condvar {
     pub unsafe fn wait_raw(&self, mutex: &RawMutex, deadline: Option<Instant>) -> bool {
         // SAFETY: the caller's promise.
         unsafe {
-            if deadline.is_none() && host::hand_over(self, mutex) {
+            if deadline.is_none() && host::park_and_unlock(self, mutex) {
                 // A ULT that could suspend just now is not inside a poll, so this is not refused.
                 mutex.lock();
                 return true;
@@ -154,18 +153,18 @@ impl Condvar {
         }
     }
 
-    /// For a host's short cut: queues the caller in `seat`, unlocks the mutex, and keeps the queue locked. If that would
-    /// take any waiting or waking, it does nothing.
+    /// For a host: queues a ULT that is off its stack. The host then unlocks the mutex for it.
+    ///
+    /// `waker` is called under the queue's spin lock.
     ///
     /// # Safety
     ///
-    /// The caller must hold the mutex, if anybody does. It must have the lock released within moments, and keep the
-    /// seat where it is until the waker has been woken.
+    /// The waiter must be unused, and stay where it is until `waker` has been woken.
     #[doc(hidden)]
     #[inline(always)]
-    pub unsafe fn take_seat(&self, seat: &mut Seat, waker: ManuallyDrop<Waker>, mutex: &RawMutex) -> Option<Held> {
+    pub unsafe fn enqueue(&self, waiter: *mut BlockedWaiter, waker: impl FnOnce() -> Waker) {
         // SAFETY: the caller's promise.
-        unsafe { self.queue.seat_if(seat, waker, || mutex.unlock_uncontended()) }
+        unsafe { self.queue.push_blocked(waiter, waker) }
     }
 
     /// What its waiters wait for.

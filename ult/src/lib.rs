@@ -7,16 +7,15 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `context` | Switching between stacks |
-//! | `memory` | Stacks, their guards, descriptors and the fault handler |
-//! | `unit` | One ULT: its descriptor, states and waker |
-//! | `pool` | What a worker knows of the C library's schedulers |
-//! | `sched` | Workers: queues, suspension, idling, timers, start and shutdown |
 //! | `timekeeper` | The service thread that watches for overdue timers and unused stacks |
+//! | `stack` | Stacks, their guards and the fault handler |
+//! | `task` | One ULT: its descriptor, its states and its handles |
+//! | `worker` | Workers: queues, switching, waiting, idling, timers, start and shutdown |
 //! | `api` | The safe interface |
-//! | `raw` | The unsafe interface for the C library |
+//! | `ext` | What the C library builds its schedulers on |
 //! | `inspect` | What dumps and the watchdog see of workers and ULTs |
 //!
-//! `unit`, `pool` and `sched` are one mechanism. They know each other, and keep the records that `inspect` defines.
+//! Each uses only those above it.
 //!
 //! ```
 //! let _scheduler = roving_ult::Scheduler::start(roving_ult::Config::default())?;
@@ -34,7 +33,6 @@ mod context;
 pub mod ext;
 #[doc(hidden)]
 pub mod inspect;
-mod pool;
 mod published;
 mod slabs;
 mod stack;
@@ -50,12 +48,12 @@ pub use api::join::JoinHandle;
 pub use api::local::LocalKey;
 pub use api::scope::{Scope, ScopedJoinHandle, scope};
 pub use stack::faults::rearm_overflow_report;
-pub use task::ban::{NoSuspend, no_suspend};
+pub use task::current::{NoSuspend, no_suspend};
 #[doc(hidden)]
 pub use {
     api::{os_threads::OsThreads, spawner::Spawner},
     context::Switch,
     stack::{canary::Canaries, guard::Guard},
     worker::loan::Loan,
-    worker::scheduler::{Config, Scheduler},
+    worker::{scheduler::Scheduler, shared::Config},
 };

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use roving_ult::ext::{self, Ult};
+use roving_ult::ext::Ult;
 
 use super::{Errno, Outcome, string};
 use crate::ffi::Out;
@@ -13,7 +13,7 @@ extern "C" fn roving_is_thread_main() -> c_int {
 }
 
 fn calling_ult<'a>() -> Result<&'a Ult, Errno> {
-    ext::current().ok_or(Errno::new(libc::EPERM))
+    crate::caller::core().ok_or(Errno::new(libc::EPERM))
 }
 
 #[unsafe(no_mangle)]

@@ -9,7 +9,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use roving_pthread::lock;
-use roving_ult::ext;
+use roving_ult::inspect;
 
 use super::print::File;
 use crate::ffi::{Bool, Error, Status};
@@ -81,7 +81,7 @@ fn print_all(file: &File, missing: usize) {
         stream.main_sched().pools.iter().for_each(|pool| file.pool(pool));
     }
     // A Rust program's ULTs are not stopped, and their records end with them.
-    ext::all_ults().iter().filter_map(|ult| Thread::made_here(ult)).for_each(|thread| file.stack(thread));
+    inspect::all_ults().iter().filter_map(|ult| Thread::made_here(ult)).for_each(|thread| file.stack(thread));
     file.line("end of the dump of all stacks");
 }
 

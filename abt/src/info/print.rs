@@ -85,7 +85,9 @@ impl File {
         thread.ult().reason().inspect(|reason| self.field("waits for", reason));
         thread.function().inspect(|function| self.field("function", format_args!("{:p}", *function)));
         self.field("argument", format_args!("{:p}", thread.argument()));
-        let _ = thread.pool.handle().pointer().inspect(|pool| self.field("pool", format_args!("{:p}", *pool)));
+        if let Some(pool) = thread.pool() {
+            self.field("pool", format_args!("{pool:p}"));
+        }
         let _ = thread.stream.handle().pointer().inspect(|stream| self.field("stream", format_args!("{:p}", *stream)));
         self.field("named", thread.is_named);
         self.field("migratable", thread.is_migratable());

@@ -4,12 +4,12 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::ext;
+use roving_ult::ext::Worker;
 
 use super::{Access, Context, Pool, Storage, Unit};
 use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
+use crate::ready::wait_for_queues;
 use crate::stream::Stream;
 use crate::thread::{Ready, Role, Thread};
 use crate::{caller, time};
@@ -25,13 +25,15 @@ impl Pool {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         // A main scheduler can suspend unnoticed, and its stream may need it early. Anybody else must keep the stream.
         let stream = Stream::current().filter(|_| caller::known().is_some_and(|caller| caller.role == Role::MainSched));
+        // SAFETY: a main scheduler is pinned, and anybody else is about to be banned from suspending.
+        let worker = unsafe { Worker::of_caller() };
         let (sched, _ban) = (stream.map(Stream::main_sched), stream.is_none().then(roving_ult::no_suspend));
         let queues = [Some(&self.queue), sched.as_ref().map(|sched| &sched.bell)].into_iter().flatten();
         let queues = queues.map(|queue| (queue, || !queue.is_empty()));
         let attempt = || self.pop(context).map(Some).or(stream.is_some_and(Stream::needs_attention).then_some(None));
         loop {
-            let pause = [deadline, ext::next_deadline()].into_iter().flatten().min();
-            let found = ext::wait_for_queues(queues.clone(), || false, (&POPPING.on(self), pause), attempt);
+            let pause = [deadline, worker.and_then(Worker::next_deadline)].into_iter().flatten().min();
+            let found = wait_for_queues(queues.clone(), || false, (&POPPING.on(self), pause), attempt);
             if found.is_some() || pause == deadline {
                 return Ok(found.flatten());
             }
@@ -48,7 +50,7 @@ impl Pool {
 
 /// Shortens a wait in the program's code, during which the worker cannot fire its timers.
 pub fn until_next_timer(seconds: f64) -> f64 {
-    let timer = can_suspend().then(ext::next_deadline).flatten();
+    let timer = caller::worker().and_then(Worker::next_deadline);
     timer.map_or(seconds, |timer| seconds.min(timer.saturating_duration_since(Instant::now()).as_secs_f64()))
 }
 
@@ -68,10 +70,10 @@ fn pop_into<T: Copy>(pool: Handle<Pool>, result: Out<T>, pop: impl FnOnce(&Pool)
 }
 
 /// A scheduler that does nothing but pop would otherwise never let its worker fire a timer.
-fn pop_or_tend(pool: &Pool, context: Context) -> Option<Ready> {
+fn pop_or_collect(pool: &Pool, context: Context) -> Option<Ready> {
     let unit = pool.pop(context);
-    if unit.is_none() && can_suspend() {
-        ext::collect();
+    if unit.is_none() {
+        caller::collect();
     }
     unit
 }
@@ -132,7 +134,7 @@ extern "C" fn ABT_pool_get_data(pool: Handle<Pool>, data: Out<*mut c_void>) -> S
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_pool_pop_thread_ex(pool: Handle<Pool>, thread: Out<Handle<Thread>>, context: Context) -> Status {
-    pop_into(pool, thread, |pool| Ok(as_thread(pop_or_tend(pool, context))))
+    pop_into(pool, thread, |pool| Ok(as_thread(pop_or_collect(pool, context))))
 }
 
 #[unsafe(no_mangle)]
@@ -159,7 +161,7 @@ extern "C" fn ABT_pool_pop_threads_ex(
             return user.pop_many(pool, threads, most, context);
         }
         let mut count = 0;
-        let popped = std::iter::from_fn(|| pop_or_tend(pool, context)).take(most).inspect(|_| count += 1);
+        let popped = std::iter::from_fn(|| pop_or_collect(pool, context)).take(most).inspect(|_| count += 1);
         threads.fill(popped.map(Ready::into_handle)).map(|()| count)
     })
 }
@@ -207,7 +209,7 @@ without_context! {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_pool_pop(pool: Handle<Pool>, unit: Out<Unit>) -> Status {
-    pop_into(pool, unit, |pool| Ok(as_unit(pop_or_tend(pool, Context::OTHER))))
+    pop_into(pool, unit, |pool| Ok(as_unit(pop_or_collect(pool, Context::OTHER))))
 }
 
 #[unsafe(no_mangle)]

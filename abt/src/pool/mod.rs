@@ -1,6 +1,6 @@
 //! Pools, predefined and user-defined.
 //!
-//! Every pool has one of the core's queues. A predefined pool keeps its units there, whatever its access mode, since
+//! Every pool has a queue. A predefined pool keeps its units there, whatever its access mode, since
 //! the queue finds out for itself whether it is shared. A user-defined pool uses it only to count blocked units and to
 //! wake sleeping schedulers.
 
@@ -14,14 +14,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use roving_ult::ext::{self, End, Queue};
-
 pub use api::until_next_timer;
 pub use unit::{Unit, forget_units};
 use user::UserPool;
 
 use crate::ffi::{Counted, Error, Handle, Kept, Kind, Object};
+use crate::ready::{End, Queue};
 use crate::runtime;
+use crate::stream::Stream;
 use crate::thread::{Ready, Thread};
 
 /// An `ABT_pool_context`: hints on why a pool is pushed to or popped from.
@@ -74,7 +74,7 @@ pub enum Storage {
 /// An `ABT_pool`.
 #[repr(C)]
 pub struct Pool {
-    /// First, so that the core's pointer to it is also the pointer to the pool.
+    /// First, so that a pointer to it is also the pointer to the pool.
     pub queue: Queue,
     pub storage: Storage,
     pub access: Access,
@@ -105,7 +105,7 @@ impl Pool {
         Self::counted(|kept| Self { queue, storage, access, is_automatic, id, scheds, data, kept })
     }
 
-    /// What the core knows a pool by, or null.
+    /// What a unit's marks know a pool by, or null.
     #[inline(always)]
     pub fn queue_of(pool: Option<&Self>) -> *mut Queue {
         pool.map_or(ptr::null(), ptr::from_ref).cast_mut().cast()
@@ -133,7 +133,7 @@ impl Pool {
 
     /// Where a predefined pool puts a unit.
     #[inline(always)]
-    pub fn end_for(&self, context: Context) -> End {
+    fn end_for(&self, context: Context) -> End {
         let is_new = context.0 & Context::NEW_WORK != 0;
         if is_new && matches!(self.storage, Storage::WorkStealing) { End::Front } else { End::Back }
     }
@@ -157,7 +157,7 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub fn pop_queued(&self, end: End, as_owner: bool) -> Option<Ready> {
+    fn pop_queued(&self, end: End, as_owner: bool) -> Option<Ready> {
         // SAFETY: only units with records are pushed.
         self.queue.pop(end, as_owner).map(|ult| unsafe { Ready::from_core(ult) })
     }
@@ -181,7 +181,7 @@ impl Pool {
 
     /// Its size, with the units that are blocked and will come back.
     pub fn total_size(&self) -> Result<usize, Error> {
-        Ok(self.queue.blocked() + ext::joiners_from(&self.queue) + self.size()?)
+        Ok(self.queue.blocked() + Stream::current().map_or(0, |stream| stream.joiners_from(self)) + self.size()?)
     }
 
     /// Whether a scheduler that has it must go on. Blocked units of a shared pool can be left to the other schedulers.

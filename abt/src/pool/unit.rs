@@ -64,8 +64,8 @@ impl Thread {
     /// Makes `pool` the one that it goes to from now on. It must be in no pool.
     #[inline]
     pub fn associate(&self, pool: &Pool) -> Status {
-        if !self.pool.is(pool) || (pool.user().is_some() && self.unit.load(Relaxed).is_null()) {
-            Error::INV_THREAD.unless(!self.pool.handle().is_null())?;
+        if !self.belongs_to(pool) || (pool.user().is_some() && self.unit.load(Relaxed).is_null()) {
+            Error::INV_THREAD.unless(self.pool().is_some())?;
             self.make_unit(pool)?;
             self.set_pool(Some(pool));
         }

@@ -83,7 +83,7 @@ extern "C" fn ABT_sched_has_to_stop(sched: Handle<Sched>, stop: Out<Bool>) -> St
     stop.set(false.into())?;
     let (sched, stream) = (sched.get()?, caller::stream()?);
     if caller::suspendable().is_ok_and(|caller| sched.thread.is(caller)) {
-        stream.tend();
+        stream.run_own_work();
     }
     stop.set(sched.has_to_stop().into())
 }

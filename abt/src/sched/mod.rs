@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8};
 
-use roving_ult::ext::{Queue, Stack};
+use roving_ult::ext::Stack;
 
-pub use predefined::{Predefined, Rule};
+pub use predefined::{Predefined, Rule, Run};
 
 use crate::config::SchedConfig;
 use crate::ffi::{Counted, Error, Handle, Kept, Kind, Link, Object, Out, Status};
 use crate::pool::{Access, Pool, Storage};
+use crate::ready::Queue;
 use crate::runtime;
 use crate::thread::Thread;
 use crate::thread::attr::Attr;
@@ -199,6 +200,9 @@ impl Sched {
             // Release: pairs with the acquire in `has_request`, so that units pushed before a request to finish are run.
             this.requests.fetch_or(request, Release);
             this.bell.wake_all();
+            if let Some(stream) = crate::stream::Stream::current() {
+                stream.worker.interrupt();
+            }
         }
     }
 

@@ -5,16 +5,18 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use roving_pthread::Spinner;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::ext::{self, End, Pick};
+use roving_ult::ext::{Pick, Policy, Runnable, Ult, Worker};
 
 use super::{Sched, Use, request};
 use crate::ffi::Error;
 use crate::pool::{Access, Context, Pool, until_next_timer};
+use crate::ready::{FirstPool, wait_for_queues};
 use crate::stream::Stream;
 use crate::thread::Ready;
 use crate::{caller, time, tool};
@@ -65,6 +67,8 @@ impl Predefined {
                 Access::Spmc | Access::Mpmc => 2,
             });
         }
+        // With no other pool, such a turn only lets another stream take a yielder, which can wait.
+        let frequency = if order.len() == 1 { frequency.max(256) } else { frequency };
         Self { rule, order, frequency }
     }
 
@@ -81,8 +85,11 @@ impl Predefined {
             rule: self,
             sched,
             stream: Cell::new(stream()),
-            yields_left: Cell::new(self.frequency),
-            turn: Cell::new(std::ptr::from_ref(sched).addr() >> 7),
+            first: FirstPool {
+                queue: self.order.first().map_or(&sched.bell, |pool| &pool.queue),
+                yields_left: self.frequency.into(),
+            },
+            turn: Cell::new(ptr::from_ref(sched).addr() >> 7),
             held: Cell::new(None),
             spinner: Spinner::default(),
         };
@@ -104,11 +111,11 @@ impl Predefined {
 }
 
 /// A predefined scheduler while it runs.
-struct Run<'a> {
+pub struct Run<'a> {
     rule: &'a Predefined,
     sched: &'a Sched,
     stream: Cell<&'static Stream>,
-    yields_left: Cell<u32>,
+    pub first: FirstPool<'a>,
     /// Decides which of the later pools is tried first, by a thief or when they get a turn.
     turn: Cell<usize>,
     /// A unit that was picked but has a request, which only the scheduler's own ULT can deal with.
@@ -116,26 +123,23 @@ struct Run<'a> {
     spinner: Spinner,
 }
 
-impl ext::Policy for Run<'_> {
-    #[inline]
-    fn pick(&self, is_yield: bool) -> Pick {
-        let Some(credit) = self.lend_turns() else { return Pick::Return };
-        let found = match &*self.rule.order {
-            [only] => only.pop_queued(End::Front, true),
-            _ if is_yield => return self.pick_for_yield(credit),
-            _ => self.take(),
-        };
-        match found {
-            Some(unit) => self.hand_over(unit),
-            None if is_yield => self.pick_for_yield(credit),
-            // A stacked scheduler's parent may have something to run.
-            None if self.sched.usage() == Use::Main => Pick::Nothing,
-            None => Pick::Return,
-        }
+impl Policy for Run<'_> {
+    fn pick(&self, worker: &Worker) -> Pick {
+        self.first.take(worker).map_or_else(|| self.pick_by_rule(worker), Pick::Run)
     }
 
-    fn open_lane(&self) {
-        self.lend_turns();
+    unsafe fn yield_running(&self, worker: &Worker, is_polling: bool) -> bool {
+        // SAFETY: the caller's promise, and the worker asks only the caller's runner.
+        unsafe {
+            if let Some(others_ran) = self.first.yield_running(worker) {
+                return others_ran;
+            }
+            match self.pick_for_yield(worker, is_polling) {
+                Pick::Nothing => return false,
+                pick => worker.yield_to(pick.into_next()),
+            }
+        }
+        true
     }
 
     fn has_work(&self) -> bool {
@@ -145,21 +149,57 @@ impl ext::Policy for Run<'_> {
 }
 
 impl Run<'_> {
-    /// Opens the first pool as the worker's lane and returns its credit, unless the scheduler's own ULT is needed.
+    /// The scheduler that picks the caller's successor.
     #[inline(always)]
-    fn lend_turns(&self) -> Option<u32> {
-        let is_needed = tool::is_alert()
-            || self.stream.get().has_requests()
-            || self.sched.has_request(request::EXIT)
-            || ext::collect();
-        // With no other pool to share the turns, the worker's chores come often enough.
-        let most = if self.rule.order.len() == 1 { u32::MAX } else { self.rule.frequency - 1 };
-        // SAFETY: only the worker's calls to this policy come here, and the scheduler keeps its pools.
-        (!is_needed).then(|| unsafe { ext::open_lane(&self.rule.order[0].queue, most) })
+    pub fn picking(worker: &Worker) -> Option<&Self> {
+        worker.picking_policy().map(Self::behind)
+    }
+
+    /// The scheduler under which the caller runs, even as the child of a joiner.
+    #[inline(always)]
+    pub fn around(worker: &Worker) -> Option<&Self> {
+        worker.policy().map(Self::behind)
     }
 
     #[inline(always)]
-    fn hand_over(&self, unit: Ready) -> Pick {
+    fn behind(policy: &dyn Policy) -> &Self {
+        // SAFETY: `Ready::run` alone gives the core a policy, and takes no other kind.
+        unsafe { &*ptr::from_ref(policy).cast() }
+    }
+
+    #[inline(always)]
+    pub fn stream(&self) -> &'static Stream {
+        self.stream.get()
+    }
+
+    /// Whether the scheduler's own ULT has to run. If not, the worker's budget has been refilled.
+    #[inline(never)]
+    fn is_needed(&self, worker: &Worker) -> bool {
+        tool::is_alert() || self.stream().has_requests() || self.sched.has_request(request::EXIT) || worker.collect()
+    }
+
+    /// The unit that is next, if it is `wanted`.
+    #[inline(always)]
+    pub fn take_for_joiner(&self, worker: &Worker, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
+        // Without a new budget, a whole chain of joiners would have to wait in earnest.
+        self.first.take_if(worker, || !self.is_needed(worker), wanted)
+    }
+
+    #[inline(never)]
+    fn pick_by_rule(&self, worker: &Worker) -> Pick {
+        if self.is_needed(worker) {
+            return Pick::Return;
+        }
+        match self.take() {
+            Some(unit) => self.admit(unit),
+            // A stacked scheduler's parent may have something to run.
+            None if self.sched.usage() == Use::Main => Pick::Nothing,
+            None => Pick::Return,
+        }
+    }
+
+    #[inline(always)]
+    fn admit(&self, unit: Ready) -> Pick {
         let stream = self.stream.get();
         if !unit.is_plain_for(stream) {
             self.held.set(Some(unit));
@@ -171,29 +211,27 @@ impl Run<'_> {
     /// Picks as if the yielder were in its pool already. Now and then it really goes there, so that another stream can
     /// take it.
     #[inline(never)]
-    fn pick_for_yield(&self, credit: u32) -> Pick {
-        let Some(yielder) = caller::known() else { return Pick::Return };
-        // A poller inside a wait backs off only if it hears that it is alone. Other yields mostly go by the lane.
-        let is_polling = yielder.ult().reason().is_some();
-        let unseen = if !is_polling && yielder.pool.is(&self.rule.order[0]) { credit } else { 0 };
-        self.yields_left.set(self.yields_left.get().saturating_sub(1 + unseen));
+    fn pick_for_yield(&self, worker: &Worker, is_polling: bool) -> Pick {
+        let Some(yielder) = caller::known().filter(|_| !self.is_needed(worker)) else { return Pick::Return };
+        self.first.yields_left.set(self.first.yields_left.get().saturating_sub(1));
         let has_many_victims = self.rule.has_many_victims();
-        if self.yields_left.get() == 0 {
+        if self.first.yields_left.get() == 0 {
+            // A poller backs off only if it hears that it is alone.
             if !(is_polling && self.rule.order.iter().all(|pool| pool.is_empty())) {
                 return Pick::Return;
             }
             if has_many_victims {
-                self.yields_left.set(self.rule.frequency);
+                self.first.yields_left.set(self.rule.frequency);
             }
         }
         for (index, pool) in self.rule.order.iter().enumerate() {
-            if has_many_victims && index > 0 && !yielder.pool.is(pool) {
+            if has_many_victims && index > 0 && !yielder.belongs_to(pool) {
                 continue;
             }
             if let Some(unit) = pool.pop(self.context(index)) {
-                return self.hand_over(unit);
+                return self.admit(unit);
             }
-            if yielder.pool.is(pool) {
+            if yielder.belongs_to(pool) {
                 return Pick::Nothing;
             }
         }
@@ -240,11 +278,11 @@ impl Run<'_> {
     /// Like [`take`](Self::take), but ULTs that keep yielding in one pool cannot starve the others.
     fn take_in_turn(&self) -> Option<Ready> {
         // With user-defined pools every yield comes through here.
-        if let Some(left) = self.yields_left.get().checked_sub(1) {
-            self.yields_left.set(left);
+        if let Some(left) = self.first.yields_left.get().checked_sub(1) {
+            self.first.yields_left.set(left);
             return self.take();
         }
-        self.yields_left.set(self.rule.frequency);
+        self.first.yields_left.set(self.rule.frequency);
         (self.rule.rule != Rule::Priority).then(|| self.take_from_later(true)).flatten().or_else(|| self.take())
     }
 
@@ -261,11 +299,11 @@ impl Run<'_> {
                 user.pop_wait(pool, seconds, Context::OTHER)
                     .or_else(|_| user.pop_timedwait(pool, time::now() + seconds))
             };
-            return attempt().or_else(|| ext::collect().then_some(None)).or_else(|| wait().ok()).flatten();
+            return attempt().or_else(|| caller::collect().then_some(None)).or_else(|| wait().ok()).flatten();
         }
         // Spinning would only hold up the ULTs of a parent scheduler, or of the worker itself.
         let is_main = sched.usage() == Use::Main;
-        let spin = || self.take().map(Some).or_else(|| (is_needed() || ext::collect()).then_some(None));
+        let spin = || self.take().map(Some).or_else(|| (is_needed() || caller::collect()).then_some(None));
         if let Some(found) = is_main.then(|| self.spinner.spin(None, spin)).flatten() {
             return found;
         }
@@ -274,7 +312,7 @@ impl Run<'_> {
         let mut nap = order.iter().any(|pool| pool.user().is_some()).then_some(SHORTEST_NAP);
         loop {
             let wait = (&IDLE.on(sched), nap.map(|nap| Instant::now() + nap));
-            if let Some(found) = ext::wait_for_queues(queues.clone(), || sched.is_draining(), wait, attempt) {
+            if let Some(found) = wait_for_queues(queues.clone(), || sched.is_draining(), wait, attempt) {
                 return found;
             }
             nap = nap.map(|nap| LONGEST_NAP.min(nap * 2));

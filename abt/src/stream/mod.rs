@@ -1,7 +1,7 @@
 //! Execution streams.
 //!
 //! A stream is a worker, with a ULT pinned there that runs its main scheduler. `ABT_xstream_create` adds a worker to the
-//! runtime. The workers that the runtime started with are *resident*: that is the primary stream's, and in a Rust
+//! runtime. The workers that the runtime started with are *borrowed*: that is the primary stream's, and in a Rust
 //! program each of the others, which becomes a stream when a ULT on it first asks.
 
 mod affinity;
@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8};
 use std::sync::{Arc, Mutex};
 
 use roving_pthread::lock;
-use roving_ult::ext::{self, ExtraWorker, WorkerRef};
+use roving_ult::ext::{ExtraWorker, WorkerRef};
 
 pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
 
@@ -45,10 +45,12 @@ pub struct Stream {
     is_finishing: AtomicBool,
     /// How many schedulers are running a unit here, one inside the other. Only its own thread writes it.
     depth: AtomicI32,
+    /// The innermost ULT that is running its target here. Only the stream's own thread uses it.
+    joiner: Link<Joiner>,
     /// Changed under the roster's lock.
     rank: AtomicI32,
     pub worker: WorkerRef,
-    /// `None` if it is resident.
+    /// `None` if it is borrowed.
     added_worker: Mutex<Option<ExtraWorker>>,
     binding: affinity::Binding,
     main: Mutex<Arc<Sched>>,
@@ -58,6 +60,12 @@ pub struct Stream {
     thread: Link<Thread>,
     replacement: Mutex<Option<replace::Replacement>>,
     forwarded: Mutex<Option<Ready>>,
+}
+
+/// A ULT that is running the unit that it joins. Its pool counts it neither as ready nor as blocked.
+struct Joiner {
+    pool: *const Pool,
+    outer: Option<&'static Joiner>,
 }
 
 impl Object for Stream {
@@ -82,7 +90,7 @@ impl Stream {
     fn start_with(sched: Arc<Sched>, added: Option<Option<c_int>>) -> Result<&'static Self, Error> {
         let attr = Sched::thread_attr()?;
         let added_worker =
-            added.map(|_| ext::add_worker()).transpose().map_err(|error| runtime::report(Error::SYS, error))?;
+            added.map(|_| ExtraWorker::add()).transpose().map_err(|error| runtime::report(Error::SYS, error))?;
         let worker =
             added_worker.as_ref().map(ExtraWorker::worker).or_else(WorkerRef::current).ok_or(Error::INV_XSTREAM)?;
         let is_primary = worker.number() == 0;
@@ -91,6 +99,7 @@ impl Stream {
             is_primary,
             is_finishing: false.into(),
             depth: 0.into(),
+            joiner: Link::none(),
             rank: (-1).into(),
             binding: affinity::Binding::of(added_worker.as_ref()),
             worker,
@@ -144,7 +153,7 @@ impl Stream {
 
     fn occupy_thread(&self) {
         of_thread::set(ptr::from_ref(self).cast());
-        ext::keep_modes();
+        roving_ult::ext::keep_modes();
     }
 
     pub fn rank(&self) -> c_int {
@@ -163,7 +172,23 @@ impl Stream {
         self.depth.store(self.depth() - 1, Relaxed);
     }
 
-    pub fn is_resident(&self) -> bool {
+    /// Has [`joiners_from`](Self::joiners_from) count the caller while `run` lasts. It must come back on this stream.
+    #[inline(always)]
+    pub fn while_joining<R>(&self, joiner: &Thread, run: impl FnOnce() -> R) -> R {
+        let joiner = Joiner { pool: joiner.marks.home.load(Relaxed).cast(), outer: self.joiner.get() };
+        self.joiner.set(Some(&joiner));
+        let result = run();
+        self.joiner.set(joiner.outer);
+        result
+    }
+
+    /// How many ULTs of `pool` are running their targets here, one inside the other. The caller is on this stream.
+    pub fn joiners_from(&self, pool: &Pool) -> usize {
+        let joiners = std::iter::successors(self.joiner.get(), |joiner| joiner.outer);
+        joiners.filter(|joiner| ptr::eq(joiner.pool, pool)).count()
+    }
+
+    pub fn is_borrowed(&self) -> bool {
         lock(&self.added_worker).is_none()
     }
 
@@ -209,6 +234,7 @@ impl Stream {
 
     fn request(&self, request: u8) {
         self.requests.fetch_or(request, Relaxed);
+        self.worker.interrupt();
         self.main_sched().bell.wake_all();
     }
 
@@ -237,24 +263,24 @@ impl Stream {
         if self.requests.load(Relaxed) & CANCEL != 0 {
             sched.request(sched::request::EXIT);
         }
-        self.tend();
+        self.run_own_work();
     }
 
     /// Runs what is waiting for this stream outside any pool. The caller is a scheduler's ULT, and may suspend.
-    pub fn tend(&self) {
+    pub fn run_own_work(&self) {
         if self.requests.load(Relaxed) & FORWARDED != 0 {
             self.requests.fetch_and(!FORWARDED, Relaxed);
             let primary = lock(&self.forwarded).take();
             PRIMARY_IS_WAITING.store(false, Relaxed);
             primary.into_iter().for_each(|primary| primary.run(self, None));
         }
-        if ext::collect() {
+        if caller::collect() {
             roving_ult::yield_now();
         }
     }
 
     pub fn cancel(&self) -> Status {
-        Error::INV_XSTREAM.unless(!self.is_resident()).map(|()| self.request(CANCEL))
+        Error::INV_XSTREAM.unless(!self.is_borrowed()).map(|()| self.request(CANCEL))
     }
 
     fn finish(&self) {
@@ -305,8 +331,8 @@ impl Stream {
 
     /// Whether it ends, now that its main scheduler has returned.
     fn has_ended(&self, sched: &Sched) -> bool {
-        // A resident stream has to last as long as the ULTs that cannot leave it.
-        let is_asked = self.is_finishing() || (sched.has_request(sched::request::FINISH) && !self.is_resident());
+        // A borrowed stream has to last as long as the ULTs that cannot leave it.
+        let is_asked = self.is_finishing() || (sched.has_request(sched::request::FINISH) && !self.is_borrowed());
         self.requests.load(Relaxed) & CANCEL != 0 || (is_asked && !sched.has_work_left())
     }
 }
@@ -327,10 +353,10 @@ extern "C" fn serve(stream: *mut c_void) {
         if stream.has_ended(&sched) {
             break;
         }
-        sched.withdraw(sched::request::EXIT | if stream.is_resident() { sched::request::FINISH } else { 0 });
+        sched.withdraw(sched::request::EXIT | if stream.is_borrowed() { sched::request::FINISH } else { 0 });
         stream.check_events(&sched);
     }
-    if stream.is_resident() {
+    if stream.is_borrowed() {
         of_thread::set(ptr::null());
     }
 }

@@ -21,7 +21,7 @@ pub(super) struct Replacement {
 
 /// Moves a ULT from a pool of a scheduler that is going away to the first pool of the one that follows.
 fn move_over(thread: &Thread, from: &Sched, to: &Sched) -> Status {
-    if !from.pools.iter().any(|pool| thread.pool.is(pool)) {
+    if !from.pools.iter().any(|pool| thread.belongs_to(pool)) {
         return Ok(());
     }
     thread.associate(to.pools.first().ok_or(Error::INV_SCHED)?)

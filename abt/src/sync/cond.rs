@@ -3,12 +3,14 @@
 use std::time::Instant;
 
 use roving_sync::Condvar;
-use roving_ult::ext;
 
 use super::memory::{Memory, Zeroable};
 use super::mutex::Mutex;
 use super::{refuse_tasklet, waiting_on};
+use crate::caller;
 use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::sched::Run;
+use crate::thread::Router;
 use crate::time::deadline_at;
 use crate::tool::SyncKind;
 
@@ -48,10 +50,12 @@ extern "C" fn ABT_cond_wait(cond: Handle<Cond>, mutex: Handle<Mutex>) -> Status 
         wait(cond.get()?, mutex.get()?, None)
     }
     if let (Some(cond), Some(mutex)) = (cond.optional(), mutex.optional())
-        && let Some(held) = mutex.plain()
-        // SAFETY: the C caller answers for the critical section.
-        && unsafe { ext::hand_over_in_lane(cond, held) }
+        && let Some(held) = mutex.plain().filter(|held| held.is_locked())
+        && let Some(worker) = caller::worker().filter(|worker| !worker.running().is_inside_wait())
+        && let Some(next) = Run::picking(worker).and_then(|run| run.first.take(worker))
     {
+        // SAFETY: a scheduler picks only for pooled units, and the C caller answers for the critical section.
+        unsafe { worker.park_and_unlock::<Router>(cond, held, Some(next)) };
         return if held.lock_uncontended() { Ok(()) } else { mutex.lock_slow() };
     }
     roving_pthread::cold_path();

@@ -9,9 +9,9 @@ use roving_sync::{RawMutex, RawReentrantMutex};
 use super::memory::{Memory, Zeroable};
 use super::waiting_on;
 use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
-use crate::open_mpi;
 use crate::stream::Stream;
 use crate::tool::SyncKind;
+use crate::{caller, open_mpi};
 
 static CONTENDED: WaitKind = WaitKind::on_object("mutex", WaitClass::Other);
 
@@ -114,16 +114,13 @@ impl Mutex {
     }
 }
 
-/// Whether a caller that may be in the way should let other ULTs run before it locks.
+/// Whether a caller that may be in the way should let other ULTs run before it locks. Each ask spends from the budget.
 ///
 /// MPICH's `MPI_Iprobe` loops poll under one lock and never yield, while the ULT that drives progress waits its turn. On
 /// Argobots that one gets a stream because a poller suspends whenever it finds the lock busy, or because an idle stream
 /// takes it. Our mutex spins briefly instead, and only the primary stream can run the primary ULT.
-#[inline(never)]
 fn is_turn_to_yield() -> bool {
-    thread_local!(static TURNS: Cell<u8> = const { Cell::new(0) });
-    TURNS.set(TURNS.get().wrapping_add(1));
-    TURNS.get().is_multiple_of(16)
+    caller::worker().is_some_and(|worker| !worker.spend())
 }
 
 /// An `ABT_mutex_attr`.

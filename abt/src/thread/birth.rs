@@ -6,14 +6,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::lock;
-use roving_ult::ext::{self, Home, Runnable, Spec, StackSpec, Stage, UltRef, WorkerRef};
+use roving_ult::ext::{self, Home, Spec, StackSpec, UltRef, WorkerRef};
 
 use super::attr::Attr;
 use super::life::{run_tasklet, run_ult};
-use super::{Function, Ready, Record, Role, Thread};
+use super::{Function, Ready, Record, Role, Router, Thread};
 use crate::env::StackGuard;
 use crate::ffi::{Error, Handle, Out, Status};
 use crate::pool::{Context, Pool};
+use crate::ready::{Marks, Stage};
 use crate::runtime;
 use crate::stream::Stream;
 use crate::tool::{self, Event};
@@ -32,7 +33,7 @@ impl Birth<'_> {
     /// Makes the unit in `pool`. It is not yet queued.
     #[inline(always)]
     pub fn in_pool(self, pool: &Pool) -> Result<Ready, Error> {
-        let (owner, unit) = self.make(Thread::pooled_home(), Some(pool))?;
+        let (owner, unit) = self.make(Home::pools::<Router>(), Some(pool))?;
         if let Some(Err(error)) = pool.user().map(|_| unit.make_unit(pool)) {
             // SAFETY: it has not started.
             unsafe { unit.0.abandon() };
@@ -43,23 +44,19 @@ impl Birth<'_> {
 
     /// Makes the unit pinned to `worker`. It is not yet queued.
     pub fn on_worker(self, worker: &WorkerRef) -> Result<Ready, Error> {
-        self.make(Home::Worker(worker), None).map(|(owner, unit)| self.announce(owner, unit))
+        self.make(Home::worker(worker), None).map(|(owner, unit)| self.announce(owner, unit))
     }
 
     #[inline(always)]
-    fn make(self, home: Home<'_>, pool: Option<&Pool>) -> Result<(UltRef, Ready), Error> {
+    fn make(self, home: Home, pool: Option<&Pool>) -> Result<(UltRef, Ready), Error> {
         let globals = runtime::globals()?;
         let settings = &globals.settings;
         let function = self.function.ok_or(Error::INV_ARG)?;
         let has_stack = self.role != Role::Tasklet;
         let stack = self.attr.map_or(ext::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
-        let mut record = Record::new(
-            self.role,
-            self.is_named,
-            Some(function),
-            self.argument,
-            if has_stack { stack.size } else { 0 },
-        );
+        let marks = Marks::new(Pool::queue_of(pool), Stage::Ready);
+        let mut record = Record::new(marks, self.role, self.is_named, Some(function), self.argument);
+        record.stack_size = if has_stack { stack.size } else { 0 };
         record.is_migratable = AtomicBool::new(self.attr.is_none_or(Attr::is_migratable));
         record.is_guarded_inside = has_stack && settings.stack_guard != StackGuard::None;
         record.has_own_stack = stack.bottom != 0;
@@ -71,23 +68,8 @@ impl Birth<'_> {
         // SAFETY: the bodies expect a record, and the program keeps its stack for as long as the unit runs.
         let (owner, ult) = unsafe { ext::create(spec, record) }.map_err(refusal)?;
         // SAFETY: its payload is a record.
-        Ok((owner, unsafe { attach_record(ult, pool) }))
-    }
-
-    /// The commonest case of [`in_pool`](Self::in_pool), which makes no call: a named ULT with no attributes.
-    #[inline(always)]
-    fn at_hand(self, pool: &Pool) -> Option<Ready> {
-        let (function, size) = (self.function?, runtime::plain_stack_size()?);
-        if !self.is_named || self.attr.is_some() || pool.user().is_some() {
-            return None;
-        }
-        // SAFETY: the body expects a record, and that is the payload.
-        unsafe {
-            let record = || Record::new(Role::Ult, true, Some(function), self.argument, size);
-            let (owner, ult) = ext::create_at_hand(run_ult, Thread::pooled_home(), record)?;
-            owner.into_raw();
-            Some(attach_record(ult, Some(pool)))
-        }
+        unsafe { ult.set_guest(ptr::from_ref(ult.payload().get::<Record>()).cast_mut().cast()) };
+        Ok((owner, Ready(ult)))
     }
 
     /// A named unit's handle keeps the reference to its descriptor.
@@ -104,21 +86,8 @@ impl Birth<'_> {
     }
 }
 
-/// # Safety
-///
-/// The payload of the new unit must be a record.
 #[inline(always)]
-unsafe fn attach_record(ult: Runnable, pool: Option<&Pool>) -> Ready {
-    // SAFETY: the caller's promise.
-    ult.set_guest(ptr::from_ref(unsafe { ult.payload().get::<Record>() }).cast_mut().cast());
-    let unit = Ready(ult);
-    unit.set_pool(pool);
-    unit.reset_marks(Stage::Ready);
-    unit
-}
-
-#[inline(always)]
-fn spec(role: Role, stack: ext::Stack, home: Home<'_>) -> Spec<'_> {
+fn spec(role: Role, stack: ext::Stack, home: Home) -> Spec {
     match (role, stack.bottom) {
         (Role::Tasklet, _) => Spec { body: run_tasklet, stack: StackSpec::None, home },
         (_, 0) => Spec { body: run_ult, stack: StackSpec::Pooled(Some(stack.size)), home },
@@ -135,11 +104,11 @@ impl Thread {
     /// Brings a named unit that has ended back to life, in its pool or else on `worker`. It is not yet queued.
     pub fn revive(&self, worker: Option<&WorkerRef>) -> Result<Ready, Error> {
         let stack = if self.has_own_stack { self.stack() } else { ext::Stack { bottom: 0, size: self.stack_size } };
-        let home = worker.map_or(Self::pooled_home(), Home::Worker);
-        self.set_stage(Stage::Ready);
+        let home = worker.map_or(Home::pools::<Router>(), Home::worker);
+        self.marks.set_stage(Stage::Ready);
         // SAFETY: as when it was made. It is done, and a program revives it once.
         let unit = Ready(unsafe { ext::revive(&self.0, spec(self.role, stack, home)) }.map_err(refusal)?);
-        self.0.marks.requests.store(0, Relaxed);
+        self.marks.requests.store(0, Relaxed);
         self.stream.set(None);
         self.joiner.reopen();
         tool::emit(Event::Revive, self);
@@ -195,33 +164,11 @@ extern "C" fn ABT_thread_create(
     attr: Handle<Attr>,
     thread: Out<Handle<Thread>>,
 ) -> Status {
-    #[cold]
-    #[inline(never)]
-    extern "C" fn in_general(
-        pool: Handle<Pool>,
-        function: Option<Function>,
-        argument: *mut c_void,
-        attr: Handle<Attr>,
-        thread: Out<Handle<Thread>>,
-    ) -> Status {
-        create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
+    // The same twice, so that the compiler leaves out of the commoner what only attributes need.
+    match attr.optional() {
+        None => create(ult_birth(function, argument, Handle::NULL, &thread), pool.get(), &thread),
+        Some(_) => create(ult_birth(function, argument, attr, &thread), pool.get(), &thread),
     }
-    #[cold]
-    #[inline(never)]
-    fn push(pool: &Pool, unit: Ready) -> Status {
-        pool.push(unit, Context::CREATE, false);
-        Ok(())
-    }
-    // Every call here is a tail call, so the commonest case saves no register.
-    let birth = Birth { role: Role::Ult, function, argument, attr: attr.optional(), is_named: thread.is_given() };
-    let Some((pool, unit)) = pool.optional().and_then(
-        #[inline(always)]
-        |pool| Some((pool, birth.at_hand(pool)?)),
-    ) else {
-        return in_general(pool, function, argument, attr, thread);
-    };
-    thread.set_if_given(Handle::of(&unit));
-    pool.queue.push_at_hand(unit.0, pool.end_for(Context::CREATE), false).map_or(Ok(()), |ult| push(pool, Ready(ult)))
 }
 
 #[unsafe(no_mangle)]

@@ -3,35 +3,42 @@
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 
-use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::ext::{self, Action, Runnable, Stage, UltRef};
+use roving_ult::ext::{Joining, Runnable, UltRef, Worker};
+use roving_ult::inspect::Event as Change;
 
-use super::life::UltBody;
 use super::{Ready, Role, Thread};
 use crate::caller;
 use crate::ffi::{Error, Handle, Out, Status};
+use crate::ready::Stage;
+use crate::sched::Run;
 use crate::tool::{self, Cause, Event, SyncKind};
 
 static JOINING: WaitKind = WaitKind::on_object("join", WaitClass::Join);
 
 impl Thread {
-    /// Waits until it has ended. A caller that is going to free it `is_sole`: anybody else would be using freed memory.
+    /// Waits until it has ended.
     #[inline(always)]
-    pub(super) fn join(&self, is_sole: bool) -> Status {
+    pub(super) fn join(&self) -> Status {
         Error::INV_THREAD.unless(self.is_named && self.role != Role::MainSched)?;
-        let wind_up = || {
-            if !is_sole && let Some(other) = self.joiner.close() {
-                Ready(other).wake();
-            }
-        };
+        if self.try_run_inline() == Some(true) { Ok(()) } else { self.join_slowly() }
+    }
+
+    /// Runs it until it ends or first suspends, if it has not started and is next. Returns whether it has ended.
+    #[inline(always)]
+    fn try_run_inline(&self) -> Option<bool> {
+        let worker = caller::worker()?;
+        let (run, joiner) = (Run::around(worker)?, Thread::known(worker.running())?);
         // A joiner that waits already must resume before we may free the unit, so it goes first.
-        // SAFETY: the handle is a reference, and a unit of ours that has a stack has this body.
-        if self.joiner.is_open() && unsafe { ext::join_in_lane::<UltBody>(&self.0, wind_up) } {
-            Ok(())
-        } else {
-            self.join_slowly()
-        }
+        let is_fresh =
+            || !self.0.has_started() && self.role == Role::Ult && !self.has_own_stack && self.joiner.is_open();
+        let child = run.take_for_joiner(worker, |next| ptr::eq(next, &self.0) && is_fresh())?;
+        joiner.marks.set_stage(Stage::Blocked);
+        // SAFETY: the handle is a reference, and a unit in our scheduler's pool may start here.
+        let has_ended = run.stream().while_joining(joiner, || unsafe { worker.run_inline(child) });
+        joiner.marks.set_stage(Stage::Running);
+        // SAFETY: the caller may suspend, and has done so only as a runner.
+        Some(has_ended || unsafe { worker.yield_after_inline(&self.0) })
     }
 
     #[cold]
@@ -48,10 +55,10 @@ impl Thread {
     fn wait_for_end(&self) -> Status {
         let joiner = caller::known();
         Error::INV_THREAD.unless(!joiner.is_some_and(|joiner| ptr::eq(joiner, self)))?;
-        if let Some(joiner) =
-            joiner.filter(|joiner| joiner.pool.get().is_some() && can_suspend() && self.joiner.is_open())
+        if let Some(joiner) = joiner.filter(|joiner| joiner.pool().is_some() && self.joiner.is_open())
+            && let Some(worker) = caller::worker()
         {
-            self.wait_as_successor(joiner);
+            self.wait_as_successor(joiner, worker);
         }
         // Any other joiner waits here, and so does one that was woken from another stream a moment early.
         if !self.0.is_done() {
@@ -66,24 +73,20 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn wait_as_successor(&self, joiner: &Thread) {
-        unsafe fn offer(joiner: Runnable, target: *mut ()) {
+    fn wait_as_successor(&self, joiner: &Thread, worker: &Worker) {
+        let offer = move |_: &Worker, joiner: Runnable| {
             let joiner = Ready(joiner);
             joiner.count_as_blocked();
-            joiner.set_stage(Stage::Blocked);
-            ext::emit(ext::Event::Parked, &joiner.0);
-            // SAFETY: the joiner's handle keeps the target.
-            if let Err(late) = unsafe { &*target.cast::<Thread>() }.joiner.offer(joiner.0) {
+            joiner.marks.set_stage(Stage::Blocked);
+            joiner.0.note(Change::Parked);
+            if let Err(late) = self.joiner.offer(joiner.0) {
                 Ready(late).wake();
             }
-        }
-        let target = ptr::from_ref(self).cast_mut().cast();
-        tool::emit_for(Event::Suspend, joiner, Cause(SyncKind::ThreadJoin, target));
-        // SAFETY: our caller goes on to wait until the unit is done, and no wait can be cancelled.
-        unsafe { self.0.note_joiner() };
+        };
+        tool::emit_for(Event::Suspend, joiner, Cause(SyncKind::ThreadJoin, ptr::from_ref(self).cast()));
+        let _joining = Joining::begin();
         // SAFETY: the joiner is the caller, and may suspend.
-        let suspend = || unsafe { ext::suspend(Action::Call(offer, target), ext::pick().into_next()) };
-        joiner.0.wait_during(&JOINING.on(self), suspend);
+        joiner.0.wait_during(&JOINING.on(self), || _ = unsafe { worker.suspend(worker.pick().into_next(), offer) });
     }
 
     /// Frees a named unit that has ended.
@@ -97,7 +100,7 @@ impl Thread {
 
 #[unsafe(no_mangle)]
 pub(super) extern "C" fn ABT_thread_join(thread: Handle<Thread>) -> Status {
-    thread.get()?.join(false)
+    thread.get()?.join()
 }
 
 #[unsafe(no_mangle)]
@@ -112,7 +115,7 @@ extern "C" fn ABT_thread_join_many(count: c_int, threads: Out<Handle<Thread>>) -
 #[unsafe(no_mangle)]
 pub(super) extern "C" fn ABT_thread_free(handle: Out<Handle<Thread>>) -> Status {
     let thread = handle.get()?.get()?;
-    thread.join(true)?;
+    thread.join()?;
     thread.free();
     handle.set(Handle::NULL)
 }

@@ -1,59 +1,37 @@
 //! What a unit runs, and how it ends.
 
-use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_ult::ext::{self, Action, Runnable, Stage, Ult};
+use roving_ult::ext::{Runnable, Ult, Worker};
 
 use super::{Ready, Record, Role, State, Thread, guard, request};
 use crate::caller;
 use crate::ffi::{Error, Handle, Status};
+use crate::ready::Stage;
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
 
-/// The body of each ULT that we make.
-pub(super) struct UltBody;
-
-impl ext::Child for UltBody {
-    #[inline(always)]
-    unsafe fn run(ult: &Ult) -> bool {
-        // SAFETY: only a unit with a record has this body.
-        let thread = unsafe { Thread::of(ult) };
-        let record: &Record = thread;
-        record.stream.set(Stream::current());
-        if record.is_guarded_inside {
-            guard::install(thread.stack());
-        }
-        thread.heed_cancellation();
-        record.call();
-        !record.ends_specially
+/// The body of each ULT that we make. Its joiner follows it, if that is on the same stream.
+pub(super) unsafe fn run_ult(ult: &Ult) -> Option<Runnable> {
+    // SAFETY: only a unit with a record has this body.
+    let thread = unsafe { Thread::of(ult) };
+    let record: &Record = thread;
+    record.stream.set(Stream::current());
+    if record.is_guarded_inside {
+        guard::install(thread.stack());
     }
-
-    #[inline(always)]
-    unsafe fn wind_up(ult: &Ult) -> Option<Runnable> {
-        // SAFETY: as in `run`.
-        let thread = unsafe { Thread::of(ult) };
-        if tool::is_alert() || thread.ends_specially {
-            thread.end(Event::Finish, None);
-        }
-        let joiner = thread.wind_up(true)?;
-        joiner.leave_blocked();
-        joiner.set_stage(Stage::Running);
-        Some(joiner.0)
+    thread.heed_cancellation();
+    record.call();
+    if tool::is_alert() || record.ends_specially {
+        thread.end(Event::Finish, None);
     }
+    let joiner = thread.wind_up(true)?;
+    joiner.leave_blocked();
+    joiner.marks.set_stage(Stage::Running);
+    Some(joiner.0)
 }
 
-pub(super) unsafe fn run_ult(ult: &Ult) {
-    // SAFETY: the caller is that ULT, and naming its successor is its last act.
-    unsafe {
-        <UltBody as ext::Child>::run(ult);
-        if let Some(next) = <UltBody as ext::Child>::wind_up(ult) {
-            ext::name_successor(ult, next);
-        }
-    }
-}
-
-pub(super) unsafe fn run_tasklet(ult: &Ult) {
+pub(super) unsafe fn run_tasklet(ult: &Ult) -> Option<Runnable> {
     // SAFETY: only a unit with a record has this body.
     let thread = unsafe { Thread::of(ult) };
     thread.stream.set(Stream::current());
@@ -68,6 +46,7 @@ pub(super) unsafe fn run_tasklet(ult: &Ult) {
     } else if let Some(joiner) = thread.joiner.close() {
         Ready(joiner).wake();
     }
+    None
 }
 
 impl Record {
@@ -97,7 +76,7 @@ impl Thread {
 
     #[inline(always)]
     pub(super) fn must_cancel(&self) -> bool {
-        self.has_request(request::CANCEL) && !self.is_inside_wait()
+        self.marks.has_request(request::CANCEL) && !self.0.is_inside_wait()
     }
 
     /// Ends the caller, which is this ULT and one of ours, in favour of `next`, its joiner or its scheduler's pick.
@@ -105,7 +84,7 @@ impl Thread {
     pub(super) fn end(&self, how: Event, next: Option<Ready>) -> ! {
         tool::emit(how, self);
         // A key's destructor may yield, which must not end it a second time.
-        self.0.marks.requests.fetch_and(!request::CANCEL, Relaxed);
+        self.marks.requests.fetch_and(!request::CANCEL, Relaxed);
         if self.is_guarded_inside {
             guard::remove(self.stack());
         }
@@ -114,10 +93,10 @@ impl Thread {
         // SAFETY: our frames own nothing, and C has asked for its own to be left.
         unsafe {
             if !self.is_named && self.has_own_stack {
-                ext::suspend(Action::Call(dispose_off_stack, ptr::null_mut()), next);
+                caller::worker().expect("a ULT ends outside `no_suspend`").suspend(next, dispose_off_stack);
                 unreachable!("a ULT that has ended is not resumed");
             }
-            ext::exit(next)
+            Worker::exit(next)
         }
     }
 
@@ -150,19 +129,13 @@ impl Thread {
 
     /// Whether it can be left where it stands. Rust's frames cannot, and a stream that is not ours cannot end.
     pub fn check_can_exit(&self) -> Status {
-        let ends_own_stream = self.role == Role::MainSched && !caller::stream()?.is_resident();
-        Error::INV_THREAD.unless((self.role == Role::Ult || ends_own_stream) && !self.is_inside_wait())
-    }
-
-    /// Whether the caller, which is this ULT, is in code that a wait has called, and so has a waiter on its stack.
-    #[inline(always)]
-    fn is_inside_wait(&self) -> bool {
-        self.0.reason().is_some()
+        let ends_own_stream = self.role == Role::MainSched && !caller::stream()?.is_borrowed();
+        Error::INV_THREAD.unless((self.role == Role::Ult || ends_own_stream) && !self.0.is_inside_wait())
     }
 }
 
 /// A key's destructor may be what frees the stack that the program lent.
-unsafe fn dispose_off_stack(ult: Runnable, _: *mut ()) {
+fn dispose_off_stack(_: &Worker, ult: Runnable) {
     let (_ban, unit) = (roving_ult::no_suspend(), Ready(ult));
     unit.dispose();
     // SAFETY: it has said that it is finished with its stack.
@@ -173,7 +146,7 @@ unsafe fn dispose_off_stack(ult: Runnable, _: *mut ()) {
 pub(super) extern "C" fn ABT_thread_cancel(thread: Handle<Thread>) -> Status {
     let thread = thread.get()?;
     match thread.role {
-        Role::Ult | Role::Tasklet => _ = thread.0.marks.requests.fetch_or(request::CANCEL, Relaxed),
+        Role::Ult | Role::Tasklet => _ = thread.marks.requests.fetch_or(request::CANCEL, Relaxed),
         Role::MainSched => thread.last_stream().get()?.cancel().map_err(|_| Error::INV_THREAD)?,
         Role::Primary | Role::Adopted => return Err(Error::INV_THREAD),
     }

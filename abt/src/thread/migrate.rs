@@ -27,7 +27,7 @@ impl Thread {
     #[cold]
     pub(super) fn migrate(&self) {
         let mut extras = lock(self.extras());
-        self.0.marks.requests.fetch_and(!request::MIGRATE, Relaxed);
+        self.marks.requests.fetch_and(!request::MIGRATE, Relaxed);
         let (target, callback) = (extras.migration.target.take(), extras.migration.callback);
         drop(extras);
         // A pool that cannot make a unit leaves this one where it was.
@@ -43,16 +43,16 @@ impl Thread {
 
     fn request_migration(&self, pool: &Pool) -> Status {
         self.check_migratable()?;
-        Error::MIGRATION_TARGET.unless(!self.pool.is(pool))?;
+        Error::MIGRATION_TARGET.unless(!self.belongs_to(pool))?;
         let mut extras = lock(self.extras());
         extras.migration.target = Some(pool.share());
-        self.0.marks.requests.fetch_or(request::MIGRATE, Relaxed);
+        self.marks.requests.fetch_or(request::MIGRATE, Relaxed);
         Ok(())
     }
 
     fn request_migration_to_sched(&self, sched: &Sched) -> Status {
         self.check_migratable()?;
-        Error::MIGRATION_TARGET.unless(!sched.pools.iter().any(|pool| self.pool.is(pool)))?;
+        Error::MIGRATION_TARGET.unless(!sched.pools.iter().any(|pool| self.belongs_to(pool)))?;
         self.request_migration(sched.migration_pool().ok_or(Error::MIGRATION_TARGET)?)
     }
 }

@@ -7,7 +7,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `birth`, `life`, `join` | Creating and reviving; running and ending; joining and freeing |
-//! | `ready` | The way into a pool, and out of it on to a stream |
+//! | `route` | The way into a pool, and out of it on to a stream |
 //! | `switch` | Yielding and suspending, perhaps in favour of a chosen ULT |
 //! | `migrate`, `guard`, `attr` | Migration, the guard inside a stack, and attributes |
 //! | `query`, `own`, `task` | The other entry points: on any unit, on the caller, and on tasklets |
@@ -20,7 +20,7 @@ mod life;
 mod migrate;
 mod own;
 mod query;
-mod ready;
+mod route;
 mod switch;
 mod task;
 
@@ -32,15 +32,16 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use roving_pthread::lock;
-use roving_ult::ext::{self, Payload, Stage, Successor, Ult};
+use roving_ult::ext::{self, Payload, Ult};
 
 pub use birth::Birth;
-pub use ready::Ready;
+pub use route::{Ready, Router};
 
 use crate::ffi::{Error, Kind, Link, Object};
 use crate::key::Values;
 use crate::open_mpi::Hints;
 use crate::pool::Pool;
+use crate::ready::{Marks, Stage, Successor};
 use crate::runtime;
 use crate::sched::Sched;
 use crate::stream::Stream;
@@ -88,7 +89,8 @@ pub mod request {
 /// The bytes come last. Padding among the words makes the compiler build it on the stack, and stall on reading it back.
 #[repr(C)]
 pub struct Record {
-    pub pool: Link<Pool>,
+    /// First, so that the guest pointer leads to them too.
+    pub marks: Marks,
     /// Where it last ran.
     pub stream: Link<Stream>,
     joiner: Successor,
@@ -136,7 +138,26 @@ impl Record {
     }
 
     #[inline(always)]
-    fn new(role: Role, is_named: bool, function: Option<Function>, argument: *mut c_void, stack_size: usize) -> Self {
+    pub fn pool<'a>(&self) -> Option<&'a Pool> {
+        // Acquire: pairs with the release in `set_pool`.
+        // SAFETY: the pointer came from `Pool::queue_of`, and a program keeps a pool that has units.
+        unsafe { self.marks.home.load(Acquire).cast::<Pool>().as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn set_pool(&self, pool: Option<&Pool>) {
+        // Release: pairs with the acquire in `pool`.
+        self.marks.home.store(Pool::queue_of(pool), Release);
+    }
+
+    /// Compares addresses, so its own pool need not be alive.
+    #[inline(always)]
+    pub fn belongs_to(&self, pool: &Pool) -> bool {
+        self.marks.home.load(Relaxed) == Pool::queue_of(Some(pool))
+    }
+
+    #[inline(always)]
+    fn new(marks: Marks, role: Role, is_named: bool, function: Option<Function>, argument: *mut c_void) -> Self {
         Self {
             role,
             is_named,
@@ -144,7 +165,7 @@ impl Record {
             is_guarded_inside: false,
             has_own_stack: false,
             ends_specially: false,
-            pool: Link::none(),
+            marks,
             stream: Link::none(),
             joiner: Successor::default(),
             function: function.map_or(ptr::null_mut(), |function| function as *mut ()).into(),
@@ -152,7 +173,7 @@ impl Record {
             unit: AtomicPtr::default(),
             extras: AtomicPtr::default(),
             id: AtomicU64::new(0),
-            stack_size,
+            stack_size: 0,
             cause: Link::none(),
         }
     }
@@ -174,7 +195,8 @@ struct Adoption(&'static Thread, Record);
 impl Drop for Adoption {
     fn drop(&mut self) {
         self.0.dispose();
-        self.0.0.set_guest(ptr::null_mut());
+        // SAFETY: null stands for no record.
+        unsafe { self.0.0.set_guest(ptr::null_mut()) };
     }
 }
 
@@ -206,14 +228,13 @@ impl Thread {
             static ADOPTION: Adoption = {
                 let role = if roving_ult::is_primary() { Role::Primary } else { Role::Adopted };
                 // SAFETY: the record is attached below.
-                let thread = unsafe { Thread::of(ext::current().expect("the caller is a ULT")) };
-                Adoption(thread, Record::new(role, false, None, ptr::null_mut(), 0))
+                let thread = unsafe { Thread::of(crate::caller::core().expect("the caller is a ULT")) };
+                Adoption(thread, Record::new(Marks::new(ptr::null_mut(), Stage::Running), role, false, None, ptr::null_mut()))
             };
         }
         ADOPTION.with(|Adoption(thread, record)| {
-            thread.0.set_guest(ptr::from_ref(record).cast_mut().cast());
-            thread.set_pool(None);
-            thread.reset_marks(Stage::Running);
+            // SAFETY: it is a record, which is detached before it is dropped.
+            unsafe { thread.0.set_guest(ptr::from_ref(record).cast_mut().cast()) };
             *thread
         })
     }
@@ -225,14 +246,14 @@ impl Thread {
 
     /// Whether it is a Rust program's, and so scheduled by the core.
     pub fn is_native(&self) -> bool {
-        matches!(self.role, Role::Primary | Role::Adopted) && self.pool.get().is_none()
+        matches!(self.role, Role::Primary | Role::Adopted) && self.pool().is_none()
     }
 
     pub fn state(&self) -> State {
-        match self.0.marks.stage() {
+        match self.marks.stage() {
             _ if self.0.is_done() => State::Terminated,
             // The core parks a ULT that has no pool without telling us.
-            _ if self.0.is_parked() => State::Blocked,
+            Stage::Running if self.0.is_blocked() && self.pool().is_none() => State::Blocked,
             Stage::Ready => State::Ready,
             Stage::Running => State::Running,
             Stage::Blocked | Stage::Suspended => State::Blocked,
@@ -240,39 +261,14 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn set_stage(&self, stage: Stage) {
-        self.0.marks.set_stage(stage);
-    }
-
-    #[inline(always)]
-    pub fn set_pool(&self, pool: Option<&Pool>) {
-        self.pool.set(pool);
-        // Release: pairs with the acquire in `marked_pool`.
-        self.0.marks.queue.store(Pool::queue_of(pool), Release);
-    }
-
-    /// Readies the marks of a unit that is new to us.
-    #[inline(always)]
-    fn reset_marks(&self, stage: Stage) {
-        self.set_stage(stage);
-        self.0.marks.requests.store(0, Relaxed);
-        self.hints().clear();
-    }
-
-    #[inline(always)]
     pub fn hints(&self) -> Hints<'_> {
-        Hints(&self.0.marks.hint)
+        Hints(&self.marks.hint)
     }
 
     /// Whether it can simply be run on `stream`.
     #[inline(always)]
     pub fn is_plain_for(&self, stream: &Stream) -> bool {
-        !self.has_request(!0) && (self.role != Role::Primary || stream.is_primary)
-    }
-
-    #[inline(always)]
-    fn has_request(&self, requests: u8) -> bool {
-        self.0.marks.requests.load(Relaxed) & requests != 0
+        !self.marks.has_request(!0) && (self.role != Role::Primary || stream.is_primary)
     }
 
     pub fn id(&self) -> u64 {

@@ -24,7 +24,7 @@ impl Thread {
     /// Its pool. One that has none goes by its stream's first.
     fn last_pool(&self) -> Handle<Pool> {
         let of_stream = || self.last_stream().optional().map_or(Handle::NULL, Stream::first_pool);
-        Some(self.pool.handle()).filter(|pool| !pool.is_null()).unwrap_or_else(of_stream)
+        self.pool().map_or_else(of_stream, Handle::of)
     }
 }
 

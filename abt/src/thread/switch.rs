@@ -6,11 +6,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::ext::{self, Action, Runnable, Stage};
+use roving_ult::ext::{Runnable, Worker};
+use roving_ult::inspect::Event as Change;
 
 use super::{Ready, Role, Thread};
 use crate::ffi::{Error, Handle, Status};
 use crate::pool::{Context, Pool};
+use crate::ready::Stage;
+use crate::sched::Run;
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
 use crate::{caller, open_mpi};
@@ -18,11 +21,19 @@ use crate::{caller, open_mpi};
 static SUSPENDED: WaitKind = WaitKind::plain("ABT_thread_resume", WaitClass::Other);
 static REPLACING: WaitKind = WaitKind::plain("its main scheduler to stop", WaitClass::Other);
 
+/// # Safety
+///
+/// The caller must be a ULT that may suspend.
+unsafe fn own_worker() -> &'static Worker {
+    // SAFETY: the caller's promise.
+    unsafe { caller::worker().unwrap_unchecked() }
+}
+
 impl Ready {
     /// Queues a unit that suspended through us, and not through the core's waits.
     #[inline(never)]
     pub fn wake(self) {
-        ext::emit(ext::Event::Woken, &self.0);
+        self.0.note(Change::Woken);
         self.resume();
     }
 }
@@ -37,19 +48,21 @@ impl Thread {
 
     /// Whether the caller may switch straight to this unit.
     fn check_target_of(&self, caller: &Self) -> Status {
-        Error::INV_THREAD.unless(self.role != Role::Tasklet && self.pool.get().is_some() && !ptr::eq(self, caller))
+        Error::INV_THREAD.unless(self.role != Role::Tasklet && self.pool().is_some() && !ptr::eq(self, caller))
     }
 
     /// Yields the caller, which is this ULT, when there is a request or an alert.
     #[cold]
-    fn yield_slowly(&self) {
+    fn yield_to_scheduler(&self) {
         self.heed_cancellation();
         let is_main_sched = self.role == Role::MainSched;
         if is_main_sched {
             tool::emit_for(Event::Yield, self, Cause::USER);
         }
         // SAFETY: our caller has checked that it may suspend.
-        unsafe { if self.pool.get().is_some() { ext::suspend(Action::Yield, None) } else { ext::yield_running() } };
+        unsafe {
+            if self.pool().is_some() { own_worker().yield_to(None) } else { _ = own_worker().yield_running(false) }
+        };
         if is_main_sched {
             tool::emit(Event::Run, self);
         }
@@ -57,36 +70,34 @@ impl Thread {
 
     /// Queues the caller, which is this ULT and may suspend, and runs `next`.
     pub(super) fn yield_to(&self, next: Ready, stream: &Stream, context: Context) {
-        unsafe fn requeue(ult: Runnable, context: *mut ()) {
-            ext::emit(ext::Event::Yielded, &ult);
-            Ready(ult).requeue(Context(context.addr() as u64));
-        }
+        let requeue = move |_: &Worker, ult: Runnable| {
+            ult.note(Change::Yielded);
+            Ready(ult).requeue(context);
+        };
         if self.must_cancel() {
             tool::emit_for(Event::Yield, self, Cause::USER);
             self.end(Event::Cancel, Some(next));
         }
         tool::emit_for(Event::Yield, self, Cause::USER);
         // SAFETY: the caller may suspend.
-        unsafe {
-            ext::suspend(Action::Call(requeue, ptr::without_provenance_mut(context.0 as usize)), next.admit(stream))
-        };
+        unsafe { own_worker().suspend(next.admit(stream), requeue) };
         self.heed_cancellation();
     }
 
     /// Suspends the caller, which is this ULT and may, until `ABT_thread_resume`.
     fn suspend(&self, next: Option<(Ready, &Stream)>) -> Status {
-        unsafe fn settle(ult: Runnable, _: *mut ()) {
+        fn settle(_: &Worker, ult: Runnable) {
             let unit = Ready(ult);
             unit.count_as_blocked();
-            ext::emit(ext::Event::Parked, &unit.0);
+            unit.0.note(Change::Parked);
             // Release: gives the right to run it to the acquire in `claim_suspended`.
-            unit.0.marks.stage.store(Stage::Suspended as u8, Release);
+            unit.marks.stage.store(Stage::Suspended as u8, Release);
         }
         tool::emit_for(Event::Suspend, self, Cause::USER);
         // SAFETY: the caller may suspend.
         self.0.wait_during(&SUSPENDED.with([0; 3]), || unsafe {
-            let next = next.map_or_else(|| ext::pick().into_next(), |(next, stream)| next.admit(stream));
-            ext::suspend(Action::Call(settle, ptr::null_mut()), next);
+            let next = next.map_or_else(|| own_worker().pick().into_next(), |(next, stream)| next.admit(stream));
+            own_worker().suspend(next, settle);
         });
         if self.role == Role::MainSched {
             tool::emit(Event::Run, self);
@@ -98,23 +109,22 @@ impl Thread {
     /// Suspends the caller, which is this ULT and may, and passes `keep` the right to run it. No pool counts it as
     /// blocked, so that the scheduler that it is replacing can stop.
     pub fn suspend_for_replacement(&self, keep: &dyn Fn(Ready)) {
-        unsafe fn settle(ult: Runnable, keep: *mut ()) {
+        let settle = move |_: &Worker, ult: Runnable| {
             let unit = Ready(ult);
-            unit.0.set_blocked_in(ptr::null_mut());
-            unit.set_stage(Stage::Blocked);
-            ext::emit(ext::Event::Parked, &unit.0);
-            // SAFETY: it points into the stack of the suspended ULT, which only this worker will resume.
-            (unsafe { *keep.cast::<&dyn Fn(Ready)>() })(unit);
-        }
+            unit.marks.set_blocked_in(ptr::null_mut());
+            unit.marks.set_stage(Stage::Blocked);
+            unit.0.note(Change::Parked);
+            keep(unit);
+        };
         tool::emit_for(Event::Suspend, self, Cause::OTHER);
-        // SAFETY: the caller may suspend.
-        let suspend = || unsafe { ext::suspend(Action::Call(settle, ptr::from_ref(&keep).cast_mut().cast()), None) };
+        // SAFETY: the caller may suspend. `keep` may be on its stack, but only this worker will resume it.
+        let suspend = || _ = unsafe { own_worker().suspend(None, settle) };
         self.0.wait_during(&REPLACING.with([0; 3]), suspend);
     }
 
     fn claim_suspended(&self) -> Result<Ready, Error> {
         // Acquire: pairs with the release in `suspend`.
-        let claimed = self.0.marks.stage.compare_exchange(Stage::Suspended as u8, Stage::Ready as u8, Acquire, Relaxed);
+        let claimed = self.marks.stage.compare_exchange(Stage::Suspended as u8, Stage::Ready as u8, Acquire, Relaxed);
         // SAFETY: whoever ends that state has the right to run it.
         claimed.map(|_| Ready(unsafe { Runnable::from_raw(NonNull::from(&self.0)) })).map_err(|_| Error::THREAD)
     }
@@ -155,32 +165,33 @@ extern "C" fn yield_from(site: usize) -> Status {
 
 #[inline(always)]
 fn yield_now() {
-    let Some(caller) = ext::current() else { return };
-    if !ext::yield_in_lane() {
-        yield_by_policy();
-    }
-    if caller.marks.requests.load(Relaxed) != 0 {
+    let Some(worker) = caller::worker() else { return };
+    let Some(run) = Run::picking(worker) else { return yield_slowly() };
+    // SAFETY: a scheduler picks only for units that have records, and the caller may suspend.
+    let (caller, has_yielded) = unsafe { (Thread::of(worker.running()), run.first.yield_running(worker).is_some()) };
+    if !has_yielded {
+        yield_slowly();
+    } else if caller.marks.has_request(!0) {
         heed_cancellation();
     }
 }
 
+/// For a caller that may suspend.
 #[cold]
 #[inline(never)]
-fn yield_by_policy() {
+fn yield_slowly() {
     match caller::known() {
-        _ if !can_suspend() => {}
-        Some(caller) if caller.has_request(!0) || tool::is_alert() => caller.yield_slowly(),
-        Some(caller) if !caller.is_native() => {
-            // SAFETY: the caller may suspend.
-            unsafe { ext::yield_running() }
-        }
+        Some(caller) if caller.marks.has_request(!0) || tool::is_alert() => caller.yield_to_scheduler(),
         _ => roving_ult::yield_now(),
     }
+    heed_cancellation();
 }
 
 #[cold]
 fn heed_cancellation() {
-    caller::known().filter(|_| can_suspend()).inspect(|caller| caller.heed_cancellation());
+    if let Some(caller) = caller::known() {
+        caller.heed_cancellation();
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -197,7 +208,7 @@ extern "C" fn ABT_thread_yield_to(target: Handle<Thread>) -> Status {
     }
     let ((caller, stream), target) = (Thread::handing_over()?, target.get()?);
     target.check_target_of(caller)?;
-    if let Some(next) = target.pool.get().ok_or(Error::INV_THREAD)?.remove_if_present(target)? {
+    if let Some(next) = target.pool().ok_or(Error::INV_THREAD)?.remove_if_present(target)? {
         caller.yield_to(next, stream, Context::YIELD_TO);
     }
     Ok(())
@@ -250,11 +261,11 @@ extern "C" fn ABT_thread_resume(thread: Handle<Thread>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn ABT_self_schedule(thread: Handle<Thread>, pool: Handle<Pool>) -> Status {
     let (target, caller, stream) = (thread.get()?, caller::suspendable()?, caller::stream()?);
-    Error::INV_THREAD.unless(target.pool.get().is_some() && !ptr::eq(target, caller))?;
+    Error::INV_THREAD.unless(target.pool().is_some() && !ptr::eq(target, caller))?;
     pool.optional().map_or(Ok(()), |pool| target.associate(pool))?;
     Ready::given(thread)?.run(stream, None);
     if caller.role == Role::MainSched {
-        stream.tend();
+        stream.run_own_work();
     }
     Ok(())
 }

@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use roving_loom_tests::{Handle, Kind, model_with, share};
-use roving_pthread::BiasedLock;
+
+use crate::ready::biased::BiasedLock;
 
 fn count(lock: &BiasedLock<u32>, me: usize, seek_bias: bool) -> u32 {
     // SAFETY: each thread of a model has a name of its own, and the closure only counts.

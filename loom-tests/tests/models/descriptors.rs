@@ -9,7 +9,7 @@ use roving_sync::wait::{self, WaitClass, WaitKind};
 use roving_ult::ext::UltRef;
 use roving_ult::spawn_local;
 
-use crate::raw::{discard, unit};
+use crate::abt_queue::{bare_unit as unit, discard};
 
 fn own_waker() -> Waker {
     static NOTHING: WaitKind = WaitKind::plain("nothing", WaitClass::Other);
@@ -57,7 +57,8 @@ fn a_guest_is_seen_whole() {
         let reference = UltRef::to(&unit);
         let reader = Kind::Thread.spawn(move || assert!(reference.guest().is_null() || data.get() == 1));
         data.set(1);
-        unit.set_guest(ptr::dangling_mut());
+        // SAFETY: nobody follows it.
+        unsafe { unit.set_guest(ptr::dangling_mut()) };
         reader.join();
         discard(unit);
     });

@@ -15,6 +15,8 @@ pub enum Side {
 }
 
 impl Side {
+    pub const ALL: [Self; 4] = [Self::North, Self::South, Self::West, Self::East];
+
     pub fn opposite(self) -> Self {
         [Self::South, Self::North, Self::East, Self::West][self as usize]
     }

@@ -2,7 +2,7 @@
 
 use roving_mpi::{Comm, Rank, Result};
 
-use crate::plate::{CELLS, Grid, Place};
+use crate::plate::{CELLS, Grid, Place, Side};
 
 /// This rank's tiles, at the start.
 pub fn tiles(world: &Comm) -> Vec<(Place, Grid)> {
@@ -23,19 +23,16 @@ pub fn solve_with_owners(
     stepped: impl Fn() + Sync,
 ) -> Result<()> {
     let run = |place: Place, tile: &mut Grid| {
-        let mut halo = [0.0; CELLS];
+        let mut halos = [[0.0; CELLS]; 4];
         for _ in 0..steps {
+            // The tile is touched only round its step, while it is in the cache.
+            let edges = Side::ALL.map(|side| tile.edge(side));
             for (side, neighbour) in place.neighbours() {
-                let peer = owner(neighbour);
-                world.sendrecv(
-                    &tile.edge(side),
-                    peer,
-                    neighbour.tag(side.opposite()),
-                    &mut halo,
-                    peer,
-                    place.tag(side),
-                )?;
-                tile.set_halo(side, &halo);
+                let (peer, edge, halo) = (owner(neighbour), &edges[side as usize], &mut halos[side as usize]);
+                world.sendrecv(edge, peer, neighbour.tag(side.opposite()), halo, peer, place.tag(side))?;
+            }
+            for (side, _) in place.neighbours() {
+                tile.set_halo(side, &halos[side as usize]);
             }
             tile.step();
             stepped();

@@ -26,7 +26,7 @@ pub(super) struct Caller {
 
 impl Caller {
     pub fn at(registers: Registers) -> Option<Self> {
-        ext::current().map(|ult| Self { id: ult.id(), registers })
+        ext::with_current(|ult| Self { id: ult.id(), registers })
     }
 }
 

@@ -71,7 +71,7 @@ pub(super) fn addresses(unwinder: &mut Unwinder, ult: usize) -> Option<Vec<usize
 extern "C" fn take_sample(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     keeping_errno(|| {
         let Ok(mut sample) = SAMPLE.try_lock() else { return };
-        if sample.registers.is_none() && ext::current().is_some_and(|ult| ult.id() == sample.ult) {
+        if sample.registers.is_none() && ext::with_current(|ult| ult.id()) == Some(sample.ult) {
             // SAFETY: the kernel passes the interrupted context to an `SA_SIGINFO` handler.
             let registers = interrupted(unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext });
             let length = inspect::peek(registers.sp, &mut sample.stack);

@@ -14,8 +14,9 @@ use std::time::Instant;
 
 use roving_pthread::{CachePadded, lock};
 use roving_sync::wait::Reason;
-use roving_ult::ext::{self, Audience, Event, Ult};
-use roving_ult::{current_worker, inspect};
+use roving_ult::current_worker;
+use roving_ult::ext::{self, Ult};
+use roving_ult::inspect::{self, Audience, Event};
 
 use super::output::{print, rank};
 use crate::{Error, ErrorKind, fork};
@@ -94,16 +95,16 @@ impl Trace {
         // SAFETY: registers a function that does not unwind.
         AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
         IS_ON.store(true, Relaxed);
-        ext::set_observer(Audience::Diagnosis, Some(observe));
+        inspect::set_observer(Audience::Diagnosis, Some(observe));
         // No switch will announce the primary ULT.
-        ext::current().inspect(|primary| observe(Event::Running, primary));
+        ext::with_current(|primary| observe(Event::Running, primary));
         Ok(Self(()))
     }
 }
 
 impl Drop for Trace {
     fn drop(&mut self) {
-        ext::set_observer(Audience::Diagnosis, None);
+        inspect::set_observer(Audience::Diagnosis, None);
         IS_ON.store(false, Relaxed);
         write();
         *lock(&PATTERN) = None;
@@ -190,7 +191,9 @@ impl RequestSpan {
         fn begin(call: &Reason) -> usize {
             let lane = lane_of(current_worker());
             let number = (RECORDER[lane].requests.fetch_add(1, Relaxed) + 1) * LANES + lane;
-            record(Mark::Request(*call), number, ext::current());
+            if ext::with_current(|ult| record(Mark::Request(*call), number, Some(ult))).is_none() {
+                record(Mark::Request(*call), number, None);
+            }
             number
         }
         Self(IS_ON.load(Relaxed).then(|| begin(call)).and_then(std::num::NonZeroUsize::new))

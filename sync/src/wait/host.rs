@@ -5,7 +5,6 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::ptr;
 use std::task::{RawWakerVTable, Waker};
 use std::time::Instant;
 
@@ -23,8 +22,8 @@ pub struct HostOps {
     pub waker: &'static RawWakerVTable,
     /// Suspends until the waker is woken or the deadline passes. It may return early.
     pub park: unsafe fn(&Host, &Reason, Option<&Instant>),
-    /// Unlocks the mutex and waits on the condvar by a short cut. Returns `false`, having done nothing, if there is none.
-    pub hand_over: unsafe fn(&Host, &Condvar, &RawMutex) -> bool,
+    /// Unlocks the mutex and waits on the condvar, with no deadline. Returns `false` if it leaves that to `park`.
+    pub park_and_unlock: unsafe fn(&Host, &Condvar, &RawMutex) -> bool,
     /// Lets other ULTs run, while the caller still counts as waiting. Returns whether there were any.
     pub yield_waiting: unsafe fn(&Host, &Reason) -> bool,
     /// Records the start of a [`Span`]. Returns `false`, having done nothing, inside another wait.
@@ -46,10 +45,10 @@ pub struct Host {
 }
 
 impl Host {
-    /// A host that `number` tells apart from the others.
-    pub fn new(ops: &'static HostOps, number: usize) -> Self {
+    /// A host that `number` tells apart from the others, and which is running `current`.
+    pub fn new(ops: &'static HostOps, number: usize, current: *const ()) -> Self {
         let tag = (number % 0xffff + 1) << Identity::ADDRESS_BITS;
-        Self { ops, tag, current: Watched::new(ptr::null()), suspension_bans: Cell::new(0) }
+        Self { ops, tag, current: Watched::new(current), suspension_bans: Cell::new(0) }
     }
 
     /// Makes `host` this thread's host, or with null removes it.
@@ -102,16 +101,17 @@ pub fn yield_waiting(reason: &Reason) -> bool {
     Host::with(|host| host.is_some_and(|host| host.may_suspend() && unsafe { (host.ops.yield_waiting)(host, reason) }))
 }
 
-/// See [`HostOps::hand_over`]. An OS thread has no short cut.
+/// See [`HostOps::park_and_unlock`]. On an OS thread it returns `false`.
 ///
 /// # Safety
 ///
 /// The caller must hold the mutex.
 #[inline(always)]
-pub(crate) unsafe fn hand_over(condvar: &Condvar, mutex: &RawMutex) -> bool {
+pub(crate) unsafe fn park_and_unlock(condvar: &Condvar, mutex: &RawMutex) -> bool {
     // SAFETY: the host is this thread's, its ULT may suspend, and the rest is the caller's promise.
-    let hand_over = |host: &Host| host.may_suspend() && unsafe { (host.ops.hand_over)(host, condvar, mutex) };
-    Host::with(|host| host.is_some_and(hand_over))
+    let park_and_unlock =
+        |host: &Host| host.may_suspend() && unsafe { (host.ops.park_and_unlock)(host, condvar, mutex) };
+    Host::with(|host| host.is_some_and(park_and_unlock))
 }
 
 /// Makes all that the calling ULT does until the drop count as one wait, in dumps and for the watchdog.

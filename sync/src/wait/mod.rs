@@ -17,4 +17,4 @@ pub use poll::is_inside_tokio_poll;
 pub use poll::{is_inside_poll, polling, refuse_inside_poll};
 pub use queue::{Claimed, Locked, WaitQueue};
 pub use reason::{Reason, WaitClass, WaitKind};
-pub use waiter::{Cancelled, Seat, Waiter};
+pub use waiter::{BlockedWaiter, Cancelled, Waiter};

@@ -1,7 +1,6 @@
 //! A first-in, first-out list of waiters and a primitive's state, under one spin lock.
 #![allow(unsafe_code)]
 
-use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
 use std::ptr::{self, NonNull};
@@ -10,10 +9,10 @@ use std::task::Waker;
 use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::{Cell, UnsafeCell};
-use roving_pthread::{Backoff, Held, const_fn};
+use roving_pthread::{Backoff, const_fn};
 
 use super::waiter::{Link, Node};
-use super::{CallerKind, Seat, Waiter};
+use super::{BlockedWaiter, CallerKind, Waiter};
 
 /// The waiters on one primitive, with its state `S`. It is valid when all zero, if `S` is, and needs no destructor.
 pub struct WaitQueue<S = ()> {
@@ -60,38 +59,16 @@ impl<S> WaitQueue<S> {
         self.try_acquire().then(|| Locked { queue: self, claimed: Claimed::default() })
     }
 
-    /// Queues a blocking waiter in `seat` and keeps the lock, if the lock is free and `commit` then agrees.
+    /// Queues a waiter whose owner is suspended already.
     ///
     /// # Safety
     ///
-    /// The lock must be released within moments, and the seat must stay where it is until the waker has been woken.
+    /// The waiter must be unused, and stay where it is until `waker` has been woken.
     #[inline(always)]
-    pub(crate) unsafe fn seat_if(
-        &self,
-        seat: &mut Seat,
-        waker: ManuallyDrop<Waker>,
-        commit: impl FnOnce() -> bool,
-    ) -> Option<Held> {
-        let mut queue = ManuallyDrop::new(self.try_lock()?);
-        let node = seat.fill(ManuallyDrop::into_inner(waker));
-        queue.link_node(node, self.tail.get(), None);
-        // Whoever learns of the commit must see a waiter, even after the lock has been released.
-        self.occupied.store(true, Relaxed);
-        if commit() {
-            return Some(Held::of(&self.locked));
-        }
-        // SAFETY: we have just queued it.
-        unsafe { self.unseat(node) };
-        None
-    }
-
-    /// # Safety
-    ///
-    /// The node must be in this queue, whose lock the caller holds and gives up.
-    #[cold]
-    unsafe fn unseat(&self, node: &Node) {
+    pub(crate) unsafe fn push_blocked(&self, waiter: *mut BlockedWaiter, waker: impl FnOnce() -> Waker) {
+        let mut queue = self.lock();
         // SAFETY: the caller's promise.
-        unsafe { Locked { queue: self, claimed: Claimed::default() }.unlink(node.into()) };
+        queue.link_node(unsafe { &mut *waiter }.fill(waker()), self.tail.get(), None);
     }
 
     #[inline]

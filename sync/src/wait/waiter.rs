@@ -109,16 +109,16 @@ impl Node {
 }
 
 /// Room for a waiter that can neither cancel nor be woken by anything else, and so never looks at its node again.
-pub struct Seat(MaybeUninit<Node>);
+pub struct BlockedWaiter(MaybeUninit<Node>);
 
-impl Seat {
-    /// An empty one.
+impl Default for BlockedWaiter {
     #[inline(always)]
-    #[allow(clippy::new_without_default, reason = "it has one user")]
-    pub fn new() -> Self {
+    fn default() -> Self {
         Self(MaybeUninit::uninit())
     }
+}
 
+impl BlockedWaiter {
     #[inline(always)]
     pub(super) fn fill(&mut self, waker: Waker) -> &Node {
         self.0.write(Node::new(CallerKind::Blocking, 0, Some(waker)))

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{mem, ptr, thread};
+use std::{mem, thread};
 
 use roving_pthread::fork;
 
@@ -10,8 +10,7 @@ use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::local;
 use super::spawner::{Place, Request, Spawner, launch};
-use crate::task::awaited::Group;
-use crate::task::{Payload, Ult};
+use crate::task::{Payload, Runnable, Ult};
 
 /// Spawns a ULT with a name or a stack size, and returns an error where the free functions panic.
 ///
@@ -111,7 +110,7 @@ impl Builder {
         W: Witness,
     {
         let Self { name, stack_size, spawner } = self;
-        let request = Request { body: run::<F, T, W>, place, stack_size, name, group: witness.group() };
+        let request = Request { body: run::<F, T, W>, place, stack_size, name, scope: witness.scope() };
         // SAFETY: `run` takes this pair and leaves a `T`, and the caller vouches for the place.
         unsafe { launch(spawner, request, (f, witness)).map(|ult| JoinHandle::new(ult)) }
     }
@@ -119,9 +118,9 @@ impl Builder {
 
 /// Travels with a closure, and is dropped once the ULT has no more use for the closure or its result.
 pub(super) trait Witness {
-    /// Null, or the ULT's group, which lasts as long as this does.
-    fn group(&self) -> *const Group {
-        ptr::null()
+    /// The address of the ULT's scope, or zero.
+    fn scope(&self) -> usize {
+        0
     }
 
     /// The closure panicked.
@@ -133,7 +132,7 @@ impl Witness for () {}
 /// # Safety
 ///
 /// The payload must hold an `(F, W)`.
-unsafe fn run<F: FnOnce() -> T, T, W: Witness>(ult: &Ult) {
+unsafe fn run<F: FnOnce() -> T, T, W: Witness>(ult: &Ult) -> Option<Runnable> {
     // SAFETY: the caller's promise. The handle touches the payload only once there is a result.
     let (f, witness) = unsafe { ult.payload().take::<(F, W)>() };
     let result = catch_unwind(AssertUnwindSafe(f));
@@ -152,10 +151,8 @@ unsafe fn run<F: FnOnce() -> T, T, W: Witness>(ult: &Ult) {
             drop(ult.payload().take::<thread::Result<T>>());
         }
     }
-    if !witness.group().is_null() {
-        ult.awaited_by.clear();
-    }
     drop(witness);
+    None
 }
 
 /// The worker would go on to run its parent's ULTs a second time.

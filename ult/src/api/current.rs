@@ -9,7 +9,7 @@ use roving_sync::wait::{WaitClass, WaitKind, block_on};
 
 use super::os_threads;
 use crate::task::StackKind;
-use crate::worker::life::Worker;
+use crate::worker::Worker;
 
 static SLEEPING: WaitKind = WaitKind::plain("sleep", WaitClass::Idle);
 
@@ -24,17 +24,9 @@ static SLEEPING: WaitKind = WaitKind::plain("sleep", WaitClass::Idle);
 /// ```
 #[inline(never)]
 pub fn yield_now() {
-    // SAFETY: the worker is ours, and its ULT may suspend.
-    if !Worker::suspendable().is_some_and(|worker| unsafe { worker.yield_to_neighbour() }) {
-        yield_to_any();
-    }
-}
-
-#[inline(never)]
-fn yield_to_any() {
     match Worker::suspendable() {
         // SAFETY: the worker is ours, and its ULT may suspend.
-        Some(worker) => _ = unsafe { worker.yield_running() },
+        Some(worker) => _ = unsafe { worker.yield_running(false) },
         None => shim::thread::yield_now(),
     }
 }

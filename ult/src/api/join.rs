@@ -14,7 +14,7 @@ use roving_sync::wait::Caller;
 
 use crate::task::join::Joiner;
 use crate::task::{Ult, UltRef};
-use crate::worker::life::Worker;
+use crate::worker::Worker;
 
 /// The right to a ULT's result. A ULT or an OS thread calls [`join`](Self::join), and an async task awaits it.
 ///

@@ -6,7 +6,7 @@ use std::{fmt, ptr};
 
 use crate::task::locals::Locals;
 use crate::task::{StackKind, Ult};
-use crate::worker::life::Worker;
+use crate::worker::Worker;
 
 thread_local! {
     static OF_THREAD: Locals = Locals::default();

@@ -1,7 +1,7 @@
 //! Counts the ULTs of a scope, so that its owner can wait for them all.
 #![allow(unsafe_code)]
 
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 use roving_pthread::shim::atomic::AtomicUsize;
 use roving_pthread::shim::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -9,8 +9,8 @@ use roving_sync::operation::{Operation, Step};
 use roving_sync::wait::{CallerKind, Locked, WaitClass, WaitKind, WaitQueue};
 
 use super::builder::Witness;
-use crate::task::awaited::Group;
-use crate::worker::life::Worker;
+use crate::worker::Worker;
+use crate::worker::join::Joining;
 
 static ENDING: WaitKind = WaitKind::on_object("the ULTs of scope", WaitClass::JoinAll);
 
@@ -19,7 +19,6 @@ pub(super) struct Members {
     /// The ULTs, and the owner until it begins to wait.
     running: AtomicUsize,
     outcome: WaitQueue<Outcome>,
-    group: Group,
 }
 
 #[derive(Default)]
@@ -31,14 +30,9 @@ struct Outcome {
 }
 
 impl Members {
-    /// # Safety
-    ///
-    /// The caller must call [`wait_for_all`](Self::wait_for_all), once, before it moves or drops this, or ends.
     #[inline]
-    pub unsafe fn new() -> Self {
-        // SAFETY: the caller's promise.
-        let group = unsafe { Group::of_caller() };
-        Self { running: AtomicUsize::new(1), outcome: WaitQueue::new(Outcome::default()), group }
+    pub fn new() -> Self {
+        Self { running: AtomicUsize::new(1), outcome: WaitQueue::new(Outcome::default()) }
     }
 
     /// Counts a new ULT. Whoever can reach the scope is counted already, or is waited for by one who is.
@@ -58,12 +52,13 @@ impl Members {
     #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
     pub extern "C" fn wait_for_all(&self) -> usize {
         // SAFETY: the worker is ours, and is looked up anew after each ULT.
-        while Worker::suspendable().is_some_and(|worker| unsafe { worker.help_group(&self.group) }) {}
+        while Worker::suspendable().is_some_and(|worker| unsafe { worker.help_scope(ptr::from_ref(self).addr()) }) {}
         // Acquire: pairs with the decrement in `Membership::drop`.
         if self.running.fetch_sub(1, Acquire) == 1 {
             return self.outcome.lock().unseen_panics;
         }
-        AllEnded.block(&self.outcome, ENDING.on(&self.group), None).expect("there is no deadline")
+        let _joining = Joining::begin();
+        AllEnded.block(&self.outcome, ENDING.on(self), None).expect("there is no deadline")
     }
 }
 
@@ -86,13 +81,12 @@ pub(super) struct Membership(NonNull<Members>);
 
 impl Witness for Membership {
     #[inline]
-    fn group(&self) -> *const Group {
-        // SAFETY: the scope waits for this membership.
-        &unsafe { self.0.as_ref() }.group
+    fn scope(&self) -> usize {
+        self.0.addr().get()
     }
 
     fn saw_panic(&self) {
-        // SAFETY: as above.
+        // SAFETY: the scope waits for this membership.
         unsafe { self.0.as_ref() }.outcome.lock().unseen_panics += 1;
     }
 }

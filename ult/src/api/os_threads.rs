@@ -120,7 +120,7 @@ impl Threads {
 #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
 extern "C" fn live(unit: Runnable) {
     // SAFETY: whoever made the request vouched for its body.
-    unsafe { unit.body.get()(&unit) };
+    let _names_none = unsafe { unit.body.get()(&unit) };
     unit.finish();
 }
 

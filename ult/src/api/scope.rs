@@ -44,8 +44,7 @@ where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
     let _loan = Loan::open();
-    // SAFETY: the scope stays here, and `f` cannot unwind past the wait.
-    let scope = Scope { members: unsafe { Members::new() }, _scope: PhantomData, _env: PhantomData };
+    let scope = Scope { members: Members::new(), _scope: PhantomData, _env: PhantomData };
     let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
     let unseen_panics = scope.members.wait_for_all();
     let value = result.unwrap_or_else(|panic| resume_unwind(panic));

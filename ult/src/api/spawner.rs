@@ -1,20 +1,18 @@
 //! Makes a new ULT and hands it to a runtime, from a worker or from any other thread.
 #![allow(unsafe_code)]
 
-use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::error::SpawnError;
 use super::os_threads::{self, Threads};
-use crate::pool::Why;
 use crate::stack::bounds::Stack;
-use crate::task::awaited::Group;
-use crate::task::observe::{self, Event};
+use crate::task::observe::Event;
+use crate::task::placement::Why;
 use crate::task::{Body, Placement, Runnable, StackKind, Ult, UltRef};
-use crate::worker;
-use crate::worker::life::Worker;
 use crate::worker::scheduler::Scheduler;
 use crate::worker::shared::{self, Shared};
+use crate::worker::{Worker, nearest_runtime};
 
 /// Where a new ULT may run.
 #[derive(Clone, Copy)]
@@ -31,8 +29,8 @@ pub(crate) struct Request {
     pub place: Place,
     pub stack_size: Option<usize>,
     pub name: Option<Box<str>>,
-    /// Null, or a group that lasts until the body has taken the ULT out of it.
-    pub group: *const Group,
+    /// The address of its scope, or zero.
+    pub scope: usize,
 }
 
 /// A handle to a runtime, for threads that are not its workers.
@@ -83,15 +81,15 @@ impl std::fmt::Debug for Spawner {
 pub(crate) unsafe fn launch<F>(spawner: Option<Spawner>, request: Request, closure: F) -> Result<UltRef, SpawnError> {
     match Worker::current() {
         _ if roving_pthread::fork::is_stranded() => Err(SpawnError::Forked),
-        Some(worker) if spawner.is_none() && (worker.is_member() || matches!(request.place, Place::ThisWorker)) => {
-            let placement = placement(&worker.shared, Some(worker), request.place)?;
-            let size = worker.shared.stack_size_for(request.stack_size);
+        Some(worker) if spawner.is_none() && (worker.queue.is_member || matches!(request.place, Place::ThisWorker)) => {
+            let placement = placement(worker.shared(), Some(worker), request.place)?;
+            let size = worker.shared().stack_size_for(request.stack_size);
             worker.stacks.promise(size).map_err(SpawnError::Resources)?;
-            let (ult, runnable) = create(Some(worker), &worker.shared, request, placement, size, closure)?;
+            let (ult, runnable) = create(Some(worker), worker.shared(), request, placement, size, closure)?;
             worker.remote().tally.count_spawn();
             match placement {
-                Placement::On(_) => worker::schedule(runnable, Why::Created),
-                _ => worker.offer(runnable),
+                Placement::On(_) => runnable.schedule(Why::Woken),
+                _ => worker.queue.offer(runnable),
             }
             Ok(ult)
         }
@@ -102,7 +100,7 @@ pub(crate) unsafe fn launch<F>(spawner: Option<Spawner>, request: Request, closu
 #[inline(never)]
 fn launch_from_outside<F>(spawner: Option<Spawner>, request: Request, closure: F) -> Result<UltRef, SpawnError> {
     let nearest =
-        || Shared::nearest().map(Backend::Workers).or_else(|| os_threads::PUBLISHED.get().map(Backend::OsThreads));
+        || nearest_runtime().map(Backend::Workers).or_else(|| os_threads::PUBLISHED.get().map(Backend::OsThreads));
     let shared = match spawner.map(|spawner| spawner.0).or_else(nearest).ok_or(SpawnError::NoRuntime)? {
         Backend::Workers(shared) => shared,
         Backend::OsThreads(threads) => return threads.launch(request, closure),
@@ -119,7 +117,7 @@ fn launch_from_outside<F>(spawner: Option<Spawner>, request: Request, closure: F
         return Err(SpawnError::NoRuntime);
     }
     match placement {
-        Placement::On(_) => worker::schedule(runnable, Why::Created),
+        Placement::On(_) => runnable.schedule(Why::Woken),
         _ => shared.inject(runnable),
     }
     Ok(ult)
@@ -135,7 +133,7 @@ fn placement(shared: &Shared, spawner: Option<&Worker>, place: Place) -> Result<
             shared.members.get(worker).ok_or(SpawnError::NoSuchWorker { worker, workers: shared.members.len() })?
         }
     };
-    Ok(Placement::On(NonNull::from(remote)))
+    Ok(Placement::On(remote.id()))
 }
 
 /// Makes the ULT for which a stack of `size` has been promised.
@@ -156,28 +154,26 @@ fn create<F>(
             None => ult.modes.save(),
         }
         // Only an entry that starts in a member's deque is sure to be cleared out at shutdown if it goes stale.
-        ult.shared.set(if worker.is_some() { shared.id } else { 0 });
+        ult.runtime.set(if worker.is_some() { shared.id } else { 0 });
         request.fill(ult, closure);
     };
-    let created = UltRef::create(worker, assign).ok_or_else(|| {
+    let created = UltRef::create(worker.map(|worker| &worker.current), assign).ok_or_else(|| {
         shared.stacks.release(size, 1);
         SpawnError::no_memory()
     })?;
-    observe::emit(Event::Created, &created.0);
+    created.0.note(Event::Created);
     Ok(created)
 }
 
 impl Request {
-    /// Gives a descriptor that is being assigned its name, group and closure.
+    /// Gives a descriptor that is being assigned its name, scope and closure.
     #[inline(always)]
     pub fn fill<F>(self, ult: &Ult, closure: F) {
         if self.name.is_some() {
             ult.set_name(self.name);
         }
-        // SAFETY: nobody else has the descriptor yet, and the group lasts as its field says.
-        unsafe {
-            ult.awaited_by.set_group(self.group);
-            ult.payload().put(closure);
-        }
+        ult.scope.store(self.scope, Relaxed);
+        // SAFETY: nobody else has the descriptor yet.
+        unsafe { ult.payload().put(closure) };
     }
 }

@@ -5,11 +5,14 @@
 #![allow(unsafe_code)]
 
 mod memory;
-pub(crate) mod workers;
+mod workers;
 
-pub use crate::task::clock::advance_clock;
-pub use crate::task::wait::Wait;
 pub use memory::{lock_holder, peek, saved_registers};
-pub use workers::{Totals, WorkerView, is_idle_unit, totals, workers};
+pub use workers::{Totals, WorkerView, is_idle_unit, set_observer, totals, workers};
 
 pub use crate::context::Registers;
+pub use crate::task::all_ults;
+pub use crate::task::clock::advance_clock;
+pub use crate::task::observe::{Audience, Event};
+pub use crate::task::wait::Wait;
+pub use crate::timekeeper::timekeepers;

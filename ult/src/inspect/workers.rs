@@ -1,72 +1,21 @@
 //! The process's workers, and their counts.
 
-use std::ptr::{self, NonNull};
-use std::sync::Mutex;
 use std::time::Instant;
-
-use roving_pthread::shim::MODEL;
-use roving_pthread::{Watched, lock};
 
 use crate::stack::class;
 use crate::task::Ult;
-use crate::worker::life::Worker;
+use crate::task::observe::{self, Audience, Observer};
+use crate::worker::Worker;
+use crate::worker::roster::{Entry, Roster};
 
-static ROLL: Mutex<Roll> = Mutex::new(Roll { present: Vec::new(), departed: [0; 4] });
-
-/// What a worker counts about itself.
-#[derive(Default)]
-pub(crate) struct Vitals {
-    pub switches: Watched<usize>,
-    pub parks: Watched<usize>,
-    pub ended_waits: Watched<usize>,
-    pub steals: Watched<usize>,
-    /// Rounds of chores. With the budget, this moves at every pick, even one that switches nothing.
-    pub maintenances: Watched<usize>,
-}
-
-impl Worker {
-    fn add_counts_to(&self, sums: &mut [usize; 4]) {
-        let Vitals { switches, steals, parks, ended_waits, .. } = &self.vitals;
-        let counts = [switches.glance(), steals.glance(), parks.glance(), ended_waits.glance()];
-        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+/// Sets or removes an observer. One that is removed may still be called for events already under way.
+///
+/// On other workers, ULTs that only take turns may go unseen until the next round of maintenance.
+pub fn set_observer(audience: Audience, observer: Option<Observer>) {
+    observe::set(audience, observer);
+    for (worker, _) in Roster::get().workers() {
+        worker.remote().budget.empty();
     }
-}
-
-struct Entry {
-    worker: NonNull<Worker>,
-    thread: libc::pid_t,
-    os_stack: usize,
-}
-
-struct Roll {
-    present: Vec<Entry>,
-    departed: [usize; 4],
-}
-
-// SAFETY: other threads only glance at a listed worker's `Watched` cells, and use its remote, which is shared anyway.
-unsafe impl Send for Roll {}
-
-impl Roll {
-    fn workers(&self) -> impl Iterator<Item = (&Worker, &Entry)> {
-        // SAFETY: a worker leaves the roll before it is freed.
-        self.present.iter().map(|entry| (unsafe { entry.worker.as_ref() }, entry))
-    }
-}
-
-/// Lists the calling thread's worker, which must [`depart`] before it is freed.
-pub(crate) fn enrol(worker: NonNull<Worker>, os_stack: &Ult) {
-    // An execution that loom abandons would leave its workers behind.
-    if !MODEL {
-        // SAFETY: it takes no argument.
-        lock(&ROLL).present.push(Entry { worker, thread: unsafe { libc::gettid() }, os_stack: os_stack.id() });
-        super::advance_clock();
-    }
-}
-
-pub(crate) fn depart(worker: &Worker) {
-    let mut roll = lock(&ROLL);
-    roll.present.retain(|entry| !ptr::eq(entry.worker.as_ptr(), worker));
-    worker.add_counts_to(&mut roll.departed);
 }
 
 /// One worker at one moment.
@@ -98,26 +47,26 @@ pub fn workers() -> Vec<WorkerView> {
         WorkerView {
             number: worker.remote().number,
             thread: entry.thread,
-            running: worker.host.current.glance().addr(),
+            running: worker.current.host.current.glance().addr(),
             runner,
             scheduler,
             os_stack: entry.os_stack,
             pulse: [
-                worker.vitals.switches.glance(),
-                worker.vitals.maintenances.glance(),
+                worker.switches.glance(),
+                worker.maintenance.rounds.glance(),
                 worker.remote().budget.left() as usize,
             ],
             is_late: worker.remote().timers.earliest().is_some_and(|deadline| deadline < now),
         }
     };
-    let mut views: Vec<_> = lock(&ROLL).workers().map(view).collect();
+    let mut views: Vec<_> = Roster::get().workers().map(view).collect();
     views.sort_by_key(|view| view.number);
     views
 }
 
 /// Whether `ult` has a worker's CPU at this instant.
 pub(super) fn is_running(ult: &Ult) -> bool {
-    lock(&ROLL).workers().any(|(worker, _)| worker.host.current.glance().addr() == ult.id())
+    Roster::get().workers().any(|(worker, _)| worker.current.host.current.glance().addr() == ult.id())
 }
 
 /// Whether `ult` is the scheduler of the caller's own worker.
@@ -142,9 +91,6 @@ pub struct Totals {
 
 /// The counts at this moment.
 pub fn totals() -> Totals {
-    let roll = lock(&ROLL);
-    let mut sums = roll.departed;
-    roll.workers().for_each(|(worker, _)| worker.add_counts_to(&mut sums));
-    let [switches, steals, parks, ended_waits] = sums;
+    let [switches, steals, parks, ended_waits] = Roster::get().counts();
     Totals { switches, steals, parks, ended_waits, stack_bytes: class::mapped_bytes() }
 }

@@ -83,18 +83,12 @@ impl StackCache {
     }
 
     /// Gets the promise of a stack, which any worker of the runtime can redeem. The size is the default or a class's.
-    #[inline]
+    #[inline(always)]
     pub fn promise(&self, size: usize) -> io::Result<()> {
         if size == self.default.size.get() && self.default.take_promise().is_some() {
             return Ok(());
         }
         self.promise_slowly(size)
-    }
-
-    /// Gets the promise of a stack of the default size, which it returns, if that can be done without the global pool.
-    #[inline(always)]
-    pub fn promise_at_hand(&self) -> Option<usize> {
-        self.default.take_promise()
     }
 
     #[cold]
@@ -114,7 +108,7 @@ impl StackCache {
     }
 
     /// Redeems a promise, if that can be done without the global pool. The stack has a guard.
-    #[inline]
+    #[inline(always)]
     pub fn redeem_hot(&self, size: usize) -> Option<Stack> {
         #[cold]
         fn other(cache: &StackCache, size: usize) -> Option<usize> {

@@ -13,8 +13,8 @@ use std::sync::Mutex;
 use roving_pthread::lock;
 use roving_pthread::shim::MODEL;
 
+use super::Ult;
 use crate::slabs::{Handful, MAX_SLOTS, Slabs};
-use crate::task::{Ult, UltRef};
 
 /// How many free descriptors are kept ready while a worker exists.
 const WARM_LIMIT: usize = 1 << 14;
@@ -59,11 +59,6 @@ impl Global {
 pub(crate) struct DescriptorCache(Handful);
 
 impl DescriptorCache {
-    #[inline]
-    pub fn is_stocked(&self) -> bool {
-        self.0.is_stocked()
-    }
-
     pub fn new() -> Self {
         lock(&GLOBAL).caches += 1;
         Self(Handful::default())
@@ -142,9 +137,9 @@ fn spill(cache: Option<&DescriptorCache>, slot: usize) {
     cache.into_iter().flat_map(|cache| cache.0.drain(BATCH)).chain([slot]).for_each(|slot| global.put(slot));
 }
 
-/// Every ULT in the process that has not finished. It works while every worker is stuck.
-pub fn all_ults() -> Vec<UltRef> {
+/// What `pick` makes of each descriptor that may be in use. It must not make or free one.
+pub(super) fn gather<T>(pick: impl Fn(&Ult) -> Option<T>) -> Vec<T> {
     let global = lock(&GLOBAL);
     // SAFETY: a slot is a valid descriptor for as long as its slab exists, which the lock ensures.
-    global.slabs.taken().filter_map(|slot| UltRef::if_alive(unsafe { &*ptr::with_exposed_provenance(slot) })).collect()
+    global.slabs.taken().filter_map(|slot| pick(unsafe { &*ptr::with_exposed_provenance(slot) })).collect()
 }

@@ -1,6 +1,6 @@
 //! The time with which waits are stamped. Reading it is one load, where a real clock would add a fifth to a wait.
 //!
-//! Workers advance it during their chores and round their sleep, and so does the watchdog.
+//! Workers advance it during maintenance and round their sleep, and so does the watchdog.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,9 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use roving_pthread::shim::MODEL;
 use roving_pthread::{CachePadded, HAS_DIAGNOSIS};
 
-/// A stamp counts in steps of this many milliseconds, which leaves its low bits free. It wraps after 49 days.
-pub(super) const STEP: u32 = 2;
-
+/// In milliseconds. It wraps after 49 days.
 static CLOCK: CachePadded<AtomicU32> = CachePadded::new(AtomicU32::new(0));
 
 #[inline(always)]
@@ -27,7 +25,7 @@ pub fn advance_clock() {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: fills in `time`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
-    let now = (time.tv_sec * 1000 + time.tv_nsec / 1_000_000) as u32 & !(STEP - 1);
+    let now = (time.tv_sec * 1000 + time.tv_nsec / 1_000_000) as u32;
     if stamp() != now {
         CLOCK.store(now, Relaxed);
     }

@@ -5,9 +5,8 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Ult;
-use crate::task::allocator;
-use crate::worker::life::Worker;
+use super::current::Current;
+use super::{Ult, allocator};
 
 /// A counted reference, which keeps a descriptor from being reused.
 #[repr(transparent)]
@@ -60,8 +59,8 @@ pointer_to_ult!(UltRef Runnable);
 impl UltRef {
     /// A descriptor that `assign` fills in before anything else can see it. `None` if memory has run out.
     #[inline(always)]
-    pub(crate) fn create(worker: Option<&Worker>, assign: impl FnOnce(&Ult)) -> Option<(UltRef, Runnable)> {
-        let ult = allocator::allocate(worker.map(|worker| &worker.descriptors))?;
+    pub(crate) fn create(current: Option<&Current>, assign: impl FnOnce(&Ult)) -> Option<(UltRef, Runnable)> {
+        let ult = allocator::allocate(current.map(|current| &current.descriptors))?;
         let runnable = Runnable(ult);
         runnable.guest.store(std::ptr::null_mut(), Relaxed);
         assign(&runnable);
@@ -76,10 +75,6 @@ impl UltRef {
         Self(NonNull::from(ult))
     }
 
-    pub(crate) fn if_alive(ult: &Ult) -> Option<Self> {
-        ult.state.add_ref_if_alive().then(|| Self(NonNull::from(ult)))
-    }
-
     /// # Safety
     ///
     /// The last reference must just have gone.
@@ -91,9 +86,14 @@ impl UltRef {
                 roving_pthread::cold_path();
                 ult.as_ref().set_name(None);
             }
-            allocator::free(Worker::current().map(|worker| &worker.descriptors), ult);
+            allocator::free(Current::get().map(|current| &current.descriptors), ult);
         }
     }
+}
+
+/// Every ULT in the process that has not finished. It works while every worker is stuck.
+pub fn all_ults() -> Vec<UltRef> {
+    allocator::gather(|ult| ult.state.add_ref_if_alive().then(|| UltRef(NonNull::from(ult))))
 }
 
 impl Clone for UltRef {

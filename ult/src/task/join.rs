@@ -1,18 +1,15 @@
 //! A ULT's end, and waiting for it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::Poll;
-use std::time::Instant;
 
-use roving_sync::wait::{Caller, WaitClass, WaitKind, Waiter, block_on};
+use roving_sync::wait::{Caller, Waiter};
 
-use super::observe::{self, Event};
+use super::current::no_suspend;
+use super::observe::Event;
 use super::state::Finished;
 use super::{Runnable, Ult, UltRef};
-use crate::task::ban::no_suspend;
-
-static JOINING: WaitKind = WaitKind::on_object("join", WaitClass::Join);
 
 /// A place among those who wait for one ULT.
 pub(crate) type Joiner<'u> = Waiter<'u, super::Name>;
@@ -21,7 +18,7 @@ impl Runnable {
     /// Marks the ULT done and wakes its joiners. Nothing may be running on its stack.
     #[inline(always)]
     pub(crate) fn finish(self) {
-        observe::emit(Event::Finished, &self);
+        self.note(Event::Finished);
         let finished = self.state.finish(self.lent.get());
         let ult = self.into_raw();
         match finished {
@@ -36,10 +33,15 @@ impl Runnable {
 
 #[inline(never)]
 fn wake_joiners(ult: UltRef) {
-    // A task's waker is foreign code, and we may be in the middle of a switch.
+    wake_during_switch(|| _ = ult.joiners.lock().claim_all());
+}
+
+/// Runs `wake` in the middle of a switch. It may call a task's waker, which is foreign code.
+#[inline(always)]
+pub(crate) fn wake_during_switch(wake: impl FnOnce()) {
     let _ban = no_suspend();
-    // Its panic would unwind whichever unit has just arrived. The panic hook has reported it, so it ends here.
-    std::mem::forget(catch_unwind(AssertUnwindSafe(|| ult.joiners.lock().claim_all())));
+    // A panic would unwind whichever ULT has just arrived. The panic hook has reported it, so it ends here.
+    std::mem::forget(catch_unwind(AssertUnwindSafe(wake)));
 }
 
 impl Ult {
@@ -56,17 +58,6 @@ impl Ult {
     #[inline]
     pub fn is_done(&self) -> bool {
         self.state.is_done()
-    }
-
-    /// Waits until it is done, and returns `false` if the deadline comes first. Any number of callers may wait.
-    #[inline(never)]
-    pub fn wait_until_done(&self, deadline: Option<Instant>) -> bool {
-        if deadline.is_none() {
-            // SAFETY: this returns only once it is done.
-            unsafe { self.note_joiner() };
-        }
-        let joiner = pin!(self.joiner());
-        block_on(&JOINING.on(self), deadline, |caller| self.poll_done(joiner.as_ref(), caller)).is_some()
     }
 
     pub(crate) fn joiner(&self) -> Joiner<'_> {

@@ -5,35 +5,34 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod allocator;
-pub(crate) mod awaited;
-pub(crate) mod ban;
 pub(crate) mod clock;
+pub(crate) mod current;
 mod handles;
 pub(crate) mod join;
 pub(crate) mod locals;
 pub(crate) mod observe;
 mod payload;
+pub(crate) mod placement;
 pub(crate) mod state;
 pub(crate) mod wait;
 
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use roving_pthread::shim;
 use roving_sync::wait::WaitQueue;
 
-pub use handles::{Runnable, UltRef};
+pub use handles::{Runnable, UltRef, all_ults};
 pub use payload::Payload;
+pub(crate) use placement::Placement;
 
 use crate::context::Context;
 use crate::context::modes::Modes;
-use crate::pool::{Marks, Pool, Queue, Stage};
 use crate::stack::bounds::Stack;
-use crate::worker::remote::Remote;
-use awaited::AwaitedBy;
 use locals::Locals;
+use placement::Residence;
 use state::State;
 
 /// A ULT's name, in one word.
@@ -45,21 +44,8 @@ pub(crate) struct Label {
     is_scheduler: bool,
 }
 
-/// What a ULT runs. It must not unwind.
-pub type Body = unsafe fn(&Ult);
-
-/// Where a ULT goes when it becomes runnable. This is its mobility, and the resume path enforces it.
-#[derive(Clone, Copy)]
-pub(crate) enum Placement {
-    /// To this worker and no other.
-    On(NonNull<Remote>),
-    /// To any worker, to which it is then pinned.
-    FirstWorker,
-    /// To any worker, each time.
-    Anywhere,
-    /// To a pool, whose schedulers decide.
-    Pool(NonNull<dyn Pool>),
-}
+/// What a ULT runs. It must not unwind. One that has a stack may name the ULT that is to follow it.
+pub type Body = unsafe fn(&Ult) -> Option<Runnable>;
 
 /// What a ULT runs on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,61 +62,45 @@ pub(crate) enum StackKind {
     OsStack,
 }
 
-/// A pointer to a worker's remote. It is written like a plain cell, but any thread may compare it with its own.
-#[derive(Default)]
-pub(crate) struct Residence(AtomicPtr<Remote>);
-
-impl Residence {
-    #[inline(always)]
-    pub fn get(&self) -> *const Remote {
-        self.0.load(Relaxed)
-    }
-
-    #[inline(always)]
-    pub fn set(&self, remote: *const Remote) {
-        self.0.store(remote.cast_mut(), Relaxed);
-    }
-}
-
 /// A ULT's descriptor. What a switch touches comes first, to share cache lines.
 #[repr(C, align(32))]
 pub struct Ult {
     pub(crate) context: Context,
-    /// The worker that last ran it on a stack, or null before it has started.
     pub(crate) resident_on: Residence,
-    /// The link of whichever queue holds it.
+    /// The link of the worker's queue that holds it.
     pub(crate) next: shim::Cell<Option<NonNull<Ult>>>,
     pub(crate) state: State,
     /// How many wakers it has made for itself.
     pub(crate) lent: shim::Cell<u64>,
     pub(crate) placement: Cell<Placement>,
     pub(crate) wait: wait::Record,
-    pub(crate) wait_stamp: wait::Stamp,
+    /// When the recorded wait began.
+    wait_stamp: AtomicU32,
+    /// Whether it is off its stack, and has to be woken before it can run.
+    pub(crate) is_blocked: AtomicBool,
+    /// Whether it waits even while it runs, as a poller does.
+    is_inside_wait: AtomicBool,
+    /// Whether it waits for the end of other ULTs, with no deadline.
+    pub(crate) is_joining: Cell<bool>,
     pub(crate) stack_kind: Cell<StackKind>,
     /// Whether shutdown waits for it.
     pub(crate) counted: Cell<bool>,
     /// Whether a joiner may claim it while it is in a deque. Fixed before its handle exists.
     pub(crate) claimable: Cell<bool>,
-    named: std::sync::atomic::AtomicBool,
+    named: AtomicBool,
     pub(crate) stack: Cell<Stack>,
     pub(crate) body: Cell<Body>,
-    pub(crate) awaited_by: AwaitedBy,
+    /// The address of its scope, or zero.
+    pub(crate) scope: AtomicUsize,
     /// The id of the runtime whose deque it was offered to, or zero. Fixed before its handle exists.
-    pub(crate) shared: Cell<u32>,
+    pub(crate) runtime: Cell<u32>,
     pub(crate) worker_number: AtomicU32,
     pub(crate) locals: Locals,
     /// Whoever waits for its end. The same lock guards its name.
     joiners: WaitQueue<Name>,
     /// The floating-point modes with which it starts or resumes, on a worker that keeps them.
     pub(crate) modes: Modes,
-    /// For a scheduler outside the core.
-    pub marks: Marks,
-    /// What the C library keeps about it, or null.
-    pub(crate) guest: shim::atomic::AtomicPtr<()>,
-    /// The queue that holds it or counts it as blocked.
-    pub(crate) queue: AtomicPtr<Queue>,
-    /// Its other link in the one that holds it. While it joins in a lane, its own runner.
-    pub(crate) previous: shim::Cell<Option<NonNull<Ult>>>,
+    guest: shim::atomic::AtomicPtr<()>,
     payload: Payload,
 }
 
@@ -156,23 +126,23 @@ impl Ult {
             lent: shim::Cell::new(0),
             placement: Cell::new(Placement::FirstWorker),
             wait: Default::default(),
-            wait_stamp: Default::default(),
+            wait_stamp: 0.into(),
+            is_blocked: false.into(),
+            is_inside_wait: false.into(),
+            is_joining: false.into(),
             worker_number: AtomicU32::new(Self::NO_WORKER),
             stack_kind: Cell::new(StackKind::Stackless),
             counted: Cell::new(false),
             claimable: Cell::new(false),
             stack: Cell::default(),
-            body: Cell::new(|_| ()),
-            awaited_by: AwaitedBy::default(),
-            shared: Cell::new(0),
+            body: Cell::new(|_| None),
+            scope: 0.into(),
+            runtime: Cell::new(0),
             locals: Locals::default(),
             joiners: WaitQueue::new(None),
             named: false.into(),
             modes: Modes::default(),
-            marks: Marks::default(),
             guest: Default::default(),
-            queue: AtomicPtr::default(),
-            previous: shim::Cell::new(None),
             payload: Payload::new(),
         }
     }
@@ -185,11 +155,10 @@ impl Ult {
         self.stack.set(stack);
         self.placement.set(placement);
         self.claimable.set(matches!(placement, Placement::FirstWorker));
-        self.resident_on.set(ptr::null());
+        self.resident_on.set(None);
         self.worker_number.store(Self::NO_WORKER, Relaxed);
         self.wait.clear();
         self.counted.set(false);
-        self.awaited_by.clear();
         self.lent.set(0);
     }
 
@@ -219,9 +188,49 @@ impl Ult {
         Some(self.worker_number.load(Relaxed)).filter(|&number| number != Self::NO_WORKER).map(|number| number as usize)
     }
 
-    /// Whether it is suspended until woken.
-    pub fn is_parked(&self) -> bool {
-        self.state.is_parked() || self.marks.stage() == Stage::Blocked
+    /// Whether it has run on a stack. Only the holder of its [`Runnable`] can rely on the answer.
+    #[inline(always)]
+    pub fn has_started(&self) -> bool {
+        self.resident_on.get().is_some()
+    }
+
+    /// Whether it is parked until its waker is woken.
+    pub fn is_blocked(&self) -> bool {
+        self.is_blocked.load(Relaxed)
+    }
+
+    /// What the C library keeps about it, or null.
+    #[inline(always)]
+    pub fn guest(&self) -> *mut () {
+        // Acquire: pairs with the release in `set_guest`.
+        self.guest.load(Acquire)
+    }
+
+    /// Like [`guest`](Self::guest), in a form that the compiler need not repeat.
+    ///
+    /// # Safety
+    ///
+    /// Nobody may be setting it meanwhile.
+    #[inline(always)]
+    pub unsafe fn settled_guest(&self) -> *mut () {
+        #[cfg(roving_loom)]
+        return self.guest();
+        // SAFETY: the caller's promise.
+        #[cfg(not(roving_loom))]
+        unsafe {
+            self.guest.as_ptr().read()
+        }
+    }
+
+    /// Sets that pointer, until the descriptor is reused.
+    ///
+    /// # Safety
+    ///
+    /// It must be null, or what the C library expects.
+    #[inline(always)]
+    pub unsafe fn set_guest(&self, guest: *mut ()) {
+        // Release: pairs with the acquire in `guest`.
+        self.guest.store(guest, Release);
     }
 
     /// Its name, if it has one.

@@ -8,8 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use roving_pthread::HAS_DIAGNOSIS;
 
 use super::Ult;
-use crate::task::ban::no_suspend;
-use crate::worker::life::Worker;
+use super::current::no_suspend;
 
 /// A change of state. Each is announced before anyone can cause the next, so a ULT's events are in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,10 +42,7 @@ pub enum Audience {
 static OBSERVERS: [AtomicPtr<()>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
 static OBSERVED: AtomicBool = AtomicBool::new(false);
 
-/// Sets or removes an observer. One that is removed may still be called for events already under way.
-///
-/// ULTs that are pinned to a worker and only take turns may go unseen until its next round of chores, or its next event.
-pub fn set_observer(audience: Audience, observer: Option<Observer>) {
+pub(crate) fn set(audience: Audience, observer: Option<Observer>) {
     static CHANGING: Mutex<()> = Mutex::new(());
     let _changing = CHANGING.lock();
     OBSERVERS[audience as usize].store(observer.map_or(ptr::null_mut(), |observer| observer as *mut ()), Relaxed);
@@ -58,20 +54,25 @@ pub(crate) fn is_observed() -> bool {
     HAS_DIAGNOSIS && OBSERVED.load(Relaxed)
 }
 
-/// Tells the observers. Whoever suspends with a callback of their own announces what becomes of the ULT.
-#[inline(always)]
-pub fn emit(event: Event, ult: &Ult) {
-    if is_observed() {
-        announce(event, ult);
+impl Ult {
+    /// Tells the observers. Whoever suspends a ULT in a way of their own says what becomes of it.
+    #[inline(always)]
+    pub fn note(&self, event: Event) {
+        if is_observed() {
+            announce(event, self);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn note_blocked(&self, is_blocked: bool) {
+        self.is_blocked.store(is_blocked, Relaxed);
+        self.note(if is_blocked { Event::Parked } else { Event::Woken });
     }
 }
 
 #[cold]
 fn announce(event: Event, ult: &Ult) {
     let _ban = no_suspend();
-    if let Some(worker) = Worker::current() {
-        worker.remote().budget.set(0);
-    }
     for slot in &OBSERVERS {
         // SAFETY: a slot holds null or an `Observer`.
         if let Some(observer) = unsafe { std::mem::transmute::<*mut (), Option<Observer>>(slot.load(Relaxed)) } {

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use roving_pthread::shim::UnsafeCell;
 
-type Room = MaybeUninit<[u128; 6]>;
+type Room = MaybeUninit<[u128; 8]>;
 
 /// Holds one value at a time, in place if it fits and else in a box. It never drops what it holds.
 pub struct Payload(UnsafeCell<Room>);

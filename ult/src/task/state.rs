@@ -141,10 +141,6 @@ impl State {
         self.0.load(Acquire) & DONE != 0
     }
 
-    pub fn is_parked(&self) -> bool {
-        self.0.load(Relaxed) & PARKED != 0
-    }
-
     /// Announces a joiner. Returns whether the ULT is done already.
     pub fn await_done(&self) -> bool {
         // Acquire: pairs with `finish`.

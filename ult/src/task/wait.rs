@@ -1,21 +1,16 @@
-//! The record of what a ULT waits for, and since when.
+//! The record of what a ULT waits for, and since when. It is for diagnosis: no scheduler reads it.
 //!
 //! A wait is either one park, or a *span* that may hold any number of yields and parks, as a polling wait does.
 
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::time::Duration;
 
 use roving_sync::wait::{Reason, WaitKind};
 
-use super::clock;
-use crate::task::Ult;
-use crate::worker::life::Worker;
-
-/// In a stamp: the ULT waits even while it is not parked.
-const SPAN: u32 = 1;
-const _: () = assert!(SPAN < clock::STEP);
+use super::current::Current;
+use super::{Ult, clock};
 
 /// Only the ULT itself writes it.
 #[derive(Default)]
@@ -24,9 +19,6 @@ pub(crate) struct Record {
     kind: AtomicPtr<WaitKind>,
     details: [AtomicUsize; 3],
 }
-
-/// When the recorded wait began. It stands apart from the record, in what would be padding.
-pub(crate) type Stamp = AtomicU32;
 
 impl Record {
     #[inline(always)]
@@ -38,7 +30,7 @@ impl Record {
     }
 
     #[inline(always)]
-    pub fn is_set(&self) -> bool {
+    fn is_set(&self) -> bool {
         !self.kind.load(Relaxed).is_null()
     }
 
@@ -61,14 +53,6 @@ pub struct Wait {
     pub is_over: bool,
 }
 
-impl Worker {
-    #[inline(always)]
-    pub(crate) fn end_wait_of(&self, running: &Ult) {
-        running.wait.clear();
-        self.vitals.ended_waits.count();
-    }
-}
-
 impl Ult {
     /// What it waits for, if anything. From another thread the details may belong to an earlier or later wait.
     #[inline]
@@ -82,55 +66,67 @@ impl Ult {
     pub fn current_wait(&self) -> Option<Wait> {
         let (reason, stamp) = (self.reason()?, self.wait_stamp.load(Relaxed));
         // Two threads can advance the clock at once, so it may step back a little.
-        let age = Some(clock::stamp().wrapping_sub(stamp & !SPAN)).filter(|&age| age < u32::MAX - 60_000).unwrap_or(0);
-        let is_over = stamp & SPAN == 0 && !self.is_parked();
+        let age = Some(clock::stamp().wrapping_sub(stamp)).filter(|&age| age < u32::MAX - 60_000).unwrap_or(0);
+        let is_over = !self.is_inside_wait() && !self.is_blocked();
         Some(Wait { reason, stamp, age: Duration::from_millis(age.into()), is_over })
     }
 
-    /// Records the start of a wait that lasts until [`end_wait`](Self::end_wait), however the ULT spends it.
-    #[inline]
-    pub(crate) fn begin_wait(&self, reason: &Reason) {
-        self.wait_stamp.store(clock::stamp() | SPAN, Relaxed);
-        self.wait.set(reason);
+    /// Whether it is inside a span. Code that runs then was called by the wait, which has a waiter on the stack.
+    #[inline(always)]
+    pub fn is_inside_wait(&self) -> bool {
+        self.is_inside_wait.load(Relaxed)
     }
 
-    /// Records that the calling ULT's wait is over, which the watchdog takes for progress.
+    /// Begins a span. Returns `false`, having done nothing, inside another wait.
     #[inline]
-    pub(crate) fn end_wait(&self) {
-        match Worker::current() {
-            Some(worker) => worker.end_wait_of(self),
-            None => self.wait.clear(),
+    pub(crate) fn begin_span(&self, reason: &Reason) -> bool {
+        let is_outermost = !self.wait.is_set();
+        if is_outermost {
+            self.is_inside_wait.store(true, Relaxed);
+            self.begin_pause(reason);
+        }
+        is_outermost
+    }
+
+    /// Ends the span. The watchdog takes that for progress if it `has_ended_a_wait`.
+    #[inline]
+    pub(crate) fn end_span(&self, has_ended_a_wait: bool) {
+        self.is_inside_wait.store(false, Relaxed);
+        self.wait.clear();
+        if let Some(current) = Current::get().filter(|_| has_ended_a_wait) {
+            current.ended_waits.count();
         }
     }
 
     /// Records that the calling ULT waits while `suspend` runs, and afterwards any wait that it was in already.
     #[inline(always)]
     pub fn wait_during(&self, reason: &Reason, suspend: impl FnOnce()) {
-        if self.wait.is_set() {
+        if !self.begin_span(reason) {
             return self.inside_span(reason, suspend);
         }
-        self.begin_wait(reason);
         suspend();
-        self.end_wait();
+        self.end_span(true);
     }
 
-    /// Records `reason` for one park or yield. No wait may be recorded.
+    /// Records `reason` for one park or yield, outside any span.
     #[inline(always)]
     pub(crate) fn begin_pause(&self, reason: &Reason) {
-        self.restamp_pause();
+        self.wait_stamp.store(clock::stamp(), Relaxed);
         self.wait.set(reason);
     }
 
+    /// Records that the park is over, which the watchdog takes for progress.
     #[inline(always)]
-    fn restamp_pause(&self) {
-        self.wait_stamp.store(clock::stamp(), Relaxed);
+    pub(crate) fn end_pause(&self, current: &Current) {
+        self.wait.clear();
+        current.ended_waits.count();
     }
 
     /// For a ULT that leaves its worker with nothing to do, and so can afford a look at the real clock.
     pub(crate) fn correct_stamp(&self) {
         clock::advance_clock();
-        if self.wait_stamp.load(Relaxed) & SPAN == 0 {
-            self.restamp_pause();
+        if !self.is_inside_wait() {
+            self.wait_stamp.store(clock::stamp(), Relaxed);
         }
     }
 
@@ -139,6 +135,8 @@ impl Ult {
         let outer = self.reason();
         self.wait.set(reason);
         park();
-        outer.inspect(|outer| self.wait.set(outer));
+        if let Some(outer) = outer {
+            self.wait.set(&outer);
+        }
     }
 }

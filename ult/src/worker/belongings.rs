@@ -34,7 +34,6 @@ impl Belongings {
         Self { errno: Errno::of_thread(), kept, exceptions, common_modes }
     }
 
-    /// Has each ULT keep its own floating-point modes from now on. Rust may not change them, and C may.
     pub fn keep_modes(&self) {
         self.kept.set(self.kept.get() | MODES);
     }

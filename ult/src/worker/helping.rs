@@ -5,23 +5,18 @@
 //! branch that is open holds a stack for each of its levels.
 
 use std::cell::Cell;
-use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::life::Worker;
-use super::run_queue::{MAX_STREAK, claim, discard};
-use super::short_cuts::child::OwnBody;
-use crate::task::awaited::Group;
-use crate::task::{Placement, Runnable, Ult, observe};
+use super::Worker;
+use super::run_queue::{MAX_STREAK, claim};
+use crate::task::{Placement, Runnable, Ult};
 
 /// How long a helper keeps the worker before the others get a turn.
 const SPELL: Duration = Duration::from_millis(1);
-const MAX_STALE: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Helping {
-    /// About how many entries in the deque were claimed by their joiners.
-    pub stale: Cell<usize>,
     spell_began: Cell<Option<Instant>>,
     /// Whether a helper is giving the others their turns. One of those that is a helper too is a *rival*.
     is_sharing: Cell<bool>,
@@ -41,45 +36,30 @@ impl Worker {
     /// This must be the calling thread's worker, and the caller a ULT that may suspend. It must hold the only handle to
     /// `target`, and call this at most once for it.
     #[inline(always)]
-    pub unsafe fn help(&self, target: &Ult) -> bool {
-        if !target.claimable.get() || !self.has_offers() || target.state.is_claimed() {
-            return false;
-        }
-        let claimed = self.pop_newest_if(|newest| ptr::eq(newest, target)).or_else(|| self.claim_buried(target));
-        let Some(child) = claimed else { return false };
-        let stack = if observe::is_observed() { None } else { self.stacks.redeem_hot(target.stack().size) };
-        // SAFETY: the caller's promise, and a claimable ULT is one that any worker may start.
+    pub(crate) unsafe fn help(&self, target: &Ult) -> bool {
+        // SAFETY: the caller's promise, and a ULT that can be claimed is one that any worker may start.
         unsafe {
-            let Some(stack) = stack else {
-                self.run_one_slowly(child);
-                return self.count_help(target.is_done());
-            };
-            target.placement.set(Placement::On(NonNull::from(self.remote())));
-            let has_returned = self.run_child::<OwnBody>(child, stack, || ());
-            if has_returned {
-                self.remote.tally.count_finish();
-            } else if self.yield_to_successor() {
-                return false;
-            }
-            self.count_help(has_returned || target.is_done())
+            let Some(child) = self.queue.claim_for_joiner(target) else { return false };
+            target.placement.set(Placement::On(self.id()));
+            (self.run_inline(child) || self.yield_after_inline(target)) && self.count_help(true)
         }
     }
 
-    /// Runs the newest unstarted ULT until it first suspends, if it belongs to `group`. Returns whether to go on.
+    /// Runs the newest unstarted ULT until it first suspends, if it belongs to `scope`. Returns whether to go on.
     ///
     /// One that suspends is a sign that the rest are long-lived too, and those are better left to be spread.
     ///
     /// # Safety
     ///
     /// This must be the calling thread's worker, and the caller a ULT that may suspend.
-    pub unsafe fn help_group(&self, group: &Group) -> bool {
-        let Some(entry) = self.pop_newest_if(|newest| newest.awaited_by.is_group(group)) else { return false };
+    pub(crate) unsafe fn help_scope(&self, scope: usize) -> bool {
+        let Some(entry) = self.queue.pop_newest_if(|newest| newest.scope.load(Relaxed) == scope) else { return false };
         let Some(ult) = claim(entry) else { return true };
-        let residents = self.remote.tally.residents.count();
+        let residents = self.remote().tally.residents.count();
         // SAFETY: the caller's promise.
         unsafe {
-            self.run_one_slowly(ult);
-            self.count_help(self.remote.tally.residents.count() <= residents)
+            self.run_alone(ult);
+            self.count_help(self.remote().tally.residents.count() <= residents)
         }
     }
 
@@ -87,7 +67,7 @@ impl Worker {
     /// lets the others run anyway.
     #[inline(always)]
     unsafe fn count_help(&self, has_ended: bool) -> bool {
-        if has_ended && !self.remote.budget.spend() {
+        if has_ended && !self.spend() {
             // SAFETY: our callers' promise. They were runners, and so are still on this worker.
             unsafe { self.maintain_while_helping() };
         }
@@ -99,9 +79,9 @@ impl Worker {
     /// As for [`help`](Self::help).
     #[cold]
     unsafe fn maintain_while_helping(&self) {
-        let (helping, queued) = (&self.helping, self.deque.len());
+        let (helping, queued) = (&self.helping, self.queue.deque.len());
         self.collect();
-        let Some(now) = self.last_maintenance() else { return };
+        let Some(now) = self.maintenance.last() else { return };
         let began = helping.spell_began.get().unwrap_or(now);
         helping.spell_began.set(Some(began));
         let is_over = now - began >= SPELL;
@@ -118,7 +98,7 @@ impl Worker {
         if is_over && was_sharing {
             helping.rival_has_yielded.set(true);
             // SAFETY: the caller's promise.
-            unsafe { self.yield_running() };
+            unsafe { self.yield_running(false) };
         }
     }
 
@@ -131,9 +111,9 @@ impl Worker {
     ///
     /// As for [`give_turn`](Self::give_turn).
     unsafe fn give_turns(&self, now: Instant) {
-        let (helping, round) = (&self.helping, self.ready.take());
+        let (helping, round) = (&self.helping, self.queue.ready.take());
         let run = |ult| {
-            let queued = self.deque.len();
+            let queued = self.queue.deque.len();
             // SAFETY: the caller's promise.
             unsafe {
                 let is_rival = self.give_turn(ult);
@@ -152,7 +132,7 @@ impl Worker {
         }
         let (since, wait) = helping.oldest_started.get().unwrap_or((now - SPELL, SPELL));
         if now - since >= wait
-            && let Some(oldest) = self.deque.take_oldest().and_then(claim)
+            && let Some(oldest) = self.queue.deque.take_oldest().and_then(claim)
             && run(oldest)
         {
             helping.oldest_started.set(Some((now, wait.saturating_mul(4))));
@@ -166,8 +146,8 @@ impl Worker {
     /// As for [`give_turn`](Self::give_turn).
     unsafe fn start_newcomers(&self, queued: usize) {
         // They may spawn in turn, for ever.
-        for _ in 0..self.deque.len().saturating_sub(queued) + MAX_STREAK as usize {
-            let newest = if self.deque.len() > queued { self.deque.pop() } else { None };
+        for _ in 0..self.queue.deque.len().saturating_sub(queued) + MAX_STREAK as usize {
+            let newest = if self.queue.deque.len() > queued { self.queue.deque.pop() } else { None };
             // SAFETY: the caller's promise.
             if newest.is_none_or(|newest| claim(newest).is_some_and(|ult| unsafe { self.give_turn(ult) })) {
                 return;
@@ -179,12 +159,12 @@ impl Worker {
     ///
     /// # Safety
     ///
-    /// As for [`run_one`](Self::run_one).
+    /// As for [`run`](Self::run).
     unsafe fn give_turn(&self, ult: Runnable) -> bool {
         const MEMORY: u32 = 256;
         self.helping.spell_began.set(None);
         // SAFETY: the caller's promise.
-        unsafe { self.run_one_slowly(ult) };
+        unsafe { self.run_alone(ult) };
         let is_rival = self.helping.rival_has_yielded.take();
         if is_rival {
             self.helping.rivals_remembered.set(MEMORY);
@@ -192,53 +172,9 @@ impl Worker {
         is_rival
     }
 
-    #[inline(always)]
-    fn pop_newest_if(&self, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
-        let newest = self.deque.pop()?;
-        if wanted(&newest) { Some(newest) } else { self.pop_past_stale(newest, wanted) }
-    }
-
     #[inline(never)]
-    fn pop_past_stale(&self, mut newest: Runnable, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
-        while !wanted(&newest) {
-            if !newest.state.is_claimed() {
-                // Announced again, since a worker may have gone to sleep on seeing the deque without it.
-                self.offer(newest);
-                return None;
-            }
-            self.helping.stale.set(self.helping.stale.get().saturating_sub(1));
-            discard(newest);
-            newest = self.deque.pop()?;
-        }
-        Some(newest)
-    }
-
-    /// Claims a ULT of this runtime whose entry is not on top of our deque.
-    #[inline(never)]
-    fn claim_buried(&self, target: &Ult) -> Option<Runnable> {
-        if target.shared.get() != self.shared.id || !target.state.claim_past_entry() {
-            return None;
-        }
-        let stale = self.helping.stale.get() + 1;
-        self.helping.stale.set(stale);
-        if stale >= MAX_STALE && stale * 2 >= self.deque.len() {
-            self.discard_stale_entries();
-        }
-        // SAFETY: the claim took the right to run it from the entry.
-        Some(unsafe { Runnable::from_raw(NonNull::from(target)) })
-    }
-
-    /// Rebuilds the deque without its stale entries, which would pile up under a ULT that never suspends.
-    #[cold]
-    pub(super) fn discard_stale_entries(&self) {
-        self.helping.stale.set(0);
-        let mut live = Vec::new();
-        while let Some(entry) = self.deque.pop() {
-            if entry.state.is_claimed() { discard(entry) } else { live.push(entry) }
-        }
-        if !live.is_empty() {
-            live.into_iter().rev().for_each(|entry| self.deque.push(entry));
-            self.announce_offers();
-        }
+    unsafe fn run_alone(&self, ult: Runnable) {
+        // SAFETY: our callers promise what `run` asks.
+        unsafe { self.run(ult, None) };
     }
 }

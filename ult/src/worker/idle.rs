@@ -10,7 +10,7 @@
 
 use roving_pthread::shim::atomic::Ordering::{Relaxed, SeqCst};
 use roving_pthread::shim::atomic::{AtomicU64, fence};
-use roving_pthread::shim::{Mutex, MutexGuard};
+use roving_pthread::shim::{Mutex, lock};
 
 const SEARCHING: u64 = 1;
 const SLEEPING: u64 = 1 << 32;
@@ -35,10 +35,6 @@ impl Idle {
         Self { counts, seeker: NOBODY.into(), sleepers: Mutex::new(sleepers) }
     }
 
-    fn sleepers(&self) -> MutexGuard<'_, Vec<usize>> {
-        self.sleepers.lock().expect("nothing panics while it holds the sleepers")
-    }
-
     /// After queueing work or ending a search: whether some worker sleeps and none searches.
     #[inline]
     pub fn needs_call(&self) -> bool {
@@ -55,7 +51,7 @@ impl Idle {
 
     /// Turns a sleeper into a searcher, if there is still the need. The caller must wake it.
     pub fn call(&self) -> Option<usize> {
-        let mut sleepers = self.sleepers();
+        let mut sleepers = lock(&self.sleepers);
         let worker = sleepers.pop_if(|_| self.is_unattended())?;
         self.counts.fetch_sub(SLEEPING - SEARCHING, Relaxed);
         self.seeker.store(worker, Relaxed);
@@ -82,7 +78,7 @@ impl Idle {
     /// Lists the worker as asleep. It must look at the queues once more before it really sleeps.
     pub fn fall_asleep(&self, worker: usize, was_searching: bool) {
         self.forget_seeker(worker);
-        let mut sleepers = self.sleepers();
+        let mut sleepers = lock(&self.sleepers);
         sleepers.push(worker);
         self.counts.fetch_add(SLEEPING - u64::from(was_searching) * SEARCHING, Relaxed);
         drop(sleepers);
@@ -92,7 +88,7 @@ impl Idle {
 
     /// Lists the worker as awake. Returns whether it was called, and so is searching.
     pub fn wake_up(&self, worker: usize) -> bool {
-        let mut sleepers = self.sleepers();
+        let mut sleepers = lock(&self.sleepers);
         let Some(place) = sleepers.iter().rposition(|&sleeper| sleeper == worker) else { return true };
         sleepers.swap_remove(place);
         self.counts.fetch_sub(SLEEPING, Relaxed);

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use roving_pthread::shim::MODEL;
 
-use super::life::Worker;
+use super::Worker;
 use crate::task::{Placement, StackKind};
 
 thread_local!(static OPEN: Cell<usize> = const { Cell::new(0) });

@@ -2,17 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::life::Worker;
 use crate::context::Registers;
 use crate::stack::canary;
 use crate::task::{StackKind, Ult};
 
-/// For the handler of a fault at `address`. It returns unless a stack in use on this thread has overflowed.
-pub(super) fn report_if_in_guard(address: usize) {
-    let Some(worker) = Worker::current() else { return };
-    // During a switch the current ULT has changed already, while the one that is leaving still uses its stack.
-    // A stackless unit uses its runner's.
-    for ult in worker.on_cpu().into_iter().flatten().chain([worker.runner()]) {
+/// For the handler of a fault at `address`. It returns unless one of the stacks that are `in_use` has overflowed.
+pub(super) fn report_if_in_guard<'u>(address: usize, in_use: impl Iterator<Item = &'u Ult>) {
+    for ult in in_use {
         let has_overflowed = match ult.stack_kind.get() {
             StackKind::Pooled => ult.stack().guard().contains(&address),
             // SAFETY: the stack has no guard, and is in use on this thread.

@@ -15,6 +15,7 @@ use super::queues::inbox::Inbox;
 use super::queues::timers::Timers;
 use super::residents::Residents;
 use crate::task::Runnable;
+use crate::task::placement::WorkerId;
 
 /// The shared half of a worker. It always lives in an `Arc`.
 pub(crate) struct Remote {
@@ -44,13 +45,28 @@ impl Remote {
         (Arc::new(remote), deque)
     }
 
+    #[inline(always)]
+    pub fn id(&self) -> WorkerId {
+        WorkerId(NonNull::from(self).cast())
+    }
+
+    /// # Safety
+    ///
+    /// The worker's remote must stay alive while the result is in use.
+    #[inline(always)]
+    pub unsafe fn of<'a>(worker: WorkerId) -> &'a Self {
+        // SAFETY: the caller's promise, and `id` made the pointer.
+        unsafe { worker.0.cast().as_ref() }
+    }
+
     /// Gives a ULT to the worker, and wakes it if it sleeps.
     ///
     /// # Safety
     ///
     /// The remote must stay alive at least until `ult` has finished, which may be before this returns.
     #[inline]
-    pub unsafe fn send(remote: *const Remote, ult: Runnable) {
+    pub unsafe fn send(worker: WorkerId, ult: Runnable) {
+        let remote = worker.0.cast::<Self>().as_ptr().cast_const();
         // SAFETY: the remote is alive up to the push, and from there on only the new reference is used.
         let sleeper = unsafe {
             (*remote).inbox.push(ult, || {
@@ -113,6 +129,8 @@ pub(crate) struct Tally {
     spawned: AtomicUsize,
     finished: AtomicUsize,
     pub residents: Residents,
+    /// Those of the residents that wait for the end of other ULTs, with no deadline.
+    pub joiners: Residents,
 }
 
 impl Tally {

@@ -1,38 +1,20 @@
-//! How a unit comes to a worker and leaves it: its first stack, a move from another worker, and its end.
+//! How a ULT comes to a worker and leaves it: its first stack, a move from another worker, and its end.
 
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::life::Worker;
+use super::Worker;
 use super::remote::Remote;
-use super::switch::{Action, Step};
 use crate::stack::bounds::Stack;
 use crate::stack::valgrind;
-use crate::task::observe::{self, Event};
+use crate::task::observe::Event;
 use crate::task::{Placement, Runnable, StackKind, Ult};
 
 impl Worker {
-    /// Takes back the stack of a unit that has ended, and finishes it.
+    /// Whether `ult` has started, and last ran here.
     #[inline(always)]
-    pub(crate) fn retire(&self, ult: Runnable) {
-        if ult.has_pooled_stack() {
-            self.stacks.put(ult.stack());
-        } else if ult.stack_kind.get() == StackKind::Unguarded {
-            self.stacks.put_unguarded(ult.stack());
-        } else if ult.stack_kind.get() == StackKind::Borrowed {
-            valgrind::give_back(ult.stack());
-        }
-        if self.is_resident(&ult) {
-            self.remote.tally.residents.add(-1);
-        } else if !ult.resident_on.get().is_null() {
-            roving_pthread::cold_path();
-            self.take_over(&ult);
-        }
-        let counted = ult.counted.get();
-        ult.finish();
-        if counted {
-            self.remote.tally.count_finish();
-        }
+    pub fn is_resident(&self, ult: &Ult) -> bool {
+        ult.resident_on.get() == Some(self.id())
     }
 
     /// Whether `ult` can be switched to, after making it so if that is cheap.
@@ -41,28 +23,14 @@ impl Worker {
         self.is_resident(ult) || self.move_in(ult)
     }
 
-    #[inline(always)]
-    pub(super) fn is_resident(&self, ult: &Ult) -> bool {
-        ptr::eq(ult.resident_on.get(), self.remote())
-    }
-
     #[inline(never)]
     fn move_in(&self, ult: &Runnable) -> bool {
-        let started = !ult.resident_on.get().is_null();
         match (ult.placement.get(), ult.stack_kind.get()) {
-            (Placement::On(remote), _) if !ptr::eq(remote.as_ptr(), self.remote()) => return false,
+            (Placement::On(home), _) if home != self.id() => return false,
             (_, StackKind::Stackless | StackKind::OsStack) => return false,
-            (_, StackKind::Unguarded) => {
-                self.belongings.check_canaries();
-                self.take_over(ult);
-                self.remote.tally.residents.add(1);
-            }
-            _ if started => {
-                self.take_over(ult);
-                self.remote.tally.residents.add(1);
-            }
+            _ if ult.has_started() => self.take_over(ult),
             (_, StackKind::Borrowed) => self.start(ult, valgrind::borrow(ult.stack())),
-            (_, StackKind::Pooled) => match self.stacks.redeem_hot(ult.stack().size) {
+            _ => match self.stacks.redeem_hot(ult.stack().size) {
                 Some(stack) => self.start(ult, stack),
                 None => return false,
             },
@@ -70,41 +38,51 @@ impl Worker {
         true
     }
 
-    /// On the runner's stack, deals with a unit that `can_enter` refused. Returns it if it can now be switched to.
+    /// On the runner's stack, deals with a ULT that `can_enter` refused. Returns it if it can now be switched to.
     #[inline(never)]
     pub(super) fn make_enterable(&self, ult: Runnable) -> Option<Runnable> {
         let home = match (ult.placement.get(), ult.stack_kind.get()) {
-            (Placement::On(remote), _) if !ptr::eq(remote.as_ptr(), self.remote()) => remote.as_ptr().cast_const(),
-            (_, StackKind::OsStack) => ult.resident_on.get(),
+            (Placement::On(home), _) if home != self.id() => home,
+            (_, StackKind::OsStack) => ult.resident_on.get().expect("an OS thread's stack has its worker"),
             (_, StackKind::Stackless) => {
                 self.run_stackless(ult);
                 return None;
             }
-            (_, StackKind::Pooled | StackKind::Unguarded | StackKind::Borrowed) => {
+            _ => {
                 self.start_on_promised_stack(&ult);
                 return Some(ult);
             }
         };
-        // SAFETY: a worker outlives the units that are bound to it.
+        // SAFETY: a worker outlives the ULTs that are bound to it.
         unsafe { Remote::send(home, ult) };
         None
     }
 
     #[inline(always)]
     pub(super) fn adopt(&self, ult: &Ult) {
-        ult.resident_on.set(self.remote());
-        ult.worker_number.store(self.number, Relaxed);
+        ult.resident_on.set(Some(self.id()));
+        ult.worker_number.store(self.remote().number as u32, Relaxed);
     }
 
-    /// Adopts a ULT that last ran on another worker, and counts it out there.
+    /// Adopts a ULT that last ran on another worker, and moves it from that worker's counts to ours.
     #[inline]
     fn take_over(&self, ult: &Runnable) {
-        let earlier = ult.resident_on.get();
+        // SAFETY: it has started, and a remote lasts until its residents have been counted out.
+        let (earlier, own) =
+            (unsafe { &Remote::of(ult.resident_on.get().unwrap_unchecked()).tally }, &self.remote().tally);
         self.adopt(ult);
-        // SAFETY: a remote lasts until its residents have been counted out.
-        unsafe { &(*earlier).tally }.residents.depart();
+        if ult.stack_kind.get() == StackKind::Unguarded {
+            self.belongings.check_canaries();
+        }
+        if ult.is_joining.get() {
+            earlier.joiners.depart();
+            own.joiners.add(1);
+        }
+        earlier.residents.depart();
+        own.residents.add(1);
     }
 
+    #[inline(never)]
     pub(super) fn start_on_promised_stack(&self, ult: &Runnable) {
         let size = ult.stack().size;
         let free = self.stacks.redeem(size);
@@ -119,56 +97,84 @@ impl Worker {
     #[inline(always)]
     fn start(&self, ult: &Runnable, stack: Stack) {
         if matches!(ult.placement.get(), Placement::FirstWorker) {
-            ult.placement.set(Placement::On(NonNull::from(self.remote())));
+            ult.placement.set(Placement::On(self.id()));
         }
         let usable = if ult.has_pooled_stack() { stack.staggered() } else { stack.whole() };
         self.adopt(ult);
-        self.remote.tally.residents.add(1);
+        self.remote().tally.residents.add(1);
         ult.stack.set(stack);
         // SAFETY: the stack is this ULT's until it retires.
-        unsafe { ult.context.prepare(self.dispatch.switch, usable, enter) };
+        unsafe { ult.context.prepare(self.switch.how, usable, enter) };
     }
 
-    fn run_stackless(&self, unit: Runnable) {
+    /// A stackless ULT is a plain call, and shares its runner's belongings.
+    fn run_stackless(&self, ult: Runnable) {
+        let host = &self.current.host;
         // A runner may suspend, so it has no ban of its own.
-        self.host.suspension_bans.set(1);
-        self.vitals.maintenances.count();
-        let runner = self.host.current.replace(ptr::from_ref::<Ult>(&unit).cast());
-        observe::emit(Event::Running, &unit);
-        // SAFETY: whoever made the unit vouched for its body.
-        unsafe { unit.body.get()(&unit) };
-        unit.locals.clear();
-        self.host.current.set(runner);
-        self.lift_bans(1);
-        self.retire(unit);
+        host.suspension_bans.set(1);
+        self.maintenance.rounds.count();
+        let runner = host.current.replace(ptr::from_ref::<Ult>(&ult).cast());
+        ult.note(Event::Running);
+        // SAFETY: whoever made the ULT vouched for its body.
+        let _names_none = unsafe { ult.body.get()(&ult) };
+        ult.locals.clear();
+        host.current.set(runner);
+        self.current.lift_bans(1);
+        self.retire(ult);
     }
 
-    /// Ends the running ULT where it stands.
+    /// Ends the running ULT where it stands, with no unwinding, in favour of `next` or else of its runner's pick.
     ///
     /// # Safety
     ///
     /// The caller must be a ULT on a stack of its own, and nothing on that stack may need dropping.
     #[inline(always)]
-    pub unsafe fn exit(next: impl FnOnce(&Worker) -> Option<Runnable>) -> ! {
-        // SAFETY: the caller's promise. Nothing resumes a ULT that has exited.
+    pub unsafe fn exit(next: Option<Runnable>) -> ! {
+        // SAFETY: the caller's promise. A destructor may suspend, so the worker is looked up again after them.
         unsafe {
-            Worker::current().unwrap_unchecked().running().locals.clear();
+            let ult = Worker::current().unwrap_unchecked().running();
+            ult.locals.clear();
             let worker = Worker::current().unwrap_unchecked();
-            worker.lift_bans(0);
-            worker.suspend(Action::Exit, next(worker));
+            worker.current.lift_bans(0);
+            let to = worker.successor(next.or_else(|| worker.pick().into_next())).as_ref();
+            let how = worker.switch.how;
+            worker.leave_behind(Self::retire);
+            worker.set_running(
+                to,
+                #[inline(always)]
+                move || ult.context.leave(how, &to.context),
+            );
             std::hint::unreachable_unchecked()
+        }
+    }
+
+    /// Takes back the stack of a ULT that has ended, and finishes it.
+    #[inline(always)]
+    pub(crate) fn retire(&self, ult: Runnable) {
+        match ult.stack_kind.get() {
+            StackKind::Pooled => self.stacks.put(ult.stack()),
+            StackKind::Unguarded => self.stacks.put_unguarded(ult.stack()),
+            StackKind::Borrowed => valgrind::give_back(ult.stack()),
+            StackKind::Stackless | StackKind::OsStack => {}
+        }
+        if ult.has_started() {
+            self.remote().tally.residents.add(-1);
+        }
+        let counted = ult.counted.get();
+        ult.finish();
+        if counted {
+            self.remote().tally.count_finish();
         }
     }
 }
 
-/// The first function on every ULT's stack. Being `extern "C"`, it aborts if a body unwinds.
+/// The first function on a ULT's stack. Being `extern "C"`, it aborts if a body unwinds.
 unsafe extern "C" fn enter() -> ! {
     // SAFETY: only a worker switches to a ULT, and whoever made this one vouched for its body.
     unsafe {
         let worker = Worker::current().unwrap_unchecked();
-        worker.arrive_expecting(Step::Run);
+        worker.arrive();
         let ult = worker.running();
-        ult.body.get()(ult);
-        Worker::exit(|worker| worker.dispatch.deferred.take().or_else(|| worker.pick().into_next()))
+        Worker::exit(ult.body.get()(ult))
     }
 }

@@ -1,34 +1,43 @@
-//! Which of a worker's own ULTs runs next.
+//! A worker's runnable ULTs, and which of them runs next.
 //!
 //! New ULTs start oldest first and ahead of started ones, so that a yield after some spawns lets them all run. No queue
 //! starves another.
+//!
+//! A joiner may *claim* a ULT that is deep in some deque. The entry is then *stale*, and is only a reference.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
-use roving_pthread::Errno;
-use roving_pthread::shim::MODEL;
-
-use super::life::Worker;
-use crate::inspect::advance_clock;
-use crate::task::{Runnable, UltRef, observe};
+use super::queues::deque::Deque;
+use super::queues::fifo::Fifo;
+use super::remote::{OwnRemote, Remote};
+use super::shared::Shared;
+use super::spread::Spread;
+use crate::task::{Runnable, Ult, UltRef};
 
 /// How many ULTs start in a row while started ones are ready.
 pub(super) const MAX_STREAK: u32 = 64;
-/// Timers and outside work are looked at every so many picks, or at every pick while ULTs run for long.
-const MAX_MAINTENANCE_INTERVAL: u32 = 255;
-const MAINTENANCE_PERIOD: Duration = Duration::from_micros(100);
+const MAX_STALE: usize = 32;
 
-#[derive(Default)]
-pub(super) struct Fairness {
+pub(crate) struct RunQueue {
+    /// Started ULTs that are pinned here, and new ones that were sent here.
+    pub(super) ready: Fifo,
     /// False only if the deque is empty.
     has_offers: Cell<bool>,
+    pub remote: OwnRemote,
+    pub shared: Arc<Shared>,
+    /// Whether the worker steals and is stolen from, as every worker does that the runtime started with.
+    pub is_member: bool,
+    /// ULTs that any member may run.
+    pub(super) deque: Deque,
     streak: Cell<u32>,
-    maintenance_interval: Cell<u32>,
-    last_maintenance: Cell<Option<Instant>>,
+    /// About how many entries in the deque are stale.
+    stale: Cell<usize>,
+    spread: Spread,
 }
 
-/// The ULT behind an entry that was taken from a deque, unless its joiner has claimed it.
+/// The ULT behind an entry that was taken from a deque, unless the entry is stale.
 #[inline]
 pub(super) fn claim(entry: Runnable) -> Option<Runnable> {
     if !entry.claimable.get() || entry.state.claim_by_entry() {
@@ -38,12 +47,29 @@ pub(super) fn claim(entry: Runnable) -> Option<Runnable> {
     None
 }
 
-pub(super) fn discard(stale: Runnable) {
+fn discard(stale: Runnable) {
     // SAFETY: the joiner that claimed the ULT left its entry a reference.
     drop(unsafe { UltRef::from_raw(stale.into_raw()) });
 }
 
-impl Worker {
+impl RunQueue {
+    pub(super) fn new(shared: Arc<Shared>, remote: Arc<Remote>, deque: Deque) -> Self {
+        let (ready, has_offers, streak, stale, spread) = Default::default();
+        let is_member = shared.has_member(&remote);
+        Self { ready, has_offers, remote: OwnRemote::new(remote), shared, is_member, deque, streak, stale, spread }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_offers(&self) -> bool {
+        self.has_offers.get()
+    }
+
+    /// It may say no while the deque is empty, and does not look in the inbox.
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        !self.has_offers() && self.ready.is_empty()
+    }
+
     /// Queues a ULT that any member may run. Only for a member.
     #[inline(always)]
     pub fn offer(&self, ult: Runnable) {
@@ -53,98 +79,119 @@ impl Worker {
 
     #[inline]
     pub(super) fn announce_offers(&self) {
-        self.fairness.has_offers.set(true);
+        self.has_offers.set(true);
         if self.shared.members.len() > 1 {
             self.shared.announce_work();
         }
     }
 
     #[inline(always)]
-    pub(super) fn next(&self) -> Option<Runnable> {
-        self.collect();
-        if self.fairness.has_offers.get()
-            && let Some(ult) = self.next_offer()
+    pub(super) fn take_mail(&self) {
+        if self.remote.inbox.has_mail() {
+            self.remote.inbox.drain_into(&self.ready);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn pop(&self) -> Option<Runnable> {
+        if self.has_offers()
+            && let Some(ult) = self.pop_offer()
         {
             return Some(ult);
         }
         self.ready.pop()
     }
 
-    /// Counts a pick, if [`next`](Self::next) would have nothing to do but take from the ready list.
+    /// The front of the ready list, if nothing could come before it.
     #[inline(always)]
-    pub(super) fn take_quiet_turn(&self) -> bool {
-        !self.has_offers() && !self.remote.inbox.has_mail() && self.remote.budget.spend()
-    }
-
-    /// Brings in what has become runnable from outside. Returns whether the worker's own queues may hold anything.
-    #[inline(always)]
-    pub fn collect(&self) -> bool {
-        if !self.remote.budget.spend() {
-            self.maintain();
-        }
-        if self.remote.inbox.has_mail() {
-            self.remote.inbox.drain_into(&self.ready);
-        }
-        self.has_offers() || !self.ready.is_empty()
-    }
-
-    #[inline(always)]
-    pub(super) fn has_offers(&self) -> bool {
-        self.fairness.has_offers.get()
-    }
-
-    /// What a worker that is never idle must still do: fire timers, and take work from those who cannot run it.
-    #[cold]
-    fn maintain(&self) {
-        let fairness = &self.fairness;
-        let refill = |picks| self.remote.budget.set(if observe::is_observed() { 0 } else { picks });
-        self.close_lane();
-        if MODEL {
-            // The models are of the idle path, which does all this too.
-            return refill(MAX_MAINTENANCE_INTERVAL);
-        }
-        self.vitals.maintenances.count();
-        advance_clock();
-        let now = Instant::now();
-        let recent = fairness.last_maintenance.replace(Some(now)).is_some_and(|last| now - last < MAINTENANCE_PERIOD);
-        let interval =
-            if recent { (fairness.maintenance_interval.get() * 2 + 1).min(MAX_MAINTENANCE_INTERVAL) } else { 0 };
-        fairness.maintenance_interval.set(interval);
-        refill(interval);
-        Errno::kept_during(|| {
-            if self.next_timer.get().is_some_and(|next| next <= now) {
-                self.fire_timers(|| now);
-            }
-            self.steal_while_busy();
-        });
-    }
-
-    pub(super) fn last_maintenance(&self) -> Option<Instant> {
-        self.fairness.last_maintenance.get()
+    pub(super) fn sure_next(&self) -> Option<&Ult> {
+        self.ready.front().filter(|_| !self.has_offers() && !self.remote.inbox.has_mail())
     }
 
     #[inline(never)]
-    fn next_offer(&self) -> Option<Runnable> {
-        let fairness = &self.fairness;
-        if fairness.streak.get() >= MAX_STREAK && !self.ready.is_empty() {
-            fairness.streak.set(0);
+    fn pop_offer(&self) -> Option<Runnable> {
+        if self.streak.get() >= MAX_STREAK && !self.ready.is_empty() {
+            self.streak.set(0);
             return None;
         }
         while !self.deque.is_empty() {
-            if self.leaves_offers_to_others() {
+            if self.spread.holds_back(&self.shared, &self.remote, &self.deque) {
                 return None;
             }
             if let Some(ult) = self.deque.take_oldest().and_then(claim) {
                 // A migrating ULT that yields comes back here, and takes turns with the pinned ones.
-                let started = !ult.resident_on.get().is_null();
-                fairness.streak.set(if started { MAX_STREAK } else { fairness.streak.get().saturating_add(1) });
+                self.streak.set(if ult.has_started() { MAX_STREAK } else { self.streak.get().saturating_add(1) });
                 return Some(ult);
             }
         }
-        fairness.has_offers.set(false);
-        fairness.streak.set(0);
-        self.helping.stale.set(0);
-        self.courtesy.end_burst();
+        self.has_offers.set(false);
+        self.streak.set(0);
+        self.stale.set(0);
+        self.spread.end_burst();
         None
+    }
+
+    /// Takes the newest entry that is not stale, if it is `wanted`.
+    #[inline(always)]
+    pub(super) fn pop_newest_if(&self, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
+        let newest = self.deque.pop()?;
+        if wanted(&newest) { Some(newest) } else { self.pop_past_stale(newest, wanted) }
+    }
+
+    #[inline(never)]
+    fn pop_past_stale(&self, mut newest: Runnable, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
+        while !wanted(&newest) {
+            if !newest.state.is_claimed() {
+                // Announced again, since a worker may have gone to sleep on seeing the deque without it.
+                self.offer(newest);
+                return None;
+            }
+            self.stale.set(self.stale.get().saturating_sub(1));
+            discard(newest);
+            newest = self.deque.pop()?;
+        }
+        Some(newest)
+    }
+
+    /// Takes `target`, if it waits in a deque of this runtime to be started.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold the only handle to `target`, and call this at most once for it.
+    #[inline(always)]
+    pub(super) unsafe fn claim_for_joiner(&self, target: &Ult) -> Option<Runnable> {
+        if !target.claimable.get() || !self.has_offers() || target.state.is_claimed() {
+            return None;
+        }
+        self.pop_newest_if(|newest| ptr::eq(newest, target)).or_else(|| self.claim_buried(target))
+    }
+
+    #[inline(never)]
+    fn claim_buried(&self, target: &Ult) -> Option<Runnable> {
+        if target.runtime.get() != self.shared.id || !target.state.claim_past_entry() {
+            return None;
+        }
+        self.stale.set(self.stale.get() + 1);
+        if self.stale.get() >= MAX_STALE.max(self.deque.len() / 2) {
+            self.discard_stale_entries();
+        }
+        // SAFETY: the claim took the right to run it from the entry.
+        Some(unsafe { Runnable::from_raw(NonNull::from(target)) })
+    }
+
+    /// Rebuilds the deque without its stale entries, which would pile up under a ULT that never suspends.
+    #[cold]
+    pub(super) fn discard_stale_entries(&self) {
+        self.stale.set(0);
+        let mut live = Vec::new();
+        while let Some(entry) = self.deque.pop() {
+            if entry.state.is_claimed() { discard(entry) } else { live.push(entry) }
+        }
+        if !live.is_empty() {
+            while let Some(entry) = live.pop() {
+                self.deque.push(entry);
+            }
+            self.announce_offers();
+        }
     }
 }

@@ -9,13 +9,10 @@ use roving_pthread::lock;
 use roving_pthread::shim::{self, thread};
 use roving_sync::wait::host::Host;
 
-use super::life::{Parts, Worker, pinned_unit};
-use super::loan;
-use super::shared::{PUBLISHED, Shared};
-use crate::context::Switch;
+use super::life::{Parts, pinned_unit};
+use super::shared::{Config, PUBLISHED, Shared};
+use super::{Worker, loan};
 use crate::stack::bounds::Stack;
-use crate::stack::canary::Canaries;
-use crate::stack::guard::Guard;
 use crate::task::{Runnable, StackKind, Ult, UltRef};
 
 /// Stackless units run on the stack of worker 0's scheduler too.
@@ -28,34 +25,6 @@ static SHUTDOWN_HOOK: Mutex<Option<fn()>> = Mutex::new(None);
 /// Sets what the primary ULT calls once its runtime has drained, while the workers still run raw units.
 pub fn set_shutdown_hook(hook: Option<fn()>) {
     *lock(&SHUTDOWN_HOOK) = hook;
-}
-
-/// How to start a [`Scheduler`].
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// How many OS threads run ULTs, the starting one included. By default, the CPUs that it may run on.
-    pub workers: usize,
-    /// The bytes of address space in a ULT's stack, unless it asks for another size. By default, 256 KiB.
-    pub stack_size: usize,
-    /// How stacks are guarded.
-    pub guard: Guard,
-    /// Whether they may go without guards, once no more can be had.
-    pub canaries: Canaries,
-    /// How workers switch stacks.
-    pub switch: Switch,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        let workers = roving_pthread::affinity::cpu_count();
-        Self {
-            workers,
-            stack_size: 256 << 10,
-            guard: Guard::default(),
-            canaries: Canaries::default(),
-            switch: Switch::default(),
-        }
-    }
 }
 
 /// Running workers. The thread that starts them is worker 0, and what it was running is now the primary ULT.
@@ -98,10 +67,9 @@ impl Scheduler {
         let (_, unit) = pinned_unit(remote, schedule_for_ever, StackKind::Pooled, Stack { bottom: 0, size })?;
         // SAFETY: the worker is this thread's, and lives as long as `scheduler`.
         let worker = unsafe { worker.as_ref() };
+        // This counts one resident, which stands for the primary ULT.
         worker.start_on_promised_stack(&unit);
-        // That counted one resident, which stands for the primary ULT.
-        worker.dispatch.runner.set(NonNull::from(&*unit));
-        worker.dispatch.scheduler.set(&*unit);
+        worker.switch.set_scheduler(&unit);
         scheduler.own_units.push(unit);
 
         for (remote, deque) in members {
@@ -142,9 +110,10 @@ impl Scheduler {
     }
 }
 
-unsafe fn schedule_for_ever(_: &Ult) {
+unsafe fn schedule_for_ever(_: &Ult) -> Option<Runnable> {
     // SAFETY: this unit is worker 0's first runner. That worker's remote is never stopped.
     unsafe { Worker::current().unwrap_unchecked().run_scheduler() };
+    None
 }
 
 impl Drop for Scheduler {
@@ -153,7 +122,9 @@ impl Drop for Scheduler {
             return;
         }
         let hook = *lock(&SHUTDOWN_HOOK);
-        hook.inspect(|hook| hook());
+        if let Some(hook) = hook {
+            hook();
+        }
         PUBLISHED.withdraw(&self.shared);
         self.shared.timekeeper.stop();
         self.shared.members[1..].iter().for_each(|member| member.stop());

@@ -11,14 +11,14 @@ use roving_sync::operation::{Operation, Step};
 use roving_sync::wait::{CallerKind, Locked, WaitClass, WaitKind, WaitQueue};
 
 use super::idle::Idle;
-use super::life::Worker;
 use super::queues::deque::{Deque, Injector};
 use super::remote::Remote;
-use super::scheduler::Config;
 use crate::context::Switch;
 use crate::published::Published;
 use crate::stack::bounds;
+use crate::stack::canary::Canaries;
 use crate::stack::global::GlobalStacks;
+use crate::stack::guard::Guard;
 use crate::task::Runnable;
 use crate::timekeeper::Timekeeper;
 
@@ -31,6 +31,34 @@ pub(crate) static PUBLISHED: Published<Shared> = Published::new();
 
 /// How many runtimes there have been.
 static RUNTIMES: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+
+/// How to start a [`Scheduler`](crate::Scheduler).
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// How many OS threads run ULTs, the starting one included. By default, the CPUs that it may run on.
+    pub workers: usize,
+    /// The bytes of address space in a ULT's stack, unless it asks for another size. By default, 256 KiB.
+    pub stack_size: usize,
+    /// How stacks are guarded.
+    pub guard: Guard,
+    /// Whether they may go without guards, once no more can be had.
+    pub canaries: Canaries,
+    /// How workers switch stacks.
+    pub switch: Switch,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let workers = roving_pthread::affinity::cpu_count();
+        Self {
+            workers,
+            stack_size: 256 << 10,
+            guard: Guard::default(),
+            canaries: Canaries::default(),
+            switch: Switch::default(),
+        }
+    }
+}
 
 pub(crate) struct Shared {
     /// Tells it from other runtimes. It is never zero.
@@ -75,11 +103,6 @@ impl Shared {
             drainer: WaitQueue::new(()),
         };
         (Arc::new(shared), deques)
-    }
-
-    /// The runtime of the calling worker, or else the published one.
-    pub fn nearest() -> Option<Arc<Self>> {
-        Worker::current().map(|worker| worker.shared.clone()).or_else(|| PUBLISHED.get())
     }
 
     /// Keeps the remote of an extra worker that is ending, until its last resident has moved away.

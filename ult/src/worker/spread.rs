@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use roving_pthread::shim::MODEL;
 
-use super::life::Worker;
+use super::queues::deque::Deque;
+use super::remote::Remote;
+use super::shared::Shared;
 
 /// How long new ULTs are left to a worker that is looking for work.
 const FOR_SEEKER: Duration = Duration::from_micros(500);
@@ -18,7 +20,7 @@ const FOR_NEIGHBOUR: Duration = Duration::from_millis(5);
 const DISTRUST: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
-pub(super) struct Courtesy {
+pub(super) struct Spread {
     seeker: Patience,
     neighbour: Patience,
     /// How many ULTs were resident when the deque last began to fill.
@@ -43,7 +45,7 @@ impl Patience {
     }
 }
 
-impl Courtesy {
+impl Spread {
     /// The deque is empty.
     #[inline]
     pub fn end_burst(&self) {
@@ -51,46 +53,47 @@ impl Courtesy {
         self.neighbour.renew();
         self.residents_before.set(None);
     }
-}
 
-impl Worker {
+    /// Whether the worker leaves what is in its deque to others, for now.
     #[inline]
-    pub(super) fn leaves_offers_to_others(&self) -> bool {
-        !MODEL && self.shared.members.len() > 1 && (self.waits_for_seeker() || self.waits_for_neighbour())
+    pub fn holds_back(&self, shared: &Shared, own: &Remote, deque: &Deque) -> bool {
+        !MODEL
+            && shared.members.len() > 1
+            && (self.waits_for_seeker(shared, own) || self.waits_for_neighbour(shared, own, deque))
     }
 
-    fn outweighs(&self, member: usize) -> bool {
-        self.shared.members[member].tally.residents.count() + 1 < self.remote.tally.residents.count()
-    }
-
-    fn waits_for_seeker(&self) -> bool {
-        let Some(seeker) = self.shared.idle.seeker().filter(|&seeker| self.outweighs(seeker)) else {
-            self.courtesy.seeker.renew();
+    fn waits_for_seeker(&self, shared: &Shared, own: &Remote) -> bool {
+        let Some(seeker) = shared.idle.seeker().filter(|&seeker| outweighs(own, &shared.members[seeker])) else {
+            self.seeker.renew();
             return false;
         };
-        let waits = self.courtesy.seeker.lasts(Instant::now(), FOR_SEEKER);
+        let waits = self.seeker.lasts(Instant::now(), FOR_SEEKER);
         if !waits {
-            self.shared.idle.forget_seeker(seeker);
+            shared.idle.forget_seeker(seeker);
         }
         waits
     }
 
     /// Only ULTs that stay count towards a half, so short ones are never held back.
-    fn waits_for_neighbour(&self) -> bool {
-        let (courtesy, residents) = (&self.courtesy, self.remote.tally.residents.count());
-        let before = courtesy.residents_before.get().unwrap_or(residents);
-        courtesy.residents_before.set(Some(before));
-        let has_taken_half = residents - before >= self.deque.len().max(2) as isize;
-        if !has_taken_half || !self.outweighs((self.remote.number + 1) % self.shared.members.len()) {
-            courtesy.neighbour.renew();
+    fn waits_for_neighbour(&self, shared: &Shared, own: &Remote, deque: &Deque) -> bool {
+        let residents = own.tally.residents.count();
+        let before = self.residents_before.get().unwrap_or(residents);
+        self.residents_before.set(Some(before));
+        let has_taken_half = residents - before >= deque.len().max(2) as isize;
+        if !has_taken_half || !outweighs(own, &shared.members[(own.number + 1) % shared.members.len()]) {
+            self.neighbour.renew();
             return false;
         }
         let now = Instant::now();
-        if courtesy.distrusted_at.get().is_some_and(|at| now - at < DISTRUST) {
+        if self.distrusted_at.get().is_some_and(|at| now - at < DISTRUST) {
             return false;
         }
-        let waits = courtesy.neighbour.lasts(now, FOR_NEIGHBOUR);
-        courtesy.distrusted_at.set((!waits).then_some(now));
+        let waits = self.neighbour.lasts(now, FOR_NEIGHBOUR);
+        self.distrusted_at.set((!waits).then_some(now));
         waits
     }
+}
+
+fn outweighs(own: &Remote, other: &Remote) -> bool {
+    other.tally.residents.count() + 1 < own.tally.residents.count()
 }

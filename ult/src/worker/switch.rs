@@ -1,43 +1,45 @@
 //! Suspending and resuming: the mechanism, with no policy.
 //!
-//! Every running ULT has a *runner*, which is suspended in [`Worker::run_one`]: at bottom the worker's scheduler, or
-//! else a joiner or a scheduler of the C library's. A ULT that suspends asks the runner's picker for a successor and
-//! switches straight to it, so the runner is resumed only when there is none.
+//! Every running ULT has a *runner*, which is suspended in [`Worker::run`]: at bottom the worker's scheduler, or else a
+//! joiner or a scheduler of the C library's. A ULT that suspends asks the runner's *picker* for a successor and switches
+//! straight to it, so the runner is resumed only when there is none.
 //!
-//! Whatever must wait until a ULT is off its stack is left as an [`Action`], which the next unit performs on arrival.
+//! A ULT cannot be handed to anybody while it is still on its stack. So it leaves a closure, `after`, which its
+//! successor calls on arrival.
 
-use std::cell::Cell;
+use std::cell::{Cell, UnsafeCell};
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use roving_pthread::{Held, Watched};
+use roving_pthread::Watched;
 
-use super::life::Worker;
-use super::schedule;
+use super::Worker;
 use crate::context::Switch;
-use crate::pool::{Policy, Why};
-use crate::task::observe::{self, Event};
+use crate::task::observe::Event;
+use crate::task::placement::Why;
 use crate::task::{Placement, Runnable, Ult};
 
-type Callback = unsafe fn(Runnable, *mut ());
+/// A scheduler's choice of who follows a ULT that suspends. It runs on that ULT's stack, and must not unwind.
+pub trait Policy {
+    /// For a ULT that cannot go on. It must not suspend.
+    fn pick(&self, worker: &Worker) -> Pick;
 
-/// What becomes of a ULT once it is off its stack.
-#[derive(Clone, Copy)]
-pub enum Action {
-    /// It is runnable, and goes where its placement says.
-    Yield,
-    /// It waits for its waker.
-    Park,
-    /// It has ended. Its stack is taken back, with no unwinding.
-    Exit,
-    /// The function gets its `Runnable`, and the argument. It must neither suspend nor unwind.
-    Call(Callback, *mut ()),
+    /// Lets other ULTs run, and returns whether there were any. A caller that `is_polling` backs off if there were none.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Worker::suspend`].
+    unsafe fn yield_running(&self, worker: &Worker, is_polling: bool) -> bool;
+
+    /// Whether a pick might now find a ULT, after one that found [nothing](Pick::Nothing).
+    fn has_work(&self) -> bool;
 }
 
 /// A picker's answer to a ULT that is about to suspend.
 pub enum Pick {
     /// Switch to this one.
     Run(Runnable),
-    /// Nothing else can run, so a ULT that only yields may as well go on.
+    /// Nothing else can run, so the ULT need not hurry to leave.
     Nothing,
     /// Go back to the runner.
     Return,
@@ -53,7 +55,7 @@ impl Pick {
 
 /// Who chooses the successor of a ULT that suspends, in one word.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Picker(usize);
+pub(super) struct Picker(usize);
 
 impl Picker {
     /// The worker, from its own queues.
@@ -76,372 +78,306 @@ impl Picker {
     }
 }
 
-/// An [`Action`] without its data, which keeps a switch to a one-byte store.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Step {
-    Yield,
-    Park,
-    Exit,
-    Call,
-    /// It has put itself in a queue, whose lock is still held.
-    Release,
-    /// It has ended without ever leaving the joiner that started it, which sees to the rest.
-    Return,
-    /// It has queued itself, unobserved.
-    Quiet,
-    /// It is a runner, and needs nothing.
-    Run,
-}
+/// Room for an `after`.
+type Closure = MaybeUninit<[usize; 3]>;
 
-pub(super) struct Dispatch {
-    pub switch: Switch,
-    pub step: Cell<Step>,
-    /// The unit that a switch in progress is leaving.
+pub(super) struct Switcher {
+    pub how: Switch,
+    /// The ULT that a switch in progress is leaving.
     pub leaving: Cell<*const Ult>,
+    /// What that ULT has left, and the instance of [`perform`] that knows its type.
+    after: UnsafeCell<Closure>,
+    perform: Cell<unsafe fn(&Worker)>,
     pub runner: Watched<NonNull<Ult>>,
     pub picker: Cell<Picker>,
-    /// That of the innermost `run_one`, if it has one.
-    pub policy: Cell<Option<NonNull<dyn Policy>>>,
-    /// For `Step::Release`.
-    held: Cell<Option<Held>>,
+    /// That of the innermost `run`, if it has one.
+    policy: Cell<Option<NonNull<dyn Policy>>>,
     /// A successor that only the runner can start, since that takes a lock, a system call or the runner's stack.
     pub deferred: Cell<Option<Runnable>>,
-    call: Cell<(Callback, *mut ())>,
-    /// The bottom runner, once it has run.
-    pub scheduler: Watched<*const Ult>,
+    /// The bottom runner.
+    pub scheduler: Watched<NonNull<Ult>>,
 }
 
-impl Dispatch {
-    pub fn new(switch: Switch, runner: &Ult) -> Self {
+impl Switcher {
+    pub fn new(how: Switch, scheduler: &Ult) -> Self {
         Self {
-            switch,
-            step: Cell::new(Step::Run),
+            how,
             leaving: Cell::new(ptr::null()),
-            runner: Watched::new(NonNull::from(runner)),
+            after: UnsafeCell::new(Closure::uninit()),
+            perform: Cell::new(|_| ()),
+            runner: Watched::new(scheduler.into()),
             picker: Cell::new(Picker::WORKER),
             policy: Cell::new(None),
-            held: Cell::new(None),
             deferred: Cell::new(None),
-            call: Cell::new((|_, _| (), ptr::null_mut())),
-            scheduler: Watched::new(ptr::null()),
+            scheduler: Watched::new(scheduler.into()),
         }
+    }
+
+    /// For worker 0, whose own stack belongs to the primary ULT.
+    pub fn set_scheduler(&self, scheduler: &Ult) {
+        self.runner.set(scheduler.into());
+        self.scheduler.set(scheduler.into());
     }
 }
 
+/// Calls the `after` that is waiting.
+///
+/// # Safety
+///
+/// It must be an `F`, and its ULT must be off its stack.
+#[inline(always)]
+unsafe fn perform<F: FnOnce(&Worker, Runnable)>(worker: &Worker) {
+    let switch = &worker.switch;
+    // SAFETY: the caller's promise. The ULT has left its `Runnable` to the closure.
+    unsafe {
+        let left = NonNull::new_unchecked(switch.leaving.replace(ptr::null()).cast_mut());
+        switch.after.get().cast::<F>().read()(worker, Runnable::from_raw(left));
+    }
+}
+
+/// The `after` of a ULT that somebody has the right to run already.
+#[inline(always)]
+pub(super) fn nothing(_: &Worker, _: Runnable) {}
+
 impl Worker {
-    /// Asks the runner's picker for a successor to the running ULT, which cannot go on.
-    #[inline(always)]
-    pub fn pick(&self) -> Pick {
-        self.pick_for(false)
-    }
-
-    #[inline(always)]
-    fn pick_for(&self, is_yield: bool) -> Pick {
-        match self.dispatch.picker.get() {
-            Picker::WORKER => self.next().map_or(Pick::Nothing, Pick::Run),
-            Picker::POLICY => match if is_yield { None } else { self.take_from_lane() } {
-                Some(next) => Pick::Run(next),
-                None => self.policy().map_or(Pick::Return, |policy| policy.pick(is_yield)),
-            },
-            _ => Pick::Return,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn policy(&self) -> Option<&dyn Policy> {
-        // SAFETY: it is borrowed by a `run_one` that has not returned.
-        self.dispatch.policy.get().map(|policy| unsafe { policy.as_ref() })
-    }
-
-    /// Lets other ULTs run, and returns whether there were any.
+    /// The one way from a ULT to another that has a context. Returns the worker on which the caller resumes.
     ///
     /// # Safety
     ///
-    /// As for [`suspend`](Self::suspend).
+    /// This must be the calling thread's worker, and the caller a ULT that may suspend. `to` must be the caller's to
+    /// resume, and [resident](Self::is_resident) here. `after` must neither suspend nor unwind.
     #[inline(always)]
-    pub unsafe fn yield_running(&self) -> bool {
-        let next = match self.pick_for(true) {
-            Pick::Nothing => return false,
-            pick => pick.into_next(),
-        };
-        // SAFETY: the caller's promise.
-        unsafe { self.suspend(Action::Yield, next) };
-        true
-    }
-
-    /// The commonest yield, from one pinned ULT to another. Returns `false`, having done nothing, for any other.
-    ///
-    /// Only this thread takes from the ready list, so the caller can queue itself before the switch.
-    ///
-    /// # Safety
-    ///
-    /// As for [`suspend`](Self::suspend).
-    #[inline(always)]
-    pub unsafe fn yield_to_neighbour(&self) -> bool {
-        let running = self.running();
-        if !self.turns_to_neighbour() {
-            return false;
-        }
-        // SAFETY: a running ULT has the right to run itself. It is pinned, so it resumes on this worker.
+    pub unsafe fn switch_to<F: FnOnce(&Worker, Runnable)>(&self, to: NonNull<Ult>, after: F) -> &Worker {
+        let (from, how, errno) = (self.running(), self.switch.how, self.belongings.errno.get());
+        self.leave_behind(after);
+        // SAFETY: the caller's promise. Whoever resumes a ULT does so from a worker, and has left an `after`.
         unsafe {
-            let next = self.ready.rotate(Runnable::from_raw(NonNull::from(running)));
-            self.switch_to(next.into_raw(), Step::Quiet);
-        }
-        true
-    }
-
-    /// Counts a switch, if the running ULT is pinned and would simply be followed by the front of the ready list.
-    #[inline(always)]
-    pub(super) fn turns_to_neighbour(&self) -> bool {
-        self.dispatch.picker.get() == Picker::WORKER
-            && matches!(self.running().placement.get(), Placement::On(_))
-            && self.ready.front().is_some_and(|next| self.is_resident(next))
-            && self.take_quiet_turn()
-    }
-
-    /// Suspends the running ULT in favour of `next`, or else of its runner. `self` is not to be used afterwards.
-    ///
-    /// # Safety
-    ///
-    /// This must be the calling thread's worker, and the running ULT one that may suspend.
-    #[inline(always)]
-    pub unsafe fn suspend(&self, action: Action, next: Option<Runnable>) {
-        let step = match action {
-            Action::Yield => Step::Yield,
-            Action::Park => Step::Park,
-            Action::Exit => Step::Exit,
-            Action::Call(function, argument) => {
-                self.dispatch.call.set((function, argument));
-                Step::Call
+            let to = to.as_ref();
+            self.set_running(
+                to,
+                #[inline(always)]
+                move || from.context.switch(how, &to.context),
+            );
+            let worker = Worker::current().unwrap_unchecked();
+            // ULTs mostly resume from others that do as they did, and then there is no indirect call.
+            if ptr::fn_addr_eq(worker.switch.perform.get(), perform::<F> as unsafe fn(&Worker)) {
+                perform::<F>(worker);
+                from.note(Event::Running);
+            } else {
+                worker.arrive();
             }
-        };
-        let to = match next {
-            Some(next) if !self.dispatch.picker.get().is_joiner() && self.can_enter(&next) => next.into_raw(),
-            _ => self.defer(next),
-        };
-        // SAFETY: we hold the right to run `to`, or it is our runner, suspended on this thread.
-        unsafe { self.switch_to(to, step) };
-    }
-
-    /// Leaves `next` for the runner to start, and returns that runner.
-    #[inline(always)]
-    pub fn defer(&self, next: Option<Runnable>) -> NonNull<Ult> {
-        self.dispatch.deferred.set(next);
-        self.dispatch.runner.get()
-    }
-
-    /// Runs `ult`, and whichever successors `picker` gives, until one of them comes back. It is re-entrant.
-    ///
-    /// # Safety
-    ///
-    /// This must be the calling thread's worker, and the running unit one that may suspend. `Picker::POLICY` needs a
-    /// policy, which must outlive the call.
-    #[inline(always)]
-    pub unsafe fn run_one(&self, ult: Runnable, picker: Picker, policy: Option<NonNull<dyn Policy>>) {
-        let dispatch = &self.dispatch;
-        let outer = (dispatch.runner.replace(NonNull::from(self.running())), dispatch.picker.replace(picker));
-        let outer_policy = dispatch.policy.replace(policy);
-        dispatch.deferred.set(Some(ult));
-        self.close_lane();
-        // SAFETY: the caller's promise.
-        unsafe { self.run_deferred() };
-        self.close_lane();
-        dispatch.policy.set(outer_policy);
-        dispatch.runner.set(outer.0);
-        dispatch.picker.set(outer.1);
-    }
-
-    /// # Safety
-    ///
-    /// The running unit must be the runner. A runner is resumed only on its own worker, so `self` stays good.
-    #[inline(always)]
-    pub(super) unsafe fn run_deferred(&self) {
-        while let Some(ult) = self.dispatch.deferred.take() {
-            if let Some(ult) = if self.can_enter(&ult) { Some(ult) } else { self.make_enterable(ult) } {
-                // SAFETY: we hold the right to run it, and it is ready to be switched to.
-                unsafe { self.switch_to(ult.into_raw(), Step::Run) };
-            }
+            worker.belongings.errno.set(errno);
+            worker
         }
     }
 
-    #[inline(never)]
-    pub(super) unsafe fn run_one_slowly(&self, ult: Runnable) {
-        // SAFETY: our callers promise what `run_one` asks.
-        unsafe { self.run_one(ult, Picker::RUNNER, None) };
-    }
-
-    /// The one way from a ULT to another that has a context. `step` is what becomes of the caller once it is off its
-    /// stack. Returns the worker on which it resumes.
-    ///
-    /// # Safety
-    ///
-    /// `to` must have a context that is the caller's to resume, on this thread.
     #[inline(always)]
-    unsafe fn switch_to(&self, to: NonNull<Ult>, step: Step) -> &Worker {
-        // SAFETY: the caller's promise.
-        let (from, to, how) = (self.running(), unsafe { to.as_ref() }, self.dispatch.switch);
-        let errno = self.belongings.errno.get();
-        self.dispatch.step.set(step);
-        // SAFETY: the caller's promise. Nothing resumes a ULT that has exited.
-        self.leave_for(
-            to,
-            #[inline(always)]
-            move || unsafe {
-                if step == Step::Exit {
-                    from.context.leave(how, &to.context)
-                } else {
-                    from.context.switch(how, &to.context)
-                }
-            },
-        );
-        let worker = match step {
-            Step::Quiet | Step::Run => self,
-            // SAFETY: whoever resumes a ULT does so from a worker.
-            _ => unsafe { Worker::current().unwrap_unchecked() },
-        };
-        if step == Step::Run {
-            worker.arrive()
-        } else {
-            worker.arrive_expecting(step)
-        }
-        worker.belongings.errno.set(errno);
-        worker
+    pub(super) fn leave_behind<F: FnOnce(&Worker, Runnable)>(&self, after: F) {
+        const { assert!(size_of::<F>() <= size_of::<Closure>() && align_of::<F>() <= align_of::<Closure>()) };
+        // SAFETY: it fits, and only a switch uses the room.
+        unsafe { self.switch.after.get().cast::<F>().write(after) };
+        self.switch.perform.set(perform::<F>);
     }
 
     /// Makes `to` the running ULT, with its own belongings, and calls `switch` to get on to its stack.
     #[inline(always)]
-    pub(super) fn leave_for(&self, to: &Ult, switch: impl FnOnce()) {
+    pub(super) fn set_running(&self, to: &Ult, switch: impl FnOnce()) {
         let from = self.running();
-        self.dispatch.leaving.set(from);
-        self.vitals.switches.count();
-        self.host.current.set(ptr::from_ref(to).cast());
+        self.switch.leaving.set(from);
+        self.switches.count();
+        self.current.host.current.set(ptr::from_ref(to).cast());
         match self.belongings.exchange(from, to) {
             None => switch(),
             Some(exceptions) => exceptions.set_aside_during(switch),
         }
     }
 
-    /// Switches away from a ULT that has queued itself. The queue stays locked until the ULT is off its stack. Returns
-    /// the worker on which it resumes.
+    /// The first thing on the far side of a switch.
     ///
     /// # Safety
     ///
-    /// As for [`suspend`](Self::suspend), and `next` must be resident here.
+    /// The ULT that has just left must have left an `after`.
     #[inline(always)]
-    pub(super) unsafe fn switch_holding(&self, held: Held, next: Runnable) -> &Worker {
-        self.dispatch.held.set(Some(held));
-        // SAFETY: we hold the right to run it.
-        unsafe { self.switch_to(next.into_raw(), Step::Release) }
+    pub(super) unsafe fn arrive(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.switch.perform.get()(self) };
+        self.running().note(Event::Running);
     }
 
-    /// [`arrive`](Self::arrive), with only the likely step inlined. ULTs mostly resume from others that do as they did.
+    /// Suspends the running ULT in favour of `next`, or else of its runner. Once the ULT is off its stack, `after` gets
+    /// the right to run it. Returns the worker on which it resumes, and `self` is not to be used afterwards.
+    ///
+    /// # Safety
+    ///
+    /// This must be the calling thread's worker, the caller a ULT that may suspend, and `next` of the same runtime.
+    /// `after` must neither suspend nor unwind.
     #[inline(always)]
-    pub(super) fn arrive_expecting(&self, likely: Step) {
-        if self.dispatch.step.get() == likely { self.arrive_after(likely) } else { self.arrive() }
+    pub unsafe fn suspend(&self, next: Option<Runnable>, after: impl FnOnce(&Worker, Runnable)) -> &Worker {
+        // SAFETY: the caller's promise. We hold the right to run that ULT, or it is our runner.
+        unsafe { self.switch_to(self.successor(next), after) }
     }
 
-    /// The first thing on the far side of every switch.
-    #[inline(never)]
-    pub(super) fn arrive(&self) {
-        self.arrive_after(self.dispatch.step.get());
-    }
-
+    /// `next` if it can be switched to. Otherwise the runner, which is left to start it.
     #[inline(always)]
-    pub(super) fn arrive_after(&self, step: Step) {
-        let left = self.dispatch.leaving.replace(ptr::null());
-        if step == Step::Release {
-            // SAFETY: `switch_holding` left it, and the lock keeps its queue.
-            unsafe { self.dispatch.held.get().unwrap_unchecked().release() };
-        } else if step == Step::Run {
-            observe::emit(Event::Running, self.running());
-        } else if step != Step::Quiet {
-            // SAFETY: the ULT is off its stack, and left its `Runnable` to us.
-            let left = unsafe { Runnable::from_raw(NonNull::new_unchecked(left.cast_mut())) };
-            match (step, left.placement.get()) {
-                _ if observe::is_observed() => self.settle_observed(step, left),
-                (Step::Yield, Placement::On(_)) => self.ready.push(left),
-                // SAFETY: whoever set the pool promised that it outlives the ULT.
-                (Step::Yield, Placement::Pool(pool)) => unsafe { pool.as_ref() }.push(left, Why::Yielded),
-                (Step::Park, Placement::On(_)) => Self::park_left(left),
-                (Step::Park, Placement::Pool(pool)) => {
-                    // SAFETY: as above.
-                    unsafe { pool.as_ref() }.parking(&left);
-                    Self::park_left(left);
-                }
-                (Step::Call, _) => self.call(left),
-                (Step::Exit, _) => self.retire(left),
-                _ => self.settle(step, left),
+    pub(super) fn successor(&self, next: Option<Runnable>) -> NonNull<Ult> {
+        match next {
+            Some(next) if !self.switch.picker.get().is_joiner() && self.can_enter(&next) => next.into_raw(),
+            _ => {
+                self.switch.deferred.set(next);
+                self.switch.runner.get()
             }
         }
     }
 
-    #[cold]
-    fn settle_observed(&self, step: Step, left: Runnable) {
-        match step {
-            Step::Yield => observe::emit(Event::Yielded, &left),
-            Step::Park => observe::emit(Event::Parked, &left),
-            _ => {}
+    /// Asks the runner's picker who follows the running ULT, which cannot go on. A [`Pick::Run`] must be switched to.
+    #[inline(always)]
+    pub fn pick(&self) -> Pick {
+        match self.switch.picker.get() {
+            Picker::WORKER => self.next().map_or(Pick::Nothing, Pick::Run),
+            _ => self.picking_policy().map_or(Pick::Return, |policy| policy.pick(self)),
         }
-        self.settle(step, left);
-        observe::emit(Event::Running, self.running());
+    }
+
+    #[inline(always)]
+    pub(super) fn next(&self) -> Option<Runnable> {
+        self.collect();
+        self.queue.pop()
+    }
+
+    /// The policy under which the caller runs, directly or as a joiner's child.
+    #[inline(always)]
+    pub fn policy(&self) -> Option<&dyn Policy> {
+        // SAFETY: it is borrowed by a `run` that has not returned.
+        self.switch.policy.get().map(|policy| unsafe { policy.as_ref() })
+    }
+
+    /// The policy that picks the caller's successor.
+    #[inline(always)]
+    pub fn picking_policy(&self) -> Option<&dyn Policy> {
+        // SAFETY: `run` sets the two together.
+        (self.switch.picker.get() == Picker::POLICY).then(|| unsafe { self.policy().unwrap_unchecked() })
+    }
+
+    /// Lets other ULTs run, and returns whether there were any. `self` is not to be used afterwards.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend).
+    #[inline(always)]
+    pub unsafe fn yield_running(&self, is_polling: bool) -> bool {
+        let running = self.running();
+        let is_plain = self.switch.picker.get() == Picker::WORKER
+            && matches!(running.placement.get(), Placement::On(_))
+            && self.queue.sure_next().is_some_and(|next| self.is_resident(next))
+            && self.spend();
+        // SAFETY: the caller's promise. Only this thread takes from the ready list, so a ULT can queue itself there.
+        unsafe {
+            if !is_plain {
+                return self.yield_slowly(is_polling);
+            }
+            self.switch_to(self.queue.ready.rotate(Runnable::from_raw(running.into())).into_raw(), nothing);
+        }
+        true
     }
 
     #[inline(never)]
-    fn settle(&self, step: Step, left: Runnable) {
-        // A panic in flight is counted per OS thread, so a ULT that may be unwinding has to stay on this one.
-        if matches!(left.placement.get(), Placement::Anywhere) && std::thread::panicking() {
-            left.placement.set(Placement::On(NonNull::from(self.remote())));
-        }
-        match step {
-            Step::Yield => schedule(left, Why::Yielded),
-            Step::Park => {
-                if let Placement::Pool(pool) = left.placement.get() {
-                    // SAFETY: whoever set the pool promised that it outlives the ULT.
-                    unsafe { pool.as_ref() }.parking(&left);
-                }
-                Self::park_left(left);
+    unsafe fn yield_slowly(&self, is_polling: bool) -> bool {
+        // SAFETY: our caller's promise.
+        unsafe {
+            if let Some(policy) = self.picking_policy() {
+                return policy.yield_running(self, is_polling);
             }
-            Step::Exit => self.retire(left),
-            Step::Call => self.call(left),
-            Step::Run | Step::Quiet | Step::Release | Step::Return => unreachable!("these leave no `Runnable` behind"),
+            match self.pick() {
+                Pick::Nothing => return false,
+                pick => self.yield_to(pick.into_next()),
+            }
         }
+        true
     }
 
+    /// Queues the running ULT, in favour of `next` or else of its runner. `self` is not to be used afterwards.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend).
     #[inline(always)]
-    fn call(&self, left: Runnable) {
-        let (function, argument) = self.dispatch.call.get();
-        // SAFETY: whoever suspended with this action vouched for it.
-        unsafe { function(left, argument) };
+    pub unsafe fn yield_to(&self, next: Option<Runnable>) {
+        #[inline(always)]
+        fn requeue(worker: &Worker, left: Runnable) {
+            left.note(Event::Yielded);
+            worker.pin_if_unwinding(&left);
+            left.schedule(Why::Yielded);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.suspend(next, requeue) };
     }
 
+    /// A panic in flight is counted per OS thread, so a ULT that may be unwinding has to stay on this one.
     #[inline(always)]
-    fn park_left(left: Runnable) {
-        #[cold]
-        fn woken_early(left: Runnable) {
-            observe::emit(Event::Woken, &left);
-            schedule(left, Why::Woken);
-        }
-        // Once it is parked, the right to run it is its waker's.
-        if !left.state.park() {
-            woken_early(left);
+    pub(super) fn pin_if_unwinding(&self, ult: &Ult) {
+        if matches!(ult.placement.get(), Placement::Anywhere) && std::thread::panicking() {
+            ult.placement.set(Placement::On(self.id()));
         }
     }
 
-    /// The unit that the running one goes back to.
-    pub fn runner(&self) -> &Ult {
+    /// Runs `ult` until it suspends or ends, and then whichever successors `policy` picks. It is re-entrant. A ULT that
+    /// is pinned to another worker is sent there.
+    ///
+    /// # Safety
+    ///
+    /// As for [`suspend`](Self::suspend).
+    #[inline(always)]
+    pub unsafe fn run(&self, ult: Runnable, policy: Option<&dyn Policy>) {
+        // A policy looks at the worker's own ULTs only when the budget is empty.
+        if policy.is_some() && !self.queue.is_empty() {
+            self.remote().budget.empty();
+        }
+        // SAFETY: the caller's promise. The policy's lifetime is erased, and it is used only until this returns.
+        unsafe {
+            let erase = std::mem::transmute::<NonNull<dyn Policy + '_>, NonNull<dyn Policy>>;
+            let outer = self.switch.policy.replace(policy.map(|policy| erase(policy.into())));
+            self.switch.deferred.set(Some(ult));
+            self.as_runner(
+                if policy.is_some() { Picker::POLICY } else { Picker::RUNNER },
+                #[inline(always)]
+                || self.run_deferred(),
+            );
+            self.switch.policy.set(outer);
+        }
+    }
+
+    /// Makes the caller the runner while `run` lasts. A runner is resumed only on its own worker, so `self` stays good.
+    #[inline(always)]
+    pub(super) fn as_runner<R>(&self, picker: Picker, run: impl FnOnce() -> R) -> R {
+        let outer = (self.switch.runner.replace(self.running().into()), self.switch.picker.replace(picker));
+        let result = run();
+        self.switch.runner.set(outer.0);
+        self.switch.picker.set(outer.1);
+        result
+    }
+
+    /// # Safety
+    ///
+    /// The caller must be the runner.
+    #[inline(always)]
+    pub(super) unsafe fn run_deferred(&self) {
+        while let Some(ult) = self.switch.deferred.take() {
+            if let Some(ult) = if self.can_enter(&ult) { Some(ult) } else { self.make_enterable(ult) } {
+                // SAFETY: we hold the right to run it, and it is resident.
+                unsafe { self.switch_to(ult.into_raw(), nothing) };
+            }
+        }
+    }
+
+    /// The ULT that the running one goes back to.
+    #[inline(always)]
+    pub(super) fn runner(&self) -> &Ult {
         // SAFETY: a runner is suspended here, or running, and so is not done.
-        unsafe { self.dispatch.runner.get().as_ref() }
+        unsafe { self.switch.runner.get().as_ref() }
     }
 
     /// The identities of the runner and of the worker's own scheduler. Any thread may ask.
-    pub fn glance_at_runners(&self) -> (usize, usize) {
-        let (runner, scheduler) = (self.dispatch.runner.glance().addr().get(), self.dispatch.scheduler.glance().addr());
-        (runner, if scheduler == 0 { runner } else { scheduler })
-    }
-
-    /// The units whose stacks may be in use: the running one, and one that a switch is leaving.
-    pub fn on_cpu(&self) -> [Option<&Ult>; 2] {
-        // SAFETY: a unit that is leaving is not done.
-        [Some(self.running()), unsafe { self.dispatch.leaving.get().as_ref() }]
+    pub(crate) fn glance_at_runners(&self) -> (usize, usize) {
+        (self.switch.runner.glance().addr().get(), self.switch.scheduler.glance().addr().get())
     }
 }

@@ -1,15 +1,43 @@
-//! A ULT as a [`Waker`](std::task::Waker). The data is the descriptor's address, and owns a reference.
+//! A ULT as a [`Waker`]. The data is the descriptor's address, and owns a reference.
 
 use std::ptr::{self, NonNull};
-use std::task::{RawWaker, RawWakerVTable};
+use std::task::{RawWaker, RawWakerVTable, Waker};
 
-use crate::pool::Why;
-use crate::task::observe::{self, Event};
+use crate::task::current::Current;
+use crate::task::placement::{Pools, Why};
 use crate::task::state::Woken;
-use crate::task::{Runnable, Ult, UltRef};
-use crate::worker::{self, life::Worker};
+use crate::task::{Placement, Runnable, Ult, UltRef};
 
-pub(crate) static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake::<true>, wake::<false>, release);
+pub(super) static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake::<true>, wake::<false>, release);
+
+/// Goes by each ULT's placement, whatever that is.
+pub(super) struct ByPlacement;
+
+impl Pools for ByPlacement {
+    #[inline(always)]
+    fn push(ult: Runnable, why: Why) {
+        ult.schedule(why);
+    }
+
+    #[inline(always)]
+    fn parking(ult: &Ult) {
+        if let Placement::Pool(pool) = ult.placement.get() {
+            (pool.parking)(ult);
+        }
+    }
+}
+
+/// Queues a ULT whose wait is over.
+#[inline(always)]
+pub(super) fn resume<P: Pools>(ult: Runnable) {
+    ult.note_blocked(false);
+    P::push(ult, Why::Woken);
+}
+
+pub(super) fn of(ult: &Ult) -> Waker {
+    // SAFETY: the data is a descriptor with a reference of its own.
+    unsafe { Waker::new(UltRef::to(ult).into_raw().as_ptr().cast(), &VTABLE) }
+}
 
 unsafe fn descriptor(data: *const ()) -> NonNull<Ult> {
     // SAFETY: a waker's data is a descriptor's address.
@@ -19,7 +47,7 @@ unsafe fn descriptor(data: *const ()) -> NonNull<Ult> {
 unsafe fn clone(data: *const ()) -> RawWaker {
     // SAFETY: the waker being cloned keeps the descriptor.
     let ult = unsafe { descriptor(data).as_ref() };
-    if Worker::current().is_some_and(|worker| ptr::eq(worker.running(), ult)) {
+    if Current::get().is_some_and(|current| ptr::eq(current.running(), ult)) {
         ult.lent.set(ult.lent.get() + 1);
     } else {
         ult.state.add_ref();
@@ -33,10 +61,7 @@ unsafe fn wake<const BY_VALUE: bool>(data: *const ()) {
         let ult = descriptor(data);
         match ult.as_ref().state.wake(BY_VALUE) {
             Woken::Nothing => {}
-            Woken::Schedule => {
-                observe::emit(Event::Woken, ult.as_ref());
-                worker::schedule(Runnable::from_raw(ult), Why::Woken);
-            }
+            Woken::Schedule => resume::<ByPlacement>(Runnable::from_raw(ult)),
             Woken::Free => UltRef::free(ult),
         }
     }

@@ -83,18 +83,33 @@ fn a_ult_that_has_moved_counts_where_it_is_now() {
 }
 
 #[test]
-fn only_the_callers_worker_counts_and_only_its_own_joiners() {
+fn only_the_callers_worker_counts() {
     on_workers(2, |_| {
         let event = Event::new();
         scope(|scope| {
-            let elsewhere = scope.spawn_on(1, || event.wait());
+            scope.spawn_on(1, || event.wait());
             assert!(is_alone());
-            scope.spawn_on(0, || {
-                let was_alone = is_alone();
-                event.set();
-                assert!(!was_alone);
-            });
-            elsewhere.join().unwrap();
+            event.set();
+        });
+    });
+}
+
+#[test]
+fn a_joiner_that_resumes_on_another_worker_leaves_no_count_behind() {
+    on_workers(2, |_| {
+        let wander = || (0..2000).for_each(|turn| spawn_on(turn % 2, yield_now).join().unwrap());
+        // SAFETY: it holds nothing that is tied to a thread.
+        unsafe { spawn_migrating(wander) }.join().unwrap();
+        let event = Event::new();
+        for worker in 0..2 {
+            assert!(spawn_on(worker, || (0..3).any(|_| is_alone())).join().unwrap());
+        }
+        scope(|scope| {
+            let company = [0, 1].map(|worker| scope.spawn_on(worker, || event.wait()));
+            let askers = [0, 1].map(|worker| scope.spawn_on(worker, || (0..3).any(|_| is_alone())));
+            assert_eq!(askers.map(|asker| asker.join().unwrap()), [false; 2]);
+            event.set();
+            drop(company);
         });
     });
 }

@@ -23,7 +23,7 @@ fn large_closures_and_results_pass_whole() {
 fn a_backtrace_ends_at_the_top_of_the_ult() {
     on_workers(1, |_| {
         // The first leaves a stack at hand, so the second starts as its joiner's child.
-        for top in ["residence.rs", "child.rs"] {
+        for top in ["residence.rs", "inline.rs"] {
             let trace = spawn(|| std::backtrace::Backtrace::force_capture().to_string()).join().unwrap();
             assert!(trace.contains(top), "{trace}");
         }

@@ -2,8 +2,8 @@
 
 mod alone;
 mod belongings;
+mod ext;
 mod joining;
-mod raw;
 mod scheduling;
 mod scoping;
 mod stacks;

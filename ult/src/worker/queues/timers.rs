@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::task::Waker;
 use std::time::Instant;
 
-use roving_pthread::shim::{Mutex, MutexGuard};
+use roving_pthread::shim::{Mutex, lock};
 
 /// Who may fire a timer.
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ pub(crate) enum Firing {
 }
 
 /// A deadline, and the ULT's id to make it unique.
-type Key = (Instant, usize);
+pub(crate) type Key = (Instant, usize);
 type Map = BTreeMap<Key, Waker>;
 
 /// Only the worker adds. The lock is for the timekeeper, and for a ULT that has migrated by the time that it cancels.
@@ -24,26 +24,22 @@ type Map = BTreeMap<Key, Waker>;
 pub(crate) struct Timers(Mutex<[Map; 2]>);
 
 impl Timers {
-    fn lock(&self) -> MutexGuard<'_, [Map; 2]> {
-        self.0.lock().expect("nothing panics while it holds the timers")
-    }
-
     pub fn add(&self, firing: Firing, key: Key, waker: Waker) {
-        self.lock()[firing as usize].insert(key, waker);
+        lock(&self.0)[firing as usize].insert(key, waker);
     }
 
     pub fn cancel(&self, firing: Firing, key: Key) {
-        let _waker = self.lock()[firing as usize].remove(&key);
+        let _waker = lock(&self.0)[firing as usize].remove(&key);
     }
 
     pub fn earliest(&self) -> Option<Instant> {
-        self.lock().iter().filter_map(|timers| Some(timers.first_key_value()?.0.0)).min()
+        lock(&self.0).iter().filter_map(|timers| Some(timers.first_key_value()?.0.0)).min()
     }
 
     /// Wakes the ULTs that the caller may, and whose deadlines are `due`. Returns the earliest deadline left among those.
     pub fn fire(&self, caller: Firing, due: impl Fn(Instant) -> bool) -> Option<Instant> {
         loop {
-            let mut timers = self.lock();
+            let mut timers = lock(&self.0);
             let first =
                 timers[caller as usize..].iter_mut().filter_map(Map::first_entry).min_by_key(|first| *first.key())?;
             if !due(first.key().0) {

@@ -3,14 +3,17 @@
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use roving_ult::ext::{self, Home, Policy, Runnable, Stage, Ult, Why};
+use roving_ult::ext::{self, Home, Pools, Runnable, Ult, Why};
+use roving_ult::inspect::Event as Change;
 
 use super::{Role, Thread, request};
+use crate::caller;
 use crate::ffi::{Counted, Error, Handle};
 use crate::pool::{Access, Context, Pool};
+use crate::ready::Stage;
+use crate::sched::Run;
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
 
@@ -29,39 +32,34 @@ impl Deref for Ready {
 }
 
 /// The core's idea of every pooled unit's pool. Which `ABT_pool` that means can change while the unit waits.
-struct Router;
+pub struct Router;
 
-impl ext::Pool for Router {
-    #[inline]
-    fn push(&self, ult: Runnable, why: Why) {
+impl Pools for Router {
+    #[inline(always)]
+    fn push(ult: Runnable, why: Why) {
         let unit = Ready(ult);
         if why == Why::Woken { unit.resume() } else { unit.requeue_after_yield() }
     }
 
-    #[inline]
-    fn parking(&self, ult: &Ult) {
+    #[inline(always)]
+    fn parking(ult: &Ult) {
         // SAFETY: only a unit with a record is routed here.
         let thread = unsafe { Thread::of(ult) };
         if tool::is_alert() {
             thread.announce_with_cause(Event::Suspend);
         }
         thread.count_as_blocked();
-        thread.set_stage(Stage::Blocked);
+        thread.marks.set_stage(Stage::Blocked);
     }
 
-    fn is_shared(&self, ult: &Ult) -> bool {
+    fn is_shared(ult: &Ult) -> bool {
         // SAFETY: as above.
-        let pool = unsafe { Thread::of(ult) }.marked_pool();
+        let pool = unsafe { Thread::of(ult) }.pool();
         pool.is_some_and(|pool| pool.access == Access::Mpmc && pool.scheds.load(Relaxed) > 1)
     }
 }
 
 impl Thread {
-    #[inline(always)]
-    pub(super) fn pooled_home() -> Home<'static> {
-        Home::Pool(NonNull::from(&Router))
-    }
-
     #[cold]
     fn announce_with_cause(&self, event: Event) {
         let unnamed = if self.0.reason().is_some() { Cause::OTHER } else { Cause::USER };
@@ -71,33 +69,25 @@ impl Thread {
     /// Keeps its pool's scheduler from stopping while it waits.
     #[inline(always)]
     pub(super) fn count_as_blocked(&self) {
-        let pool = self.marked_pool();
+        let pool = self.pool();
         if let Some(pool) = pool {
             pool.queue.block();
         }
-        self.0.set_blocked_in(Pool::queue_of(pool));
+        self.marks.set_blocked_in(Pool::queue_of(pool));
         self.hints().clear();
-    }
-
-    /// Its pool, without the record. Among thousands of waiters that saves a cache miss for each wait.
-    #[inline(always)]
-    fn marked_pool<'a>(&self) -> Option<&'a Pool> {
-        // Acquire: pairs with the release in `set_pool`.
-        // SAFETY: the pointer came from `Pool::queue_of`, and a program keeps a pool that has units.
-        unsafe { self.0.marks.queue.load(Acquire).cast::<Pool>().as_ref() }
     }
 
     /// For a unit that is blocked, the pool that counts it so.
     #[inline(always)]
     fn blocked_in<'a>(&self) -> Option<&'a Pool> {
         // SAFETY: the pointer came from `Pool::queue_of`, and a program keeps a pool that has blocked units.
-        unsafe { self.0.blocked_in().cast::<Pool>().as_ref() }
+        unsafe { self.marks.blocked_in().cast::<Pool>().as_ref() }
     }
 
     /// Moves the primary ULT, which is the caller, from its worker's own queue to the pool that it is associated with.
     pub fn follow_pool(&self) {
         // SAFETY: the caller is this unit, and the router is static.
-        unsafe { self.0.set_home(Self::pooled_home()) };
+        unsafe { self.0.set_home(Home::pools::<Router>()) };
     }
 
     /// Undoes [`follow_pool`](Self::follow_pool).
@@ -105,7 +95,7 @@ impl Thread {
         self.drop_unit();
         self.set_pool(None);
         // SAFETY: the caller is this unit, on that worker.
-        unsafe { self.0.set_home(Home::Worker(worker)) };
+        unsafe { self.0.set_home(Home::worker(worker)) };
     }
 }
 
@@ -139,11 +129,11 @@ impl Ready {
     /// Queues it where it belongs.
     #[inline(always)]
     pub fn requeue(self, context: Context) {
-        self.set_stage(Stage::Ready);
-        if self.has_request(request::MIGRATE) {
+        self.marks.set_stage(Stage::Ready);
+        if self.marks.has_request(request::MIGRATE) {
             self.migrate();
         }
-        match self.pool.get() {
+        match self.pool() {
             Some(pool) => pool.push(self, context, false),
             None => self.requeue_at_worker(),
         }
@@ -160,7 +150,7 @@ impl Ready {
     #[cold]
     fn requeue_at_worker(self) {
         // We do not hear when the core runs it.
-        self.set_stage(Stage::Running);
+        self.marks.set_stage(Stage::Running);
         self.0.schedule(Why::Woken);
     }
 
@@ -169,10 +159,8 @@ impl Ready {
     pub fn resume(self) {
         tool::emit(Event::Resume, &self);
         match self.blocked_in() {
-            Some(pool)
-                if self.marked_pool().is_some_and(|own| ptr::eq(own, pool)) && !self.has_request(request::MIGRATE) =>
-            {
-                self.set_stage(Stage::Ready);
+            Some(pool) if self.belongs_to(pool) && !self.marks.has_request(request::MIGRATE) => {
+                self.marks.set_stage(Stage::Ready);
                 pool.push(self, Context::RESUME, true);
             }
             _ => self.resume_elsewhere(),
@@ -183,7 +171,9 @@ impl Ready {
     fn resume_elsewhere(self) {
         let counted_by = self.blocked_in().map(Counted::share);
         self.requeue(Context::RESUME);
-        counted_by.inspect(|pool| pool.queue.note(false, true));
+        if let Some(pool) = counted_by {
+            pool.queue.note(false, true);
+        }
     }
 
     /// Ends the wait of a unit that is about to be switched to.
@@ -195,7 +185,7 @@ impl Ready {
 
     #[inline(always)]
     pub(super) fn leave_blocked(&self) {
-        ext::emit(ext::Event::Woken, &self.0);
+        self.0.note(Change::Woken);
         if let Some(pool) = self.blocked_in() {
             pool.queue.note(false, true);
         }
@@ -204,7 +194,7 @@ impl Ready {
     /// Notes that it is about to run on `stream`, for a caller that has seen no alert and no request.
     #[inline(always)]
     pub fn enter(self, stream: &Stream) -> Runnable {
-        self.set_stage(Stage::Running);
+        self.marks.set_stage(Stage::Running);
         self.stream.set(Some(stream));
         self.0
     }
@@ -224,8 +214,8 @@ impl Ready {
             Stream::forward_to_primary(self);
             return None;
         }
-        // A unit cancels itself, at once unless it is inside a wait. Until then it counts as not having run.
-        if self.has_request(request::CANCEL) && self.0.reason().is_none() {
+        // A unit that is cancelled before its start ends itself at once, and counts as not having run.
+        if self.marks.has_request(request::CANCEL) && !self.0.has_started() {
             self.stream.set(Some(stream));
             return Some(self.0);
         }
@@ -235,14 +225,14 @@ impl Ready {
 
     /// Runs it under the caller, a ULT that may suspend, and then whichever successors `policy` picks.
     #[inline]
-    pub fn run(self, stream: &Stream, policy: Option<&dyn Policy>) {
-        if self.has_request(request::MIGRATE) && !self.has_request(request::CANCEL) {
+    pub fn run(self, stream: &Stream, policy: Option<&Run<'_>>) {
+        if self.marks.has_request(request::MIGRATE) && !self.marks.has_request(request::CANCEL) {
             return self.requeue(Context::MIGRATE);
         }
         stream.nested(|| {
             if let Some(ult) = self.admit(stream) {
                 // SAFETY: our callers have checked that they may suspend, and there is one runtime.
-                unsafe { ext::run_one(ult, policy) };
+                unsafe { caller::worker().unwrap_unchecked().run(ult, policy.map(|policy| policy as _)) };
             }
         });
     }

@@ -5,17 +5,17 @@
 //! taken off a queue that still holds a ULT, it wakes the next listener.
 
 use std::ptr::{self, NonNull};
-use std::task::Waker;
+use std::task::{Poll, Waker};
+use std::time::Instant;
 
 use roving_pthread::shim::atomic::AtomicUsize;
 use roving_pthread::shim::atomic::Ordering::Relaxed;
-use roving_pthread::{BiasedLock, Held};
 use roving_sync::wait::host::Host;
+use roving_sync::wait::{Caller, Reason, block_on};
+use roving_ult::ext::{self, Runnable, Ult, UltRef, Worker};
 
-use crate::task::{Runnable, Ult, UltRef};
-use crate::worker::life::Worker;
-
-type Link = Option<NonNull<Ult>>;
+use super::biased::{BiasedLock, Held};
+use super::marks::{Link, Marks};
 
 /// One end of a [`Queue`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,35 +84,12 @@ impl Queue {
             true,
             was_blocked,
             #[inline(always)]
-            |list| self.put(ult, end, list),
+            |list| {
+                Marks::of(&ult).holder.store(ptr::from_ref(self).cast_mut(), Relaxed);
+                list.link(ult, end);
+                self.len.store(self.len() + 1, Relaxed);
+            },
         );
-    }
-
-    /// Like [`push`](Self::push) if that takes no call. Otherwise the ULT comes back.
-    #[inline(always)]
-    pub fn push_at_hand(&self, ult: Runnable, end: End, was_blocked: bool) -> Option<Runnable> {
-        let mut ult = Some(ult);
-        // SAFETY: as in `locked`.
-        unsafe {
-            self.list.with_bias(
-                Host::installed().addr(),
-                #[inline(always)]
-                |list| {
-                    if let Some(ult) = ult.take_if(|_| list.listeners.is_empty()) {
-                        list.blocked -= usize::from(was_blocked);
-                        self.put(ult, end, list);
-                    }
-                },
-            )
-        };
-        ult
-    }
-
-    #[inline(always)]
-    fn put(&self, ult: Runnable, end: End, list: &mut List) {
-        ult.queue.store(ptr::from_ref(self).cast_mut(), Relaxed);
-        list.link(ult, end);
-        self.len.store(self.len() + 1, Relaxed);
     }
 
     /// Changes the list, and wakes the listeners whom that concerns.
@@ -144,14 +121,9 @@ impl Queue {
         )
     }
 
-    /// For a lane: takes the ULT at the front if it is `wanted`, and then counts `blocking` as blocked here.
+    /// Takes the ULT at the front if it is `wanted`.
     #[inline(always)]
-    pub(crate) fn pop_front_if(
-        &self,
-        worker: &Worker,
-        blocking: Option<&Ult>,
-        wanted: impl FnOnce(&Ult) -> bool,
-    ) -> Option<Runnable> {
+    pub(super) fn pop_front_if(&self, worker: &Worker, wanted: impl FnOnce(&Ult) -> bool) -> Option<Runnable> {
         if self.is_empty() {
             return None;
         }
@@ -163,23 +135,19 @@ impl Queue {
                 #[inline(always)]
                 |list| {
                     let front = list.front.filter(|front| wanted(front.as_ref()))?;
-                    if let Some(blocking) = blocking {
-                        list.blocked += 1;
-                        blocking.set_blocked_in(blocking.marks.queue.load(Relaxed));
-                    }
                     Some(self.take_after(None, front, list))
                 },
             )
         }
     }
 
-    /// For a lane: if the ULT at the front is `wanted`, takes it, puts `running` at the back, and keeps the lock.
+    /// If the ULT at the front is `wanted`, takes it, puts `running` at the back, and keeps the lock.
     ///
     /// # Safety
     ///
     /// `running` must be the caller, which must leave its stack and then have the lock released.
     #[inline(always)]
-    pub(crate) unsafe fn rotate(
+    pub(super) unsafe fn rotate(
         &self,
         worker: &Worker,
         running: &Ult,
@@ -196,13 +164,14 @@ impl Queue {
                 #[inline(always)]
                 |list| {
                     let front = Runnable::from_raw(list.front.filter(|front| wanted(front.as_ref()))?);
+                    let (taken, own) = (Marks::of(&front), Marks::of(running));
                     // With a ULT at the front there is one at the back.
-                    list.back.unwrap_unchecked().as_ref().next.set(Some(running.into()));
-                    running.previous.set(list.back.replace(running.into()));
-                    running.next.set(None);
-                    running.queue.store(ptr::from_ref(self).cast_mut(), Relaxed);
-                    list.join(None, Some(front.next.get().unwrap_unchecked()));
-                    front.queue.store(ptr::null_mut(), Relaxed);
+                    Marks::of(list.back.unwrap_unchecked().as_ref()).next.set(Some(running.into()));
+                    own.previous.set(list.back.replace(running.into()));
+                    own.next.set(None);
+                    own.holder.store(ptr::from_ref(self).cast_mut(), Relaxed);
+                    list.join(None, Some(taken.next.get().unwrap_unchecked()));
+                    taken.holder.store(ptr::null_mut(), Relaxed);
                     Some(front)
                 },
             );
@@ -220,7 +189,7 @@ impl Queue {
     }
 
     fn holds(&self, ult: &Ult) -> bool {
-        ptr::eq(ult.queue.load(Relaxed), self)
+        ptr::eq(Marks::of(ult).holder.load(Relaxed), self)
     }
 
     /// # Safety
@@ -229,7 +198,7 @@ impl Queue {
     #[inline(always)]
     unsafe fn take(&self, ult: NonNull<Ult>, list: &mut List) -> Runnable {
         // SAFETY: the caller's promise.
-        unsafe { self.take_after(ult.as_ref().previous.get(), ult, list) }
+        unsafe { self.take_after(Marks::of(ult.as_ref()).previous.get(), ult, list) }
     }
 
     /// # Safety
@@ -240,8 +209,9 @@ impl Queue {
         self.len.store(self.len() - 1, Relaxed);
         // SAFETY: the list gives up its `Runnable`.
         let ult = unsafe { Runnable::from_raw(ult) };
-        ult.queue.store(ptr::null_mut(), Relaxed);
-        list.join(previous, ult.next.get());
+        let marks = Marks::of(&ult);
+        marks.holder.store(ptr::null_mut(), Relaxed);
+        list.join(previous, marks.next.get());
         ult
     }
 
@@ -250,7 +220,7 @@ impl Queue {
         // SAFETY: a ULT in the list is alive.
         let follow = |link: Link| link.map(|ult| unsafe { ult.as_ref() });
         self.locked(false, |list| {
-            std::iter::successors(follow(list.front), |ult| follow(ult.next.get())).map(UltRef::to).collect()
+            std::iter::successors(follow(list.front), |ult| follow(Marks::of(ult).next.get())).map(UltRef::to).collect()
         })
     }
 
@@ -272,7 +242,7 @@ impl Queue {
     }
 
     /// Lists `waker`, unless it is listed. With `until_drained` it is woken too when the last blocked ULT is back.
-    pub(crate) fn listen(&self, waker: &Waker, until_drained: bool) {
+    fn listen(&self, waker: &Waker, until_drained: bool) {
         let waker = waker.clone();
         let _unused = self.locked(false, |list| {
             list.awaits_drain |= until_drained;
@@ -286,7 +256,7 @@ impl Queue {
 
     /// Ends the listening of the waker with this [`data`](Waker::data). If a push has taken it off the list and
     /// `has_more`, the wake-up is passed on.
-    pub(crate) fn stop_listening(&self, waker: *const (), has_more: impl FnOnce() -> bool) {
+    fn stop_listening(&self, waker: *const (), has_more: impl FnOnce() -> bool) {
         let listed = self.locked(false, |list| list.place_of(waker).map(|place| list.listeners.remove(place)));
         if listed.is_none() && has_more() {
             self.note(true, false);
@@ -333,11 +303,11 @@ impl List {
         // SAFETY: both are in the list, or being put there, so their links are ours.
         unsafe {
             match first {
-                Some(first) => first.as_ref().next.set(second),
+                Some(first) => Marks::of(first.as_ref()).next.set(second),
                 None => self.front = second,
             }
             match second {
-                Some(second) => second.as_ref().previous.set(first),
+                Some(second) => Marks::of(second.as_ref()).previous.set(first),
                 None => self.back = first,
             }
         }
@@ -353,19 +323,31 @@ impl List {
     }
 }
 
-/// In a descriptor's queue pointer: that queue only counts the ULT as blocked.
-const BLOCKED: usize = 1;
-
-impl Ult {
-    /// For a ULT that is blocked, the queue that counts it so, or null.
-    #[inline(always)]
-    pub fn blocked_in(&self) -> *mut Queue {
-        self.queue.load(Relaxed).map_addr(|address| address ^ BLOCKED)
+/// Sleeps on `queues` until `attempt` gives a result or the deadline passes. Each comes with a test of whether there is
+/// anything to take from it. While `until_drained` holds, the return of a queue's last blocked ULT ends the sleep too.
+pub fn wait_for_queues<'q, T, F: FnOnce() -> bool>(
+    queues: impl Iterator<Item = (&'q Queue, F)> + Clone,
+    until_drained: impl Fn() -> bool,
+    (reason, deadline): (&Reason, Option<Instant>),
+    mut attempt: impl FnMut() -> Option<T>,
+) -> Option<T> {
+    let mut listener = None;
+    let poll = |caller: Caller<'_>| {
+        let found = attempt().or_else(|| {
+            listener = Some(caller.waker.data());
+            for (queue, _) in queues.clone() {
+                queue.listen(caller.waker, until_drained());
+            }
+            attempt()
+        });
+        found.map_or(Poll::Pending, Poll::Ready)
+    };
+    // A scheduler that wakes has made no progress of its own.
+    let result = ext::as_waiting(reason, || block_on(reason, deadline, poll));
+    if let Some(listener) = listener {
+        for (queue, has_more) in queues {
+            queue.stop_listening(listener, has_more);
+        }
     }
-
-    /// Records that queue, for whoever has the right to run the ULT.
-    #[inline(always)]
-    pub fn set_blocked_in(&self, queue: *mut Queue) {
-        self.queue.store(queue.map_addr(|address| address | BLOCKED), Relaxed);
-    }
+    result
 }

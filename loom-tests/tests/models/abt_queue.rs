@@ -1,25 +1,34 @@
 //! What the C library's schedulers are made of: the shared queue, and the place for a direct successor.
 #![allow(unsafe_code)]
 
-use std::ptr::NonNull;
+use std::ptr;
 use std::sync::Arc;
 
-use roving_loom_tests::{Kind, Plain, model_with};
+use roving_loom_tests::{Kind, Plain, model_with, share};
 use roving_sync::wait::{WaitClass, WaitKind};
-use roving_ult::ext::{self, End, Home, Pool, Queue, Runnable, Spec, StackSpec, Successor, Why};
+use roving_ult::ext::{self, Home, Pools, Runnable, Spec, StackSpec, Why};
+
+use crate::ready::{End, Marks, Queue, Stage, Successor, wait_for_queues};
 
 struct Nowhere;
 
-impl Pool for Nowhere {
-    fn push(&self, _: Runnable, _: Why) {
+impl Pools for Nowhere {
+    fn push(_: Runnable, _: Why) {
         unreachable!("these units are never scheduled");
     }
 }
 
-pub fn unit() -> Runnable {
-    let spec = Spec { body: |_| (), stack: StackSpec::None, home: Home::Pool(NonNull::from(&Nowhere)) };
-    // SAFETY: the body does nothing, and the home is static.
+pub fn bare_unit() -> Runnable {
+    let spec = Spec { body: |_| None, stack: StackSpec::None, home: Home::pools::<Nowhere>() };
+    // SAFETY: the body does nothing.
     unsafe { ext::create(spec, ()) }.unwrap().1
+}
+
+fn unit() -> Runnable {
+    let unit = bare_unit();
+    // SAFETY: the marks are shared for the whole execution.
+    unsafe { unit.set_guest(ptr::from_ref(share(Marks::new(ptr::null_mut(), Stage::Ready))).cast_mut().cast()) };
+    unit
 }
 
 pub fn discard(unit: Runnable) {
@@ -30,7 +39,7 @@ pub fn discard(unit: Runnable) {
 fn wait<T>(queues: &[Queue], until_drained: bool, attempt: impl FnMut() -> Option<T>) -> T {
     static IDLE: WaitKind = WaitKind::plain("work", WaitClass::Idle);
     let queues = queues.iter().map(|queue| (queue, || !queue.is_empty()));
-    ext::wait_for_queues(queues, || until_drained, (&IDLE.with([0; 3]), None), attempt).unwrap()
+    wait_for_queues(queues, || until_drained, (&IDLE.with([0; 3]), None), attempt).unwrap()
 }
 
 /// Returns which queue it was from.

@@ -11,14 +11,13 @@
 //!
 //! The bias only ever goes to one thread. A second would share the flag with the first, which may still be about to
 //! raise and lower it on the strength of a stale look.
-#![allow(unsafe_code)]
 
 use std::sync::OnceLock;
 
-use crate::shim::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::shim::atomic::{AtomicBool, AtomicUsize, fence};
-use crate::shim::{Cell, MODEL, UnsafeCell};
-use crate::spin::Backoff;
+use roving_pthread::Backoff;
+use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize, fence};
+use roving_pthread::shim::{Cell, MODEL, UnsafeCell};
 
 /// No thread has this name, not even one that goes by zero for want of another.
 const NOBODY: usize = usize::MAX;
@@ -62,12 +61,6 @@ unsafe impl<T: Send> Sync for BiasedLock<T> {}
 pub struct Held(std::ptr::NonNull<AtomicBool>);
 
 impl Held {
-    /// Stands for a spin lock whose flag the caller has raised.
-    #[inline(always)]
-    pub fn of(flag: &AtomicBool) -> Self {
-        Self(flag.into())
-    }
-
     /// Leaves the lock, which may be freed during this call.
     ///
     /// # Safety
@@ -123,25 +116,6 @@ impl<T> BiasedLock<T> {
         let value = self.value.with_mut(|value| value);
         // SAFETY: we are inside the lock.
         (f(unsafe { &mut *value }), Held(flag.into()))
-    }
-
-    /// Like [`with`](Self::with), but only if `me` has the bias, so that it makes no call.
-    ///
-    /// # Safety
-    ///
-    /// As for `with`.
-    #[inline(always)]
-    pub unsafe fn with_bias<R>(&self, me: usize, f: impl FnOnce(&mut T) -> R) -> Option<R> {
-        if !self.enter_by_bias(me) {
-            return None;
-        }
-        let value = self.value.with_mut(|value| value);
-        // SAFETY: we are inside the lock, up to the release.
-        unsafe {
-            let result = f(&mut *value);
-            Held((&self.entered).into()).release();
-            Some(result)
-        }
     }
 
     #[inline(always)]

@@ -4,8 +4,7 @@ use std::ptr::{self, NonNull};
 
 use roving_pthread::shim::atomic::AtomicPtr;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
-
-use crate::task::{Runnable, Ult};
+use roving_ult::ext::{Runnable, Ult};
 
 const CLOSED: *mut Ult = ptr::without_provenance_mut(1);
 

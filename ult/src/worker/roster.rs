@@ -1,0 +1,63 @@
+//! The list of the process's workers, for those who look at them from outside.
+
+use std::ptr::{self, NonNull};
+use std::sync::{Mutex, MutexGuard};
+
+use roving_pthread::lock;
+use roving_pthread::shim::MODEL;
+
+use super::Worker;
+use crate::task::{Ult, clock};
+
+static ROSTER: Mutex<Roster> = Mutex::new(Roster { present: Vec::new(), departed: [0; 4] });
+
+pub(crate) struct Entry {
+    worker: NonNull<Worker>,
+    pub thread: libc::pid_t,
+    pub os_stack: usize,
+}
+
+pub(crate) struct Roster {
+    present: Vec<Entry>,
+    departed: [usize; 4],
+}
+
+// SAFETY: other threads only glance at a listed worker's `Watched` cells, and use its remote, which is shared anyway.
+unsafe impl Send for Roster {}
+
+impl Roster {
+    pub fn get() -> MutexGuard<'static, Self> {
+        lock(&ROSTER)
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = (&Worker, &Entry)> {
+        // SAFETY: a worker leaves the roster before it is freed.
+        self.present.iter().map(|entry| (unsafe { entry.worker.as_ref() }, entry))
+    }
+
+    /// The switches, steals, parks and ended waits of every worker that there has been.
+    pub fn counts(&self) -> [usize; 4] {
+        self.workers().fold(self.departed, |sums, (worker, _)| add_counts(sums, worker))
+    }
+}
+
+fn add_counts(sums: [usize; 4], worker: &Worker) -> [usize; 4] {
+    let counts = [&worker.switches, &worker.search.steals, &worker.parks, &worker.current.ended_waits];
+    std::array::from_fn(|index| sums[index] + counts[index].glance())
+}
+
+/// Lists the calling thread's worker, which must [`depart`] before it is freed.
+pub(super) fn enrol(worker: NonNull<Worker>, os_stack: &Ult) {
+    // An execution that loom abandons would leave its workers behind.
+    if !MODEL {
+        // SAFETY: it takes no argument.
+        Roster::get().present.push(Entry { worker, thread: unsafe { libc::gettid() }, os_stack: os_stack.id() });
+        clock::advance_clock();
+    }
+}
+
+pub(super) fn depart(worker: &Worker) {
+    let mut roster = Roster::get();
+    roster.present.retain(|entry| !ptr::eq(entry.worker.as_ptr(), worker));
+    roster.departed = add_counts(roster.departed, worker);
+}
