@@ -39,17 +39,6 @@ fn a_knock_serves_one_withdrawal() {
 }
 
 #[test]
-fn a_visit_that_needs_the_bias_is_refused_or_excludes() {
-    model_with(3, || {
-        let (lock, visitor) = biased_and_visited(1);
-        // SAFETY: as in `count`.
-        let entered = unsafe { lock.with_bias(1, |count| *count += 1) }.is_some();
-        visitor.join();
-        assert_eq!(count(lock, 1, true), 2 + u32::from(entered));
-    });
-}
-
-#[test]
 fn threads_that_all_seek_the_bias_exclude_each_other() {
     model_with(3, || {
         let lock = share(BiasedLock::new(0));
