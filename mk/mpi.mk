@@ -18,7 +18,7 @@ MPI_RUN = MPICC=$(MPICC) scripts/mpirun
 PACKAGES_mpicc = $(if $(shell command -v mpicc),,$(PACKAGES_mpicc.openmpi))
 PACKAGES_mpicc.openmpi := libopenmpi-dev openmpi-bin
 PACKAGES_mpicc.mpich := libmpich-dev mpich
-mpi_packages = gcc libc6-dev libclang-dev $(foreach compiler,$(1),$(PACKAGES_$(notdir $(compiler))))
+mpi_packages = gcc g++ libc6-dev libclang-dev $(foreach compiler,$(1),$(PACKAGES_$(notdir $(compiler))))
 
 NP ?= 2
 
@@ -45,6 +45,7 @@ test-mpi: setup-mpis
 		MPICC=$$compiler scripts/mpi-cargo test -p roving-mpi -- $(FILTER); \
 		MPICC=$$compiler $(ON_TWO_RANKS) scripts/mpi-cargo test -p roving-mpi --doc -- $(FILTER); \
 	done
+	ROVING_SWITCH=corosensei $(MPI_CARGO) test -p roving-mpi --test ranks -- $(or $(FILTER),ults:: matching::)
 
 EXAMPLES = $(basename $(notdir $(wildcard mpi/examples/*)))
 

@@ -1,27 +1,26 @@
 //! Open MPI's yield after every unlock, taken as a hint.
 //!
 //! Obeying it costs about eleven switches a round trip. Worse, one of them falls between Open MPI's test of how many
-//! threads poll the network and its increment, so that nearly every waiter becomes a poller. While Open MPI is loaded,
-//! a ULT's yield that follows its unlock therefore does nothing. After a long run of such yields with no other
-//! suspension between, one is obeyed, so that a loop which spins on a lock stays live.
+//! threads poll the network and its increment, so that nearly every waiter becomes a poller. So a ULT's yield that follows
+//! its unlock does nothing, if Open MPI's own code makes it.
 //!
-//! The run is far longer if the yields come from Open MPI's own code, which does not spin that way. To it, one yield
-//! obeyed among many skipped is a long preemption just after an unlock, and its `MPI_Probe` still reads the message then.
+//! After a long run of such yields with no other suspension between, one is obeyed, so that a loop which spins on a lock
+//! stays live. To Open MPI that is a long preemption just after an unlock, and its `MPI_Probe` still reads the message
+//! then. So its run is as long as can be. A program's own yields are skipped only if the user asks, and in short runs.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
 use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 
 use crate::thread::Thread;
 use crate::{caller, runtime};
 
 static HINTING: AtomicBool = AtomicBool::new(false);
 
-/// Asking the loader takes its lock, so its answers are kept: a page's address, plus one if it is Open MPI's.
-static KNOWN_PAGES: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; _];
-/// No page is smaller, so two objects never share this much.
-const PAGE: usize = 4096;
+/// The [`Segment`]s from which yields have come, since asking the loader takes its lock. Zero follows the last.
+static KNOWN: [AtomicU64; 64] = [const { AtomicU64::new(0) }; _];
 
 /// One ULT's recent unlocks and yields: a flag, and below it how many yields in a row were skipped.
 pub struct Hints<'a>(pub &'a AtomicU16);
@@ -36,7 +35,8 @@ impl Hints<'_> {
     #[inline(always)]
     pub fn skips_yield(&self, site: usize) -> bool {
         let hints = self.0.load(Relaxed);
-        let skips = (Self::UNLOCKED..Self::LONG_RUN).contains(&hints) && (hints != Self::SHORT_RUN || owns(site));
+        let skips = (Self::UNLOCKED..Self::LONG_RUN).contains(&hints)
+            && (is_in_open_mpi(site) || hints < Self::SHORT_RUN && setting() == Some(true));
         self.0.store(if skips { hints - Self::UNLOCKED + 1 } else { 0 }, Relaxed);
         skips
     }
@@ -68,54 +68,96 @@ fn mark_unlock() {
     }
 }
 
-/// Decides whether yields are hints. Open MPI may be loaded after `ABT_init`, and then makes a key as it starts.
+fn setting() -> Option<bool> {
+    runtime::globals().map_or(Some(false), |globals| globals.skips_unlock_yields)
+}
+
+/// Decides whether yields may be hints. Open MPI may be loaded after `ABT_init`, and then makes a key as it starts.
 pub fn detect() {
-    KNOWN_PAGES.iter().for_each(|known| known.store(0, Relaxed));
-    let wanted = runtime::globals().map_or(Some(false), |globals| globals.skips_unlock_yields);
-    HINTING.store(wanted.unwrap_or_else(is_loaded), Relaxed);
+    for known in &KNOWN {
+        known.store(0, Relaxed);
+    }
+    let is_loaded = || find_segment(|path, _| path.contains("/libopen-pal")).is_some() || symbol(c"opal_progress") != 0;
+    HINTING.store(setting().unwrap_or_else(is_loaded), Relaxed);
 }
 
-/// By its library's name, which finds a private `dlopen` too, or else by a symbol, which finds a renamed one.
-fn is_loaded() -> bool {
-    // SAFETY: the symbol is only looked up.
-    let has_symbol = || unsafe { !libc::dlsym(libc::RTLD_DEFAULT, c"opal_progress".as_ptr()).is_null() };
-    any_object(&|path, _| path.contains("libopen-pal")) || has_symbol()
+/// A loaded part of some object, in one word: its first page, how many pages it has, and whether it is Open MPI's.
+#[derive(Clone, Copy)]
+struct Segment(u64);
+
+impl Segment {
+    /// No page is smaller, so two objects never share this much.
+    const PAGE: usize = 4096;
+    const LENGTH_BITS: u32 = 23;
+
+    fn new(bytes: Range<usize>, is_open_mpi: bool) -> Self {
+        let (first, end) = (bytes.start / Self::PAGE, bytes.end.div_ceil(Self::PAGE));
+        let length = (end - first).min((1 << Self::LENGTH_BITS) - 1);
+        Self(((first << Self::LENGTH_BITS | length) << 1 | usize::from(is_open_mpi)) as u64)
+    }
+
+    fn contains(self, address: usize) -> bool {
+        let (first, length) = (self.0 >> 1 >> Self::LENGTH_BITS, self.0 >> 1 & ((1 << Self::LENGTH_BITS) - 1));
+        ((address / Self::PAGE) as u64).wrapping_sub(first) < length
+    }
+
+    fn is_open_mpi(self) -> bool {
+        self.0 & 1 != 0
+    }
 }
 
-/// Whether `address` is in one of Open MPI's libraries or plug-ins.
+#[inline(never)]
+fn is_in_open_mpi(address: usize) -> bool {
+    let mut slots = KNOWN.iter().map(|slot| (slot, Segment(slot.load(Relaxed))));
+    let (slot, known) =
+        slots.find(|(_, known)| known.0 == 0 || known.contains(address)).unwrap_or((&KNOWN[0], Segment(0)));
+    if known.0 != 0 {
+        return known.is_open_mpi();
+    }
+    let segment = ask_loader(address);
+    slot.store(segment.0, Relaxed);
+    segment.is_open_mpi()
+}
+
+/// A library is Open MPI's by its name, which finds a private `dlopen` too, or by a symbol, which finds a renamed one.
+/// The program itself has no name here, and is never Open MPI's, even if that is linked into it.
 #[cold]
-fn owns(address: usize) -> bool {
-    let (page, slot) = (address & !(PAGE - 1), &KNOWN_PAGES[address / PAGE % KNOWN_PAGES.len()]);
-    let known = slot.load(Relaxed);
-    if known & !1 == page {
-        return known != page;
+fn ask_loader(address: usize) -> Segment {
+    let Some((path, bytes)) = find_segment(|_, bytes| bytes.contains(&address)) else {
+        return Segment::new(address..address + 1, false);
+    };
+    let has_name = ["/libmpi.", "/libopen-pal", "/mca_", "/libmca_"].iter().any(|name| path.contains(name));
+    let has_symbol = || [c"opal_progress", c"ompi_mpi_init"].iter().any(|name| bytes.contains(&symbol(name)));
+    Segment::new(bytes.clone(), has_name || !path.is_empty() && has_symbol())
+}
+
+/// A global symbol's address, or zero. The program's next `dlerror` does not hear of a miss.
+fn symbol(name: &CStr) -> usize {
+    // SAFETY: the symbol is only looked up, and the error's text is not read.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        libc::dlerror();
+        address.addr()
     }
-    let is_owned = ask_loader(address);
-    slot.store(page + usize::from(is_owned), Relaxed);
-    is_owned
 }
 
-fn ask_loader(address: usize) -> bool {
-    any_object(&|path, object| {
-        // SAFETY: the loader gives that many program headers.
-        let segments = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-        let offset = (address as u64).wrapping_sub(object.dlpi_addr);
-        segments.iter().any(|part| part.p_type == libc::PT_LOAD && offset.wrapping_sub(part.p_vaddr) < part.p_memsz)
-            && ["/libmpi.", "/libopen-pal", "/mca_"].iter().any(|name| path.contains(name))
-    })
-}
-
-type Test<'a> = &'a dyn Fn(&str, &libc::dl_phdr_info) -> bool;
-
-/// Whether `test` holds for the path and description of any loaded object.
-fn any_object(mut test: Test<'_>) -> bool {
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, test: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object, whose name is null or a C string, and passes our pointer back.
-        unsafe {
-            let path = (*object).dlpi_name.as_ref().map(|name| CStr::from_ptr(name).to_string_lossy());
-            path.is_some_and(|path| (*test.cast::<Test<'_>>())(&path, &*object)).into()
+/// The first loaded segment that is `wanted`, as its object's path and its addresses.
+fn find_segment(wanted: impl Fn(&str, &Range<usize>) -> bool) -> Option<(String, Range<usize>)> {
+    unsafe extern "C" fn collect(object: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object with a name and that many headers, and passes our pointer back.
+        let (object, path, headers, all) = unsafe {
+            let object = &*object;
+            let headers = slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
+            (object, CStr::from_ptr(object.dlpi_name).to_string_lossy(), headers, &mut *all.cast::<Vec<_>>())
+        };
+        for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
+            let start = object.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+            all.push((path.to_string(), start..start + header.p_memsz as usize));
         }
+        0
     }
-    // SAFETY: the callback has the expected signature, and `test` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut test).cast()) != 0 }
+    let mut all = Vec::<(String, Range<usize>)>::new();
+    // SAFETY: the callback has the expected signature, and `all` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut all).cast()) };
+    all.into_iter().find(|(path, bytes)| wanted(path, bytes))
 }

@@ -20,7 +20,7 @@ pub struct Globals {
     pub settings: Settings,
     /// What to ask the runtime for, to get a stack of the default size. `None` if that is its own default.
     pub stack_request: Option<usize>,
-    /// Whether a yield after an unlock is a hint. `None` leaves that to whether Open MPI is loaded.
+    /// Whether a yield after an unlock is a hint. With `None`, only Open MPI's are.
     pub skips_unlock_yields: Option<bool>,
     /// The CPUs that the initialising thread was allowed.
     pub cpus: Vec<usize>,

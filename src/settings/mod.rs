@@ -77,7 +77,7 @@ settings! {
     ROVING_POST_RECEIVES => post_receives: bool = false, syntax::FLAG;
     /// Whether every rank of the job has the interposer and this setting, which `roving run` sets.
     ROVING_EVERY_RANK => every_rank: bool = false, syntax::FLAG;
-    /// Whether the C library may skip a ULT's yield that follows its unlock; `auto` does so while Open MPI is loaded.
+    /// Whether the C library may skip a ULT's yield that follows its unlock; `auto` skips only Open MPI's own.
     ROVING_SKIP_UNLOCK_YIELDS => skip_unlock_yields: Option<bool> = None, syntax::AUTOMATIC_FLAG;
     /// How long an idle thread of the offload pool stays.
     ROVING_OFFLOAD_IDLE => offload_idle: Duration = crate::offload::pool::DEFAULT_IDLE, syntax::DURATION;

@@ -185,7 +185,7 @@ static int yields_until_obeyed(const char *setting)
     return yields;
 }
 
-TEST(a_yield_after_an_unlock_is_skipped_only_for_open_mpi_and_not_for_ever)
+TEST(a_programs_yield_after_an_unlock_is_skipped_only_on_request_and_not_for_ever)
 {
     EQUAL(yields_until_obeyed("auto"), 1);
     EQUAL(yields_until_obeyed("no"), 1);
