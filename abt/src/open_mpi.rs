@@ -14,7 +14,6 @@ use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 
-use crate::thread::Thread;
 use crate::{caller, runtime};
 
 static HINTING: AtomicBool = AtomicBool::new(false);
@@ -63,7 +62,7 @@ pub fn note_unlock() {
 
 #[inline(never)]
 fn mark_unlock() {
-    if let Ok(Hints(hints)) = caller::thread().map(Thread::hints) {
+    if let Ok(Hints(hints)) = caller::thread().map(|thread| thread.hints()) {
         hints.store(hints.load(Relaxed) | Hints::UNLOCKED, Relaxed);
     }
 }

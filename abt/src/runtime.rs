@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
 use roving::Runtime;
+use roving_pthread::likely_some;
 use roving_sync::Mutex;
 use roving_ult::ext;
 
@@ -52,7 +53,7 @@ static GLOBALS: Link<Globals> = Link::none();
 
 #[inline(always)]
 pub fn globals() -> Result<&'static Globals, Error> {
-    GLOBALS.get().ok_or(Error::UNINITIALIZED)
+    likely_some(GLOBALS.get()).ok_or(Error::UNINITIALIZED)
 }
 
 #[inline(always)]

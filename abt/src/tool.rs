@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{PoisonError, RwLock};
 
+use roving_pthread::likely;
 use roving_sync::wait::host::worker_number;
 use roving_ult::inspect::{self, Audience};
 use roving_ult::no_suspend;
@@ -86,7 +87,7 @@ impl Object for Context {
 /// Whether every unit must go back to its scheduler, so that events come in order or a dump can begin.
 #[inline(always)]
 pub fn is_alert() -> bool {
-    ALERTS.load(Relaxed) != 0
+    !likely(ALERTS.load(Relaxed) == 0)
 }
 
 /// Whether a dump of all stacks has been asked for.

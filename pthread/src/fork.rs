@@ -17,5 +17,5 @@ pub fn strand() {
 /// Whether it is such a child.
 #[inline]
 pub fn is_stranded() -> bool {
-    STRANDED.load(Relaxed)
+    !crate::likely(!STRANDED.load(Relaxed))
 }

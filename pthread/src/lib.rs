@@ -56,3 +56,24 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[cold]
 #[inline]
 pub fn cold_path() {}
+
+/// Returns `condition`, and tells the compiler that it nearly always holds.
+///
+/// Otherwise a path through a dozen tests counts as rare, and gets the spills and the jumps.
+#[doc(hidden)]
+#[inline(always)]
+pub fn likely(condition: bool) -> bool {
+    if condition {
+        true
+    } else {
+        cold_path();
+        false
+    }
+}
+
+/// Like [`likely`], for a value that is nearly always there.
+#[doc(hidden)]
+#[inline(always)]
+pub fn likely_some<T>(value: Option<T>) -> Option<T> {
+    if likely(value.is_some()) { value } else { None }
+}

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::mem::transmute_copy;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
 /// False only in the build that the benchmark compares with, to learn what diagnosis costs while it is off.
 pub const HAS_DIAGNOSIS: bool = !cfg!(roving_without_diagnosis);
@@ -79,7 +79,9 @@ impl Watched<usize> {
     #[inline(always)]
     pub fn count(&self) {
         if HAS_DIAGNOSIS {
-            self.set(self.get().wrapping_add(1));
+            // SAFETY: as in `set`. With the load atomic too, the compiler makes one instruction of the two.
+            let count = unsafe { AtomicUsize::from_ptr(self.0.as_ptr()) };
+            count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
         }
     }
 }

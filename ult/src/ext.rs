@@ -8,10 +8,12 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::likely_some;
 use roving_sync::wait::Reason;
 
 pub use crate::stack::bounds::Stack;
@@ -152,12 +154,12 @@ pub struct Spec {
 impl Spec {
     /// Gets the promise of a stack, if one is needed, and returns what assigns a descriptor.
     #[inline(always)]
-    fn reserve(self) -> Result<impl FnOnce(&Ult), SpawnError> {
+    fn reserve(self, worker: Option<&Worker>) -> Result<impl FnOnce(&Ult), SpawnError> {
         if roving_pthread::fork::is_stranded() {
             return Err(SpawnError::Forked);
         }
         let (stack_kind, stack) = match self.stack {
-            StackSpec::Pooled(requested) => (StackKind::Pooled, Stack { bottom: 0, size: promise(requested)? }),
+            StackSpec::Pooled(requested) => (StackKind::Pooled, Stack { bottom: 0, size: promise(worker, requested)? }),
             StackSpec::Borrowed(stack) => (StackKind::Borrowed, stack),
             StackSpec::None => (StackKind::Stackless, Stack::default()),
         };
@@ -172,15 +174,16 @@ impl Spec {
 
 /// Returns the size of the promised stack.
 #[inline(always)]
-fn promise(requested: Option<usize>) -> Result<usize, SpawnError> {
+fn promise(worker: Option<&Worker>, requested: Option<usize>) -> Result<usize, SpawnError> {
     #[cold]
     fn from_outside(requested: Option<usize>) -> Result<usize, SpawnError> {
         let shared = nearest_runtime().ok_or(SpawnError::NoRuntime)?;
         let size = shared.stack_size_for(requested);
         shared.stacks.promise(size, 1).map(|_| size).map_err(SpawnError::Resources)
     }
-    let Some(worker) = Worker::current() else { return from_outside(requested) };
-    let size = worker.shared().stack_size_for(requested);
+    let Some(worker) = worker else { return from_outside(requested) };
+    let size =
+        if requested.is_none() { worker.stacks.default_size() } else { worker.shared().stack_size_for(requested) };
     worker.stacks.promise(size).map(|()| size).map_err(SpawnError::Resources)
 }
 
@@ -192,9 +195,10 @@ fn promise(requested: Option<usize>) -> Result<usize, SpawnError> {
 /// outlive the ULT's run.
 #[inline(always)]
 pub unsafe fn create<P>(spec: Spec, payload: P) -> Result<(UltRef, Runnable), SpawnError> {
-    let assign = spec.reserve()?;
+    let worker = likely_some(Worker::current());
+    let assign = spec.reserve(worker)?;
     let created = UltRef::create(
-        Worker::current().map(|worker| &worker.current),
+        worker.map(|worker| &worker.current),
         #[inline(always)]
         |ult| {
             assign(ult);
@@ -202,9 +206,11 @@ pub unsafe fn create<P>(spec: Spec, payload: P) -> Result<(UltRef, Runnable), Sp
             unsafe { ult.payload().put(payload) };
         },
     );
-    let created = created.ok_or_else(SpawnError::no_memory)?;
-    created.0.note(Event::Created);
-    Ok(created)
+    let (owner, ult) = created.ok_or_else(SpawnError::no_memory)?;
+    // An observer does not unwind.
+    let owner = ManuallyDrop::new(owner);
+    ult.note(Event::Created);
+    Ok((ManuallyDrop::into_inner(owner), ult))
 }
 
 /// Brings a ULT back to life, with its payload and name. It is not yet scheduled.
@@ -213,7 +219,7 @@ pub unsafe fn create<P>(spec: Spec, payload: P) -> Result<(UltRef, Runnable), Sp
 ///
 /// As for [`create`]. The ULT must be a raw one that is done, and nobody else may be reviving it.
 pub unsafe fn revive(ult: &Ult, spec: Spec) -> Result<Runnable, SpawnError> {
-    spec.reserve()?(ult);
+    spec.reserve(Worker::current())?(ult);
     ult.state.revive();
     ult.note(Event::Created);
     // SAFETY: it is alive again, and nobody else has the right to run it.

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use roving_pthread::likely_some;
+
 /// The most slots in one slab.
 pub(super) const MAX_SLOTS: usize = u64::BITS as usize;
 
@@ -122,7 +124,7 @@ impl Handful {
     #[inline]
     pub fn pop(&self) -> Option<usize> {
         let top = self.len.get().wrapping_sub(1);
-        let slot = self.slots.get(top)?.get();
+        let slot = likely_some(self.slots.get(top))?.get();
         self.len.set(top);
         Some(slot)
     }
@@ -135,7 +137,7 @@ impl Handful {
     /// Returns `false` if there is no room.
     #[inline]
     pub fn push(&self, slot: usize) -> bool {
-        let Some(place) = self.slots.get(self.len.get()) else { return false };
+        let Some(place) = likely_some(self.slots.get(self.len.get())) else { return false };
         place.set(slot);
         self.len.set(self.len.get() + 1);
         true

@@ -3,6 +3,8 @@
 use std::ffi::c_int;
 use std::num::NonZero;
 
+use roving_pthread::likely;
+
 use super::Out;
 
 /// What an entry point returns. Rust guarantees it the ABI of an `int` that is zero for `Ok`.
@@ -92,7 +94,7 @@ impl Error {
     /// Fails with this error unless `condition` holds.
     #[inline]
     pub fn unless(self, condition: bool) -> Status {
-        if condition { Ok(()) } else { Err(self) }
+        if likely(condition) { Ok(()) } else { Err(self) }
     }
 }
 

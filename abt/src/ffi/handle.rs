@@ -3,6 +3,8 @@
 use std::alloc::{Layout, alloc};
 use std::ptr::{self, NonNull};
 
+use roving_pthread::likely_some;
+
 use super::Error;
 
 /// The type of a handle. Its value is that type's null handle.
@@ -88,14 +90,14 @@ impl<T: Object> Handle<T> {
     /// The object, which the C caller keeps alive for as long as `abt.h` says that we use it.
     #[inline]
     pub fn get<'a>(self) -> Result<&'a T, Error> {
-        // SAFETY: a handle that is not null names a live object.
-        self.pointer().map(|object| unsafe { object.as_ref() })
+        likely_some(self.optional()).ok_or(T::INVALID)
     }
 
     /// Like [`get`](Self::get), for an argument that may be null.
     #[inline]
     pub fn optional<'a>(self) -> Option<&'a T> {
-        self.get().ok()
+        // SAFETY: a handle that is not null names a live object.
+        (!self.is_null()).then(|| unsafe { &*self.0 })
     }
 }
 

@@ -41,7 +41,9 @@ impl<T: Copy> Out<T> {
     /// Sets a result that the caller may decline.
     #[inline]
     pub fn set_if_given(&self, value: T) {
-        let _ = self.set(value);
+        if self.is_given() {
+            let _ = self.set(value);
+        }
     }
 
     /// Sets the first elements of an array. The caller of the entry point has said that they fit.

@@ -22,7 +22,7 @@ use crate::ffi::{Counted, Error, Handle, Kept, Kind, Object};
 use crate::ready::{End, Queue};
 use crate::runtime;
 use crate::stream::Stream;
-use crate::thread::{Ready, Thread};
+use crate::thread::{Ready, Role, Thread};
 
 /// An `ABT_pool_context`: hints on why a pool is pushed to or popped from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -166,6 +166,8 @@ impl Pool {
     pub fn remove_if_present(&self, thread: &Thread) -> Result<Option<Ready>, Error> {
         match self.user() {
             Some(user) => user.remove_if_present(self, thread),
+            // An adopted ULT has no marks where a queue looks for them.
+            None if thread.role == Role::Adopted => Ok(None),
             // SAFETY: it has a record.
             None => Ok(self.queue.remove(thread.ult()).map(|ult| unsafe { Ready::from_core(ult) })),
         }

@@ -14,10 +14,10 @@
 
 use std::sync::OnceLock;
 
-use roving_pthread::Backoff;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize, fence};
 use roving_pthread::shim::{Cell, MODEL, UnsafeCell};
+use roving_pthread::{Backoff, likely};
 
 /// No thread has this name, not even one that goes by zero for want of another.
 const NOBODY: usize = usize::MAX;
@@ -120,7 +120,7 @@ impl<T> BiasedLock<T> {
 
     #[inline(always)]
     fn enter_by_bias(&self, me: usize) -> bool {
-        if self.biased_to.load(Relaxed) != me {
+        if !likely(self.biased_to.load(Relaxed) == me) {
             return false;
         }
         self.entered.store(true, Relaxed);
@@ -130,7 +130,7 @@ impl<T> BiasedLock<T> {
         } else {
             std::sync::atomic::compiler_fence(SeqCst)
         }
-        let stands = self.biased_to.load(Relaxed) == me;
+        let stands = likely(self.biased_to.load(Relaxed) == me);
         if !stands {
             // Release: a withdrawer that waits out the previous visit may see this store in place of that visit's last.
             self.entered.store(false, Release);

@@ -62,7 +62,7 @@ impl FirstPool<'_> {
             };
             marks.set_stage(Stage::Ready);
             Marks::of(&next).set_stage(Stage::Running);
-            worker.switch_to(next.into_raw(), move |_, _| held.release());
+            worker.switch_to(next.into_raw(), Some(move |_: &Worker, _| held.release()));
         }
         Some(true)
     }

@@ -4,6 +4,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16};
 
+use roving_pthread::likely;
 use roving_pthread::shim::Cell;
 use roving_ult::ext::Ult;
 
@@ -27,7 +28,7 @@ pub enum Stage {
 /// In `Marks::holder`: that queue only counts the unit as blocked.
 const BLOCKED: usize = 1;
 
-/// What a unit's guest pointer leads to.
+/// The start of the payload of each unit that a queue may hold.
 pub struct Marks {
     /// Its neighbours, under the lock of the queue that holds it.
     pub(super) next: Cell<Link>,
@@ -62,7 +63,7 @@ impl Marks {
     #[inline(always)]
     pub(super) fn of(ult: &Ult) -> &Self {
         // SAFETY: this module is given only units that have marks, which stay where they are.
-        unsafe { &*ult.settled_guest().cast() }
+        unsafe { ult.payload().get() }
     }
 
     /// Its stage, as it was a moment ago.
@@ -79,7 +80,7 @@ impl Marks {
 
     #[inline(always)]
     pub fn has_request(&self, requests: u8) -> bool {
-        self.requests.load(Relaxed) & requests != 0
+        !likely(self.requests.load(Relaxed) & requests == 0)
     }
 
     /// For a unit that is blocked, the queue that counts it so, or null.

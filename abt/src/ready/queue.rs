@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use roving_pthread::shim::atomic::AtomicUsize;
 use roving_pthread::shim::atomic::Ordering::Relaxed;
+use roving_pthread::{likely, likely_some};
 use roving_sync::wait::host::Host;
 use roving_sync::wait::{Caller, Reason, block_on};
 use roving_ult::ext::{self, Runnable, Ult, UltRef, Worker};
@@ -100,7 +101,7 @@ impl Queue {
             let (list, held) = self.list.enter(Host::installed().addr(), false, ptr::from_mut);
             (*list).blocked -= usize::from(was_blocked);
             change(&mut *list);
-            if (*list).listeners.is_empty() { held.release() } else { release_and_wake(list, held, is_pushed) }
+            if likely((*list).listeners.is_empty()) { held.release() } else { release_and_wake(list, held, is_pushed) }
         }
     }
 
@@ -124,7 +125,7 @@ impl Queue {
     /// Takes the ULT at the front if it is `wanted`.
     #[inline(always)]
     pub(super) fn pop_front_if(&self, worker: &Worker, wanted: impl FnOnce(&Ult) -> bool) -> Option<Runnable> {
-        if self.is_empty() {
+        if !likely(!self.is_empty()) {
             return None;
         }
         // SAFETY: as in `locked`. The ULT at the front is alive, and in the list.
@@ -134,8 +135,8 @@ impl Queue {
                 true,
                 #[inline(always)]
                 |list| {
-                    let front = list.front.filter(|front| wanted(front.as_ref()))?;
-                    Some(self.take_after(None, front, list))
+                    let front = likely_some(list.front)?;
+                    if likely(wanted(front.as_ref())) { Some(self.take_after(None, front, list)) } else { None }
                 },
             )
         }
@@ -153,7 +154,7 @@ impl Queue {
         running: &Ult,
         wanted: impl FnOnce(&Ult) -> bool,
     ) -> Option<(Runnable, Held)> {
-        if self.is_empty() {
+        if !likely(!self.is_empty()) {
             return None;
         }
         // SAFETY: as in `locked`. The ULT at the front is alive, and in the list, which gives up its `Runnable`.
@@ -163,7 +164,8 @@ impl Queue {
                 true,
                 #[inline(always)]
                 |list| {
-                    let front = Runnable::from_raw(list.front.filter(|front| wanted(front.as_ref()))?);
+                    let front =
+                        Runnable::from_raw(likely_some(list.front).filter(|front| likely(wanted(front.as_ref())))?);
                     let (taken, own) = (Marks::of(&front), Marks::of(running));
                     // With a ULT at the front there is one at the back.
                     Marks::of(list.back.unwrap_unchecked().as_ref()).next.set(Some(running.into()));

@@ -130,16 +130,7 @@ impl Policy for Run<'_> {
 
     unsafe fn yield_running(&self, worker: &Worker, is_polling: bool) -> bool {
         // SAFETY: the caller's promise, and the worker asks only the caller's runner.
-        unsafe {
-            if let Some(others_ran) = self.first.yield_running(worker) {
-                return others_ran;
-            }
-            match self.pick_for_yield(worker, is_polling) {
-                Pick::Nothing => return false,
-                pick => worker.yield_to(pick.into_next()),
-            }
-        }
-        true
+        unsafe { self.first.yield_running(worker).unwrap_or_else(|| self.yield_by_rule(worker, is_polling)) }
     }
 
     fn has_work(&self) -> bool {
@@ -178,11 +169,11 @@ impl Run<'_> {
         tool::is_alert() || self.stream().has_requests() || self.sched.has_request(request::EXIT) || worker.collect()
     }
 
-    /// The unit that is next, if it is `wanted`.
+    /// Takes `target`, if it is next and has not started.
     #[inline(always)]
-    pub fn take_for_joiner(&self, worker: &Worker, wanted: impl Fn(&Ult) -> bool) -> Option<Runnable> {
+    pub fn take_for_joiner(&self, worker: &Worker, target: &Ult) -> Option<Runnable> {
         // Without a new budget, a whole chain of joiners would have to wait in earnest.
-        self.first.take_if(worker, || !self.is_needed(worker), wanted)
+        self.first.take_if(worker, || !self.is_needed(worker), |next| ptr::eq(next, target) && !next.has_started())
     }
 
     #[inline(never)]
@@ -208,9 +199,24 @@ impl Run<'_> {
         Pick::Run(unit.enter(stream))
     }
 
+    /// For a yield that the first pool has declined. Returns whether other ULTs ran.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Policy::yield_running`].
+    #[inline(never)]
+    pub unsafe fn yield_by_rule(&self, worker: &Worker, is_polling: bool) -> bool {
+        match self.pick_for_yield(worker, is_polling) {
+            Pick::Nothing => return false,
+            // SAFETY: the caller's promise.
+            pick => unsafe { worker.yield_to(pick.into_next()) },
+        }
+        true
+    }
+
     /// Picks as if the yielder were in its pool already. Now and then it really goes there, so that another stream can
     /// take it.
-    #[inline(never)]
+    #[inline(always)]
     fn pick_for_yield(&self, worker: &Worker, is_polling: bool) -> Pick {
         let Some(yielder) = caller::known().filter(|_| !self.is_needed(worker)) else { return Pick::Return };
         self.first.yields_left.set(self.first.yields_left.get().saturating_sub(1));

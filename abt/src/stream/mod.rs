@@ -23,7 +23,7 @@ pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
 use crate::ffi::{CachePadded, Error, Handle, Kind, Link, Object, Status};
 use crate::pool::{Context, Pool};
 use crate::sched::{self, Sched, Use};
-use crate::thread::{Birth, Ready, Role, Thread};
+use crate::thread::{Birth, Ready, Record, Role, Thread};
 use crate::tool::{self, Event, SyncKind};
 use crate::{caller, info, runtime};
 
@@ -174,7 +174,7 @@ impl Stream {
 
     /// Has [`joiners_from`](Self::joiners_from) count the caller while `run` lasts. It must come back on this stream.
     #[inline(always)]
-    pub fn while_joining<R>(&self, joiner: &Thread, run: impl FnOnce() -> R) -> R {
+    pub fn while_joining<R>(&self, joiner: &Record, run: impl FnOnce() -> R) -> R {
         let joiner = Joiner { pool: joiner.marks.home.load(Relaxed).cast(), outer: self.joiner.get() };
         self.joiner.set(Some(&joiner));
         let result = run();

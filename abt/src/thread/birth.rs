@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_pthread::lock;
+use roving_pthread::{likely_some, lock};
 use roving_ult::ext::{self, Home, Spec, StackSpec, UltRef, WorkerRef};
 
 use super::attr::Attr;
@@ -51,7 +51,7 @@ impl Birth<'_> {
     fn make(self, home: Home, pool: Option<&Pool>) -> Result<(UltRef, Ready), Error> {
         let globals = runtime::globals()?;
         let settings = &globals.settings;
-        let function = self.function.ok_or(Error::INV_ARG)?;
+        let function = likely_some(self.function).ok_or(Error::INV_ARG)?;
         let has_stack = self.role != Role::Tasklet;
         let stack = self.attr.map_or(ext::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
         let marks = Marks::new(Pool::queue_of(pool), Stage::Ready);
@@ -165,10 +165,20 @@ extern "C" fn ABT_thread_create(
     thread: Out<Handle<Thread>>,
 ) -> Status {
     // The same twice, so that the compiler leaves out of the commoner what only attributes need.
-    match attr.optional() {
-        None => create(ult_birth(function, argument, Handle::NULL, &thread), pool.get(), &thread),
-        Some(_) => create(ult_birth(function, argument, attr, &thread), pool.get(), &thread),
+    #[inline(never)]
+    extern "C" fn with_attr(
+        pool: Handle<Pool>,
+        function: Option<Function>,
+        argument: *mut c_void,
+        attr: Handle<Attr>,
+        thread: Out<Handle<Thread>>,
+    ) -> Status {
+        create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
     }
+    if !attr.is_null() {
+        return with_attr(pool, function, argument, attr, thread);
+    }
+    create(ult_birth(function, argument, Handle::NULL, &thread), pool.get(), &thread)
 }
 
 #[unsafe(no_mangle)]

@@ -3,11 +3,12 @@
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 
+use roving_pthread::{likely, likely_some};
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::ext::{Joining, Runnable, UltRef, Worker};
 use roving_ult::inspect::Event as Change;
 
-use super::{Ready, Role, Thread};
+use super::{Ready, Record, Role, Thread};
 use crate::caller;
 use crate::ffi::{Error, Handle, Out, Status};
 use crate::ready::Stage;
@@ -28,17 +29,27 @@ impl Thread {
     #[inline(always)]
     fn try_run_inline(&self) -> Option<bool> {
         let worker = caller::worker()?;
-        let (run, joiner) = (Run::around(worker)?, Thread::known(worker.running())?);
+        let (run, joiner): (_, &Record) =
+            (likely_some(Run::around(worker))?, likely_some(Thread::known(worker.running()))?);
         // A joiner that waits already must resume before we may free the unit, so it goes first.
-        let is_fresh =
-            || !self.0.has_started() && self.role == Role::Ult && !self.has_own_stack && self.joiner.is_open();
-        let child = run.take_for_joiner(worker, |next| ptr::eq(next, &self.0) && is_fresh())?;
+        if !(likely(self.role == Role::Ult) && likely(!self.has_own_stack) && likely(self.joiner.is_open())) {
+            return None;
+        }
+        let child = run.take_for_joiner(worker, &self.0)?;
         joiner.marks.set_stage(Stage::Blocked);
         // SAFETY: the handle is a reference, and a unit in our scheduler's pool may start here.
-        let has_ended = run.stream().while_joining(joiner, || unsafe { worker.run_inline(child) });
+        let has_ended = run.stream().while_joining(
+            joiner,
+            #[inline(always)]
+            || unsafe { worker.run_inline(child) },
+        );
         joiner.marks.set_stage(Stage::Running);
         // SAFETY: the caller may suspend, and has done so only as a runner.
-        Some(has_ended || unsafe { worker.yield_after_inline(&self.0) })
+        let has_ended = has_ended || unsafe { caller::worker().unwrap_unchecked().yield_after_inline(&self.0) };
+        if has_ended && let Some(other) = self.joiner.take_after_inline(&self.0) {
+            Ready(other).wake();
+        }
+        Some(has_ended)
     }
 
     #[cold]
@@ -55,8 +66,8 @@ impl Thread {
     fn wait_for_end(&self) -> Status {
         let joiner = caller::known();
         Error::INV_THREAD.unless(!joiner.is_some_and(|joiner| ptr::eq(joiner, self)))?;
-        if let Some(joiner) = joiner.filter(|joiner| joiner.pool().is_some() && self.joiner.is_open())
-            && let Some(worker) = caller::worker()
+        if let Some(joiner) = joiner.filter(|joiner| joiner.pool().is_some())
+            && let Some(worker) = caller::worker().filter(|worker| self.joiner.invites(&self.0, worker))
         {
             self.wait_as_successor(joiner, worker);
         }

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::likely_some;
 use roving_ult::ext::{Runnable, Ult, Worker};
 
 use super::{Ready, Record, Role, State, Thread, guard, request};
 use crate::caller;
 use crate::ffi::{Error, Handle, Status};
-use crate::ready::Stage;
+use crate::ready::{Stage, Successor};
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
 
@@ -20,12 +21,16 @@ pub(super) unsafe fn run_ult(ult: &Ult) -> Option<Runnable> {
     if record.is_guarded_inside {
         guard::install(thread.stack());
     }
-    thread.heed_cancellation();
+    if record.marks.has_request(request::CANCEL) {
+        thread.heed_cancellation();
+    }
     record.call();
     if tool::is_alert() || record.ends_specially {
         thread.end(Event::Finish, None);
     }
-    let joiner = thread.wind_up(true)?;
+    let worker = likely_some(caller::worker());
+    let joiner =
+        thread.wind_up(true, |place| worker.map_or_else(|| place.close(), |worker| place.take_at_end(worker)))?;
     joiner.leave_blocked();
     joiner.marks.set_stage(Stage::Running);
     Some(joiner.0)
@@ -88,7 +93,7 @@ impl Thread {
         if self.is_guarded_inside {
             guard::remove(self.stack());
         }
-        let joiner = self.wind_up(next.is_none()).inspect(Ready::resume_in_place);
+        let joiner = self.wind_up(next.is_none(), Successor::close).inspect(Ready::resume_in_place);
         let next = next.or(joiner).zip(Stream::current()).and_then(|(next, stream)| next.admit(stream));
         // SAFETY: our frames own nothing, and C has asked for its own to be left.
         unsafe {
@@ -102,14 +107,14 @@ impl Thread {
 
     /// Sees to its joiner, or else to its remains. A joiner from the same stream is returned if it `may_follow`.
     #[inline(always)]
-    fn wind_up(&self, may_follow: bool) -> Option<Ready> {
+    fn wind_up(&self, may_follow: bool, take: impl FnOnce(&Successor) -> Option<Runnable>) -> Option<Ready> {
         if !self.is_named {
             if !self.has_own_stack {
                 self.dispose_unnamed();
             }
             return None;
         }
-        let joiner = Ready(self.joiner.close()?);
+        let joiner = Ready(take(&self.joiner)?);
         if may_follow && joiner.stream.is_same_as(&self.stream) {
             return Some(joiner);
         }

@@ -1,8 +1,8 @@
 //! Argobots' work units: ULTs and tasklets.
 //!
 //! A handle is the address of the core's descriptor. What Argobots adds to it is a [`Record`], which lies in the
-//! descriptor's payload. The primary ULT and a Rust program's ULTs use their payloads otherwise, so they are *adopted*
-//! when they first call us, with a record in their local storage.
+//! descriptor's payload. The primary ULT and a Rust program's ULTs are *adopted* when they first call us. The latter use
+//! their payloads otherwise, so their records are in their local storage, and they never enter a pool.
 //!
 //! | Module | Its job |
 //! |---|---|
@@ -89,7 +89,7 @@ pub mod request {
 /// The bytes come last. Padding among the words makes the compiler build it on the stack, and stall on reading it back.
 #[repr(C)]
 pub struct Record {
-    /// First, so that the guest pointer leads to them too.
+    /// First, as queues expect.
     pub marks: Marks,
     /// Where it last ran.
     pub stream: Link<Stream>,
@@ -130,6 +130,11 @@ impl Record {
     pub fn function(&self) -> Option<Function> {
         // SAFETY: only null or a `Function` is ever stored.
         unsafe { std::mem::transmute::<*mut (), Option<Function>>(self.function.load(Relaxed)) }
+    }
+
+    #[inline(always)]
+    pub fn hints(&self) -> Hints<'_> {
+        Hints(&self.marks.hint)
     }
 
     #[inline(always)]
@@ -189,8 +194,8 @@ impl Deref for Thread {
     }
 }
 
-/// The record of an adopted ULT, which ends with that ULT.
-struct Adoption(&'static Thread, Record);
+/// Ends with an adopted ULT. It holds the record, unless the payload does.
+struct Adoption(&'static Thread, Option<Record>);
 
 impl Drop for Adoption {
     fn drop(&mut self) {
@@ -218,7 +223,8 @@ impl Thread {
 
     /// Like [`known`](Self::known), unless the ULT was adopted.
     pub fn made_here<'a>(ult: &Ult) -> Option<&'a Self> {
-        Self::known(ult).filter(|_| ult.guest().addr().wrapping_sub(ult.id()) < size_of::<Ult>())
+        let is_in_payload = ult.guest().addr().wrapping_sub(ult.id()) < size_of::<Ult>();
+        Self::known(ult).filter(|thread| is_in_payload && thread.role != Role::Primary)
     }
 
     /// Gives a record to the calling ULT, which Rust started.
@@ -229,12 +235,22 @@ impl Thread {
                 let role = if roving_ult::is_primary() { Role::Primary } else { Role::Adopted };
                 // SAFETY: the record is attached below.
                 let thread = unsafe { Thread::of(crate::caller::core().expect("the caller is a ULT")) };
-                Adoption(thread, Record::new(Marks::new(ptr::null_mut(), Stage::Running), role, false, None, ptr::null_mut()))
+                let record = Record::new(Marks::new(ptr::null_mut(), Stage::Running), role, false, None, ptr::null_mut());
+                if role == Role::Primary {
+                    // SAFETY: the primary ULT has neither a closure nor a result, so nobody else uses its payload.
+                    unsafe { thread.0.payload().put(record) };
+                    Adoption(thread, None)
+                } else {
+                    Adoption(thread, Some(record))
+                }
             };
         }
         ADOPTION.with(|Adoption(thread, record)| {
             // SAFETY: it is a record, which is detached before it is dropped.
-            unsafe { thread.0.set_guest(ptr::from_ref(record).cast_mut().cast()) };
+            unsafe {
+                let record: &Record = record.as_ref().unwrap_or_else(|| thread.0.payload().get());
+                thread.0.set_guest(ptr::from_ref(record).cast_mut().cast());
+            }
             *thread
         })
     }
@@ -258,11 +274,6 @@ impl Thread {
             Stage::Running => State::Running,
             Stage::Blocked | Stage::Suspended => State::Blocked,
         }
-    }
-
-    #[inline(always)]
-    pub fn hints(&self) -> Hints<'_> {
-        Hints(&self.marks.hint)
     }
 
     /// Whether it can simply be run on `stream`.

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use roving_ult::ext::{self, Home, Pools, Runnable, Ult, Why};
 use roving_ult::inspect::Event as Change;
 
-use super::{Role, Thread, request};
+use super::{Record, Role, Thread, request};
 use crate::caller;
 use crate::ffi::{Counted, Error, Handle};
 use crate::pool::{Access, Context, Pool};
@@ -48,8 +48,9 @@ impl Pools for Router {
         if tool::is_alert() {
             thread.announce_with_cause(Event::Suspend);
         }
-        thread.count_as_blocked();
-        thread.marks.set_stage(Stage::Blocked);
+        let record: &Record = thread;
+        record.count_as_blocked();
+        record.marks.set_stage(Stage::Blocked);
     }
 
     fn is_shared(ult: &Ult) -> bool {
@@ -59,13 +60,7 @@ impl Pools for Router {
     }
 }
 
-impl Thread {
-    #[cold]
-    fn announce_with_cause(&self, event: Event) {
-        let unnamed = if self.0.reason().is_some() { Cause::OTHER } else { Cause::USER };
-        tool::emit_for(event, self, self.cause.get().copied().unwrap_or(unnamed));
-    }
-
+impl Record {
     /// Keeps its pool's scheduler from stopping while it waits.
     #[inline(always)]
     pub(super) fn count_as_blocked(&self) {
@@ -75,6 +70,14 @@ impl Thread {
         }
         self.marks.set_blocked_in(Pool::queue_of(pool));
         self.hints().clear();
+    }
+}
+
+impl Thread {
+    #[cold]
+    fn announce_with_cause(&self, event: Event) {
+        let unnamed = if self.0.reason().is_some() { Cause::OTHER } else { Cause::USER };
+        tool::emit_for(event, self, self.cause.get().copied().unwrap_or(unnamed));
     }
 
     /// For a unit that is blocked, the pool that counts it so.

@@ -182,7 +182,13 @@ fn yield_now() {
 fn yield_slowly() {
     match caller::known() {
         Some(caller) if caller.marks.has_request(!0) || tool::is_alert() => caller.yield_to_scheduler(),
-        _ => roving_ult::yield_now(),
+        // SAFETY: the caller may suspend, and the scheduler is the one that picks for it.
+        _ => unsafe {
+            match Run::picking(own_worker()) {
+                Some(run) => _ = run.yield_by_rule(own_worker(), false),
+                None => roving_ult::yield_now(),
+            }
+        },
     }
     heed_cancellation();
 }

@@ -4,7 +4,7 @@
 use std::ptr;
 use std::sync::Arc;
 
-use roving_loom_tests::{Kind, Plain, model_with, share};
+use roving_loom_tests::{Kind, Plain, model_with};
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::ext::{self, Home, Pools, Runnable, Spec, StackSpec, Why};
 
@@ -18,17 +18,10 @@ impl Pools for Nowhere {
     }
 }
 
-pub fn bare_unit() -> Runnable {
+pub fn unit() -> Runnable {
     let spec = Spec { body: |_| None, stack: StackSpec::None, home: Home::pools::<Nowhere>() };
     // SAFETY: the body does nothing.
-    unsafe { ext::create(spec, ()) }.unwrap().1
-}
-
-fn unit() -> Runnable {
-    let unit = bare_unit();
-    // SAFETY: the marks are shared for the whole execution.
-    unsafe { unit.set_guest(ptr::from_ref(share(Marks::new(ptr::null_mut(), Stage::Ready))).cast_mut().cast()) };
-    unit
+    unsafe { ext::create(spec, Marks::new(ptr::null_mut(), Stage::Ready)) }.unwrap().1
 }
 
 pub fn discard(unit: Runnable) {

@@ -1,6 +1,7 @@
 //! Switches that keep a lock or skip the scheduler: a condvar's wait, a yield in a pool, and a joiner's child.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,7 +11,8 @@ use roving_sync::{Condvar, Mutex};
 use roving_ult::ext::{self, Home, Pick, Policy, Pools, Runnable, Spec, StackSpec, Ult, UltRef, Why, Worker};
 use roving_ult::{spawn, spawn_local, spawn_on, yield_now};
 
-use crate::ready::{End, FirstPool, Marks, Queue, Stage, wait_for_queues};
+use crate::abt_queue::{discard, unit};
+use crate::ready::{End, FirstPool, Marks, Queue, Stage, Successor, wait_for_queues};
 
 struct Flag {
     is_set: Mutex<bool>,
@@ -59,14 +61,13 @@ fn a_condvars_waiter_is_resumed_once_and_only_after_its_switch() {
 /// Routes units as the C library does, but with no requests and no user-defined pools.
 struct Router;
 
-fn marks(ult: &Ult) -> &'static Marks {
-    // SAFETY: `add` gave it marks that are shared for the whole execution.
-    unsafe { &*ult.guest().cast() }
-}
+/// A unit's payload.
+#[repr(C)]
+struct Record(Marks, &'static Cell<Option<Box<dyn FnOnce()>>>);
 
 fn home(ult: &Ult) -> &'static Queue {
-    // SAFETY: as is its queue.
-    unsafe { &*marks(ult).home.load(Relaxed) }
+    // SAFETY: `add` gave it a record, and a queue that is shared for the whole execution.
+    unsafe { &*ult.payload().get::<Record>().0.home.load(Relaxed) }
 }
 
 impl Pools for Router {
@@ -104,16 +105,13 @@ impl Policy for Basic {
     }
 }
 
-type Work = Box<dyn FnOnce()>;
-
 fn add(queue: &'static Queue, work: impl FnOnce() + 'static) -> UltRef {
-    let marks = share(Marks::new(ptr::from_ref(queue).cast_mut(), Stage::Ready));
-    // SAFETY: the body takes this payload, and the marks are shared for the whole execution.
+    let marks = Marks::new(ptr::from_ref(queue).cast_mut(), Stage::Ready);
+    // SAFETY: the body expects this payload.
     unsafe {
-        let body = |ult: &Ult| (ult.payload().take::<Work>()(), None).1;
+        let body = |ult: &Ult| (ult.payload().get::<Record>().1.take().unwrap()(), None).1;
         let spec = Spec { body, stack: StackSpec::Pooled(None), home: Home::pools::<Router>() };
-        let (unit, runnable) = ext::create::<Work>(spec, Box::new(work)).unwrap();
-        unit.set_guest(ptr::from_ref(marks).cast_mut().cast());
+        let (unit, runnable) = ext::create(spec, Record(marks, share(Cell::new(Some(Box::new(work)))))).unwrap();
         queue.push(runnable, End::Back, false);
         unit
     }
@@ -194,5 +192,32 @@ fn another_joiner_sees_the_end_of_a_child() {
             assert_eq!(other.join(), Some(7));
         });
         drain(queue);
+    });
+}
+
+#[test]
+fn a_joiner_that_offers_itself_to_an_inline_child_is_resumed() {
+    model(|| {
+        let _scheduler = start_scheduler(2);
+        spawn_local(|| spawn_local(|| ()).join().unwrap()).join().unwrap();
+        let (queue, place, taken) = (share(Queue::default()), share(Successor::default()), share(Plain::default()));
+        let resume = |joiner: Option<Runnable>| {
+            if let Some(joiner) = joiner {
+                taken.increment();
+                discard(joiner);
+            }
+        };
+        // SAFETY: each caller is a ULT, which asks again after it has suspended.
+        let worker = || unsafe { Worker::of_caller().unwrap() };
+        let child = add(queue, move || resume(place.take_at_end(worker())));
+        let watched = child.clone();
+        let other =
+            spawn_on(1, move || place.invites(&watched, worker()) && place.offer(unit()).map_err(discard).is_ok());
+        // SAFETY: we have a reference, and it has not started.
+        assert!(unsafe {
+            worker().run_inline(queue.pop(End::Front, true).unwrap()) || worker().yield_after_inline(&child)
+        });
+        resume(place.take_after_inline(&child));
+        assert_eq!(usize::from(other.join().unwrap()), taken.get() as usize);
     });
 }

@@ -9,7 +9,7 @@ use roving_sync::wait::{self, WaitClass, WaitKind};
 use roving_ult::ext::UltRef;
 use roving_ult::spawn_local;
 
-use crate::abt_queue::{bare_unit as unit, discard};
+use crate::abt_queue::{discard, unit};
 
 fn own_waker() -> Waker {
     static NOTHING: WaitKind = WaitKind::plain("nothing", WaitClass::Other);

@@ -5,6 +5,8 @@
 use std::arch::asm;
 use std::cell::Cell;
 
+use roving_pthread::likely;
+
 /// One ULT's modes.
 #[derive(Debug, Default)]
 #[repr(C)]
@@ -43,7 +45,9 @@ impl Modes {
     /// Puts these modes in force, in place of `current`.
     #[inline(always)]
     pub fn restore_after(&self, current: &Self) {
-        if (self.vector.get() ^ current.vector.get()) & !Self::STATUS != 0 || self.scalar != current.scalar {
+        if !likely((self.vector.get() ^ current.vector.get()) & !Self::STATUS == 0)
+            || !likely(self.scalar == current.scalar)
+        {
             self.restore();
         }
     }

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
 
+use roving_pthread::{likely, likely_some};
+
 use super::bounds::{Stack, class_number};
 use super::class::Free;
 use super::global::{GlobalStacks, SLAB_BYTES};
@@ -25,13 +27,13 @@ struct Shelf {
 impl Shelf {
     #[inline(always)]
     fn take_promise(&self) -> Option<usize> {
-        self.promises.set(self.promises.get().checked_sub(1)?);
+        self.promises.set(likely_some(self.promises.get().checked_sub(1))?);
         Some(self.size.get())
     }
 
     #[inline(always)]
     fn redeem_hot(&self) -> Option<Stack> {
-        if self.promises.get() >= 4 * BATCH {
+        if !likely(self.promises.get() < 4 * BATCH) {
             return None;
         }
         let bottom = self.hot.pop()?;
@@ -70,6 +72,11 @@ impl StackCache {
         Self { default: Shelf { size: size.into(), ..Shelf::default() }, global, others, has_others: false.into() }
     }
 
+    #[inline(always)]
+    pub fn default_size(&self) -> usize {
+        self.default.size.get()
+    }
+
     /// The shelf for a size, and how many stacks pass between that and the global pool at once. It holds twice as many.
     #[inline]
     fn shelf_of(&self, size: usize) -> Option<(&Shelf, usize)> {
@@ -85,7 +92,7 @@ impl StackCache {
     /// Gets the promise of a stack, which any worker of the runtime can redeem. The size is the default or a class's.
     #[inline(always)]
     pub fn promise(&self, size: usize) -> io::Result<()> {
-        if size == self.default.size.get() && self.default.take_promise().is_some() {
+        if likely(size == self.default_size()) && self.default.take_promise().is_some() {
             return Ok(());
         }
         self.promise_slowly(size)
@@ -115,7 +122,7 @@ impl StackCache {
             let (shelf, batch) = cache.shelf_of(size)?;
             if shelf.promises.get() < 4 * batch { shelf.redeem_hot().map(|stack| stack.bottom) } else { None }
         }
-        if size == self.default.size.get() {
+        if likely(size == self.default_size()) {
             self.default.redeem_hot()
         } else {
             other(self, size).map(|bottom| Stack { bottom, size })
@@ -138,7 +145,7 @@ impl StackCache {
     /// Takes back a guarded stack on which nothing runs any more.
     #[inline(always)]
     pub fn put(&self, stack: Stack) {
-        if stack.size != self.default.size.get() || !self.default.hot.push(stack.bottom) {
+        if !likely(stack.size == self.default_size()) || !self.default.hot.push(stack.bottom) {
             self.put_slowly(stack);
         }
     }

@@ -82,7 +82,8 @@ pub(crate) fn allocate(cache: Option<&DescriptorCache>) -> Option<NonNull<Ult>> 
         return Some(NonNull::from(Box::leak(Box::new(Ult::blank()))));
     }
     let slot = cache.and_then(|cache| cache.0.pop()).or_else(|| refill(cache))?;
-    NonNull::new(ptr::with_exposed_provenance_mut(slot))
+    // SAFETY: a slot is the address of a descriptor.
+    Some(unsafe { NonNull::new_unchecked(ptr::with_exposed_provenance_mut(slot)) })
 }
 
 #[cold]

@@ -5,6 +5,8 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::likely_some;
+
 use super::current::Current;
 use super::{Ult, allocator};
 
@@ -86,7 +88,7 @@ impl UltRef {
                 roving_pthread::cold_path();
                 ult.as_ref().set_name(None);
             }
-            allocator::free(Current::get().map(|current| &current.descriptors), ult);
+            allocator::free(likely_some(Current::get()).map(|current| &current.descriptors), ult);
         }
     }
 }

@@ -60,6 +60,17 @@ impl Ult {
         self.state.is_done()
     }
 
+    /// Announces a joiner that waits in a way of its own. Returns whether the ULT is done already.
+    pub fn await_done(&self) -> bool {
+        self.state.await_done()
+    }
+
+    /// For the thread that has finished it: whether a joiner was announced before that.
+    #[inline(always)]
+    pub fn is_awaited(&self) -> bool {
+        self.state.is_awaited()
+    }
+
     pub(crate) fn joiner(&self) -> Joiner<'_> {
         Waiter::new(&self.joiners)
     }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
-use roving_pthread::HAS_DIAGNOSIS;
+use roving_pthread::{HAS_DIAGNOSIS, likely};
 
 use super::Ult;
 use super::current::no_suspend;
@@ -51,7 +51,7 @@ pub(crate) fn set(audience: Audience, observer: Option<Observer>) {
 
 #[inline(always)]
 pub(crate) fn is_observed() -> bool {
-    HAS_DIAGNOSIS && OBSERVED.load(Relaxed)
+    HAS_DIAGNOSIS && !likely(!OBSERVED.load(Relaxed))
 }
 
 impl Ult {

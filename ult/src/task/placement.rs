@@ -71,6 +71,11 @@ impl Residence {
     }
 
     #[inline(always)]
+    pub fn is(&self, worker: WorkerId) -> bool {
+        self.0.load(Relaxed) == worker.0.as_ptr()
+    }
+
+    #[inline(always)]
     pub fn set(&self, worker: Option<WorkerId>) {
         self.0.store(worker.map_or(ptr::null_mut(), |worker| worker.0.as_ptr()), Relaxed);
     }

@@ -148,6 +148,11 @@ impl State {
     }
 
     #[inline]
+    pub fn is_awaited(&self) -> bool {
+        self.0.load(Relaxed) & AWAITED != 0
+    }
+
+    #[inline]
     pub fn is_claimed(&self) -> bool {
         self.0.load(Relaxed) & CLAIMED != 0
     }

@@ -4,7 +4,7 @@
 
 use std::cell::Cell;
 
-use roving_pthread::Errno;
+use roving_pthread::{Errno, likely};
 
 use super::overflow;
 use crate::context::exceptions::Exceptions;
@@ -49,23 +49,33 @@ impl Belongings {
         if self.kept.get() & MODES == 0 { child.modes.copy(&self.common_modes) } else { child.modes.save() }
     }
 
-    /// Puts the modes of `to` in force. Returns the exceptions of `from` if it has any, which must be set aside.
+    /// Puts the modes of `to` in force. Returns `false`, having done nothing, if a switch needs [`exchange_all`](Self::exchange_all).
     #[inline(always)]
-    pub fn exchange(&self, from: &Ult, to: &Ult) -> Option<Exceptions> {
+    pub fn exchange(&self, from: &Ult, to: &Ult) -> bool {
         let kept = self.kept.get();
         if kept == 0 {
-            return None;
+            return true;
         }
-        if kept & MODES != 0 {
+        if likely(kept == MODES) {
             from.modes.save();
             to.modes.restore_after(&from.modes);
         }
-        if kept == MODES {
-            return None;
+        kept == MODES
+    }
+
+    /// Puts the belongings of `to` in force, and calls `switch`, which returns when `from` resumes.
+    #[inline(always)]
+    pub fn exchange_all(&self, from: &Ult, to: &Ult, switch: impl FnOnce()) {
+        if self.kept.get() & MODES != 0 {
+            from.modes.save();
+            to.modes.restore_after(&from.modes);
         }
         if from.stack_kind.get() == StackKind::Unguarded {
             overflow::check_canary(from);
         }
-        self.exceptions.filter(|exceptions| !exceptions.is_empty())
+        match self.exceptions.filter(|exceptions| !exceptions.is_empty()) {
+            None => switch(),
+            Some(exceptions) => exceptions.set_aside_during(switch),
+        }
     }
 }

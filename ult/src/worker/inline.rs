@@ -6,8 +6,10 @@
 
 use std::ptr;
 
+use roving_pthread::likely;
+
 use super::Worker;
-use super::switch::{Picker, nothing};
+use super::switch::{Picker, announcing};
 use crate::task::{Runnable, Ult, observe};
 
 impl Worker {
@@ -24,38 +26,40 @@ impl Worker {
         // SAFETY: the caller's promise. Its reference keeps the descriptor, and the stack is the child's until it retires.
         unsafe {
             let Some(stack) = hot else { return self.run_inline_slowly(child) };
-            let (joiner, child) = (self.running(), child.into_raw().as_ref());
-            let (errno, how) = (self.belongings.errno.get(), self.switch.how);
+            let (child, errno) = (child.into_raw().as_ref(), self.belongings.errno.get());
             self.adopt(child);
             child.stack.set(stack);
-            let has_returned = self.as_runner(
-                Picker::joiner_of(child),
+            let outer = self.become_runner(Picker::joiner_of(child));
+            self.set_running(
+                child,
                 #[inline(always)]
-                || {
-                    self.set_running(
-                        child,
-                        #[inline(always)]
-                        move || joiner.context.enter(how, &child.context, stack.staggered(), enter),
-                    );
-                    let has_returned = ptr::eq(self.running(), child);
-                    if has_returned {
-                        self.retire_returned(child)
-                    } else {
-                        self.arrive_from_child()
-                    }
-                    has_returned
-                },
+                |how, joiner, child| joiner.context.enter(how, &child.context, child.stack().staggered(), enter),
             );
-            self.belongings.errno.set(errno);
+            // The same as `self`, and cheaper to find again than to keep.
+            let worker = Worker::current().unwrap_unchecked();
+            let has_returned = worker.switch.picker.get() == Picker::joiner_of(worker.running());
+            if likely(has_returned) {
+                worker.retire_returned(worker.running())
+            } else {
+                worker.arrive_from_child()
+            }
+            worker.end_runner(outer);
+            worker.belongings.errno.set(errno);
             has_returned
         }
+    }
+
+    /// Whether the running ULT, if its body returned now, would be done before its joiner leaves [`run_inline`](Self::run_inline).
+    #[inline(always)]
+    pub fn ends_inline(&self) -> bool {
+        self.switch.picker.get() == Picker::joiner_of(self.running()) && self.running().locals.is_empty()
     }
 
     /// What the switch back and [`retire`](Self::retire) would do, for a child that has returned.
     #[inline(always)]
     fn retire_returned(&self, child: &Ult) {
         // It is on the joiner's stack already.
-        self.set_running(self.runner(), || ());
+        self.set_running(self.runner(), |_, _, _| ());
         self.switch.leaving.set(ptr::null());
         self.stacks.put(child.stack());
         if child.counted.get() {
@@ -75,8 +79,10 @@ impl Worker {
     #[cold]
     unsafe fn run_inline_slowly(&self, child: Runnable) -> bool {
         self.start_on_promised_stack(&child);
+        let outer = self.become_runner(Picker::joiner_of(&child));
         // SAFETY: our caller's promise, and the child is now resident.
-        self.as_runner(Picker::joiner_of(&child), || _ = unsafe { self.switch_to(child.into_raw(), nothing) });
+        unsafe { self.switch_to(child.into_raw(), announcing(|_, _| ())) };
+        self.end_runner(outer);
         false
     }
 
@@ -108,14 +114,9 @@ unsafe extern "C" fn enter() -> ! {
         let child = Worker::current().unwrap_unchecked().running();
         let next = child.body.get()(child);
         let worker = Worker::current().unwrap_unchecked();
-        if next.is_none()
-            && worker.switch.picker.get() == Picker::joiner_of(child)
-            && child.locals.is_empty()
-            && worker.current.host.may_suspend()
-            && !observe::is_observed()
-        {
+        if next.is_none() && worker.ends_inline() && worker.current.host.may_suspend() && !observe::is_observed() {
             // The joiner can tell, since the child is still the running ULT.
-            child.context.leave(worker.switch.how, &worker.runner().context);
+            worker.running().context.leave(worker.switch.how, &worker.runner().context);
         }
         exit(next)
     }

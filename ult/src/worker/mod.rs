@@ -50,7 +50,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use roving_pthread::shim::{self, MODEL};
-use roving_pthread::{Errno, Watched};
+use roving_pthread::{Errno, Watched, likely, likely_some};
 use roving_sync::wait::host::Host;
 
 use crate::stack::cache::StackCache;
@@ -98,7 +98,7 @@ impl Worker {
     /// The calling thread's worker, if the caller is a ULT that may suspend.
     #[inline(always)]
     pub(crate) fn suspendable<'a>() -> Option<&'a Worker> {
-        Self::current().filter(|worker| worker.current.host.may_suspend())
+        likely_some(Self::current()).filter(|worker| likely(worker.current.host.may_suspend()))
     }
 
     /// The running ULT.

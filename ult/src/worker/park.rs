@@ -107,14 +107,18 @@ impl Worker {
                 #[inline(always)]
                 move |worker, left| {
                     // Under the condvar's lock, so that whoever sees the ULT blocked also finds it queued.
-                    condvar.enqueue(waiter, || {
-                        worker.pin_if_unwinding(&left);
-                        left.note_blocked(true);
-                        P::parking(&left);
-                        let vtable =
-                            &const { RawWakerVTable::new(|_| unreachable!(), resume::<P>, resume::<P>, |_| ()) };
-                        Waker::new(left.into_raw().as_ptr().cast(), vtable)
-                    });
+                    condvar.enqueue(
+                        waiter,
+                        #[inline(always)]
+                        || {
+                            worker.pin_if_unwinding(&left);
+                            left.note_blocked(true);
+                            P::parking(&left);
+                            let vtable =
+                                &const { RawWakerVTable::new(|_| unreachable!(), resume::<P>, resume::<P>, |_| ()) };
+                            Waker::new(left.into_raw().as_ptr().cast(), vtable)
+                        },
+                    );
                     if !mutex.unlock_uncontended() {
                         unlock_contended(mutex);
                     }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Worker;
 use super::remote::Remote;
+use super::switch::announcing;
 use crate::stack::bounds::Stack;
 use crate::stack::valgrind;
 use crate::task::observe::Event;
@@ -14,7 +15,7 @@ impl Worker {
     /// Whether `ult` has started, and last ran here.
     #[inline(always)]
     pub fn is_resident(&self, ult: &Ult) -> bool {
-        ult.resident_on.get() == Some(self.id())
+        ult.resident_on.is(self.id())
     }
 
     /// Whether `ult` can be switched to, after making it so if that is cheap.
@@ -137,12 +138,11 @@ impl Worker {
             let worker = Worker::current().unwrap_unchecked();
             worker.current.lift_bans(0);
             let to = worker.successor(next.or_else(|| worker.pick().into_next())).as_ref();
-            let how = worker.switch.how;
-            worker.leave_behind(Self::retire);
+            worker.leave_behind(announcing(Self::retire));
             worker.set_running(
                 to,
                 #[inline(always)]
-                move || ult.context.leave(how, &to.context),
+                |how, from, to| from.context.leave(how, &to.context),
             );
             std::hint::unreachable_unchecked()
         }

@@ -87,7 +87,7 @@ pub(super) struct Switcher {
     pub leaving: Cell<*const Ult>,
     /// What that ULT has left, and the instance of [`perform`] that knows its type.
     after: UnsafeCell<Closure>,
-    perform: Cell<unsafe fn(&Worker)>,
+    perform: Cell<Option<unsafe fn(&Worker)>>,
     pub runner: Watched<NonNull<Ult>>,
     pub picker: Cell<Picker>,
     /// That of the innermost `run`, if it has one.
@@ -104,7 +104,7 @@ impl Switcher {
             how,
             leaving: Cell::new(ptr::null()),
             after: UnsafeCell::new(Closure::uninit()),
-            perform: Cell::new(|_| ()),
+            perform: Cell::new(None),
             runner: Watched::new(scheduler.into()),
             picker: Cell::new(Picker::WORKER),
             policy: Cell::new(None),
@@ -135,36 +135,49 @@ unsafe fn perform<F: FnOnce(&Worker, Runnable)>(worker: &Worker) {
     }
 }
 
-/// The `after` of a ULT that somebody has the right to run already.
+/// `after`, followed by the announcement of the ULT that has arrived.
 #[inline(always)]
-pub(super) fn nothing(_: &Worker, _: Runnable) {}
+pub(super) fn announcing(after: impl FnOnce(&Worker, Runnable)) -> Option<impl FnOnce(&Worker, Runnable)> {
+    Some(
+        #[inline(always)]
+        move |worker: &Worker, left| {
+            after(worker, left);
+            worker.running().note(Event::Running);
+        },
+    )
+}
 
 impl Worker {
     /// The one way from a ULT to another that has a context. Returns the worker on which the caller resumes.
+    ///
+    /// It tells no observer. That is left to `after`, unless the caller has [spent](Self::spend) from the budget.
     ///
     /// # Safety
     ///
     /// This must be the calling thread's worker, and the caller a ULT that may suspend. `to` must be the caller's to
     /// resume, and [resident](Self::is_resident) here. `after` must neither suspend nor unwind.
     #[inline(always)]
-    pub unsafe fn switch_to<F: FnOnce(&Worker, Runnable)>(&self, to: NonNull<Ult>, after: F) -> &Worker {
-        let (from, how, errno) = (self.running(), self.switch.how, self.belongings.errno.get());
+    pub unsafe fn switch_to<F: FnOnce(&Worker, Runnable)>(&self, to: NonNull<Ult>, after: Option<F>) -> &Worker {
+        let (errno, has_after) = (self.belongings.errno.get(), after.is_some());
         self.leave_behind(after);
-        // SAFETY: the caller's promise. Whoever resumes a ULT does so from a worker, and has left an `after`.
+        // SAFETY: the caller's promise. Whoever resumes a ULT does so from a worker, with a switch.
         unsafe {
-            let to = to.as_ref();
             self.set_running(
-                to,
+                to.as_ref(),
                 #[inline(always)]
-                move || from.context.switch(how, &to.context),
+                |how, from, to| from.context.switch(how, &to.context),
             );
             let worker = Worker::current().unwrap_unchecked();
             // ULTs mostly resume from others that do as they did, and then there is no indirect call.
-            if ptr::fn_addr_eq(worker.switch.perform.get(), perform::<F> as unsafe fn(&Worker)) {
-                perform::<F>(worker);
-                from.note(Event::Running);
-            } else {
-                worker.arrive();
+            match worker.switch.perform.get() {
+                None if !has_after => worker.switch.leaving.set(ptr::null()),
+                Some(theirs) if has_after && ptr::fn_addr_eq(theirs, perform::<F> as unsafe fn(&Worker)) => {
+                    perform::<F>(worker)
+                }
+                _ => {
+                    roving_pthread::cold_path();
+                    worker.arrive();
+                }
             }
             worker.belongings.errno.set(errno);
             worker
@@ -172,23 +185,31 @@ impl Worker {
     }
 
     #[inline(always)]
-    pub(super) fn leave_behind<F: FnOnce(&Worker, Runnable)>(&self, after: F) {
+    pub(super) fn leave_behind<F: FnOnce(&Worker, Runnable)>(&self, after: Option<F>) {
         const { assert!(size_of::<F>() <= size_of::<Closure>() && align_of::<F>() <= align_of::<Closure>()) };
-        // SAFETY: it fits, and only a switch uses the room.
-        unsafe { self.switch.after.get().cast::<F>().write(after) };
-        self.switch.perform.set(perform::<F>);
+        self.switch.perform.set(after.map(|after| {
+            // SAFETY: it fits, and only a switch uses the room.
+            unsafe { self.switch.after.get().cast::<F>().write(after) };
+            perform::<F> as _
+        }));
     }
 
     /// Makes `to` the running ULT, with its own belongings, and calls `switch` to get on to its stack.
     #[inline(always)]
-    pub(super) fn set_running(&self, to: &Ult, switch: impl FnOnce()) {
+    pub(super) fn set_running(&self, to: &Ult, switch: impl FnOnce(Switch, &Ult, &Ult)) {
+        #[cold]
+        #[inline(never)]
+        fn with_all_belongings(worker: &Worker, from: &Ult, to: &Ult, switch: impl FnOnce(Switch, &Ult, &Ult)) {
+            worker.belongings.exchange_all(from, to, move || switch(worker.switch.how, from, to));
+        }
         let from = self.running();
         self.switch.leaving.set(from);
         self.switches.count();
         self.current.host.current.set(ptr::from_ref(to).cast());
-        match self.belongings.exchange(from, to) {
-            None => switch(),
-            Some(exceptions) => exceptions.set_aside_during(switch),
+        if self.belongings.exchange(from, to) {
+            switch(self.switch.how, from, to);
+        } else {
+            with_all_belongings(self, from, to, switch);
         }
     }
 
@@ -196,12 +217,14 @@ impl Worker {
     ///
     /// # Safety
     ///
-    /// The ULT that has just left must have left an `after`.
+    /// A switch must just have ended.
     #[inline(always)]
     pub(super) unsafe fn arrive(&self) {
-        // SAFETY: the caller's promise.
-        unsafe { self.switch.perform.get()(self) };
-        self.running().note(Event::Running);
+        match self.switch.perform.get() {
+            // SAFETY: the caller's promise.
+            Some(perform) => unsafe { perform(self) },
+            None => self.switch.leaving.set(ptr::null()),
+        }
     }
 
     /// Suspends the running ULT in favour of `next`, or else of its runner. Once the ULT is off its stack, `after` gets
@@ -214,7 +237,7 @@ impl Worker {
     #[inline(always)]
     pub unsafe fn suspend(&self, next: Option<Runnable>, after: impl FnOnce(&Worker, Runnable)) -> &Worker {
         // SAFETY: the caller's promise. We hold the right to run that ULT, or it is our runner.
-        unsafe { self.switch_to(self.successor(next), after) }
+        unsafe { self.switch_to(self.successor(next), announcing(after)) }
     }
 
     /// `next` if it can be switched to. Otherwise the runner, which is left to start it.
@@ -275,7 +298,10 @@ impl Worker {
             if !is_plain {
                 return self.yield_slowly(is_polling);
             }
-            self.switch_to(self.queue.ready.rotate(Runnable::from_raw(running.into())).into_raw(), nothing);
+            self.switch_to(
+                self.queue.ready.rotate(Runnable::from_raw(running.into())).into_raw(),
+                None::<fn(&Worker, Runnable)>,
+            );
         }
         true
     }
@@ -337,23 +363,23 @@ impl Worker {
             let erase = std::mem::transmute::<NonNull<dyn Policy + '_>, NonNull<dyn Policy>>;
             let outer = self.switch.policy.replace(policy.map(|policy| erase(policy.into())));
             self.switch.deferred.set(Some(ult));
-            self.as_runner(
-                if policy.is_some() { Picker::POLICY } else { Picker::RUNNER },
-                #[inline(always)]
-                || self.run_deferred(),
-            );
+            let runner = self.become_runner(if policy.is_some() { Picker::POLICY } else { Picker::RUNNER });
+            self.run_deferred();
+            self.end_runner(runner);
             self.switch.policy.set(outer);
         }
     }
 
-    /// Makes the caller the runner while `run` lasts. A runner is resumed only on its own worker, so `self` stays good.
+    /// Makes the caller the runner, and returns what to restore. A runner is resumed only on its own worker.
     #[inline(always)]
-    pub(super) fn as_runner<R>(&self, picker: Picker, run: impl FnOnce() -> R) -> R {
-        let outer = (self.switch.runner.replace(self.running().into()), self.switch.picker.replace(picker));
-        let result = run();
-        self.switch.runner.set(outer.0);
-        self.switch.picker.set(outer.1);
-        result
+    pub(super) fn become_runner(&self, picker: Picker) -> (NonNull<Ult>, Picker) {
+        (self.switch.runner.replace(self.running().into()), self.switch.picker.replace(picker))
+    }
+
+    #[inline(always)]
+    pub(super) fn end_runner(&self, (runner, picker): (NonNull<Ult>, Picker)) {
+        self.switch.runner.set(runner);
+        self.switch.picker.set(picker);
     }
 
     /// # Safety
@@ -364,7 +390,7 @@ impl Worker {
         while let Some(ult) = self.switch.deferred.take() {
             if let Some(ult) = if self.can_enter(&ult) { Some(ult) } else { self.make_enterable(ult) } {
                 // SAFETY: we hold the right to run it, and it is resident.
-                unsafe { self.switch_to(ult.into_raw(), nothing) };
+                unsafe { self.switch_to(ult.into_raw(), announcing(|_, _| ())) };
             }
         }
     }

@@ -41,12 +41,22 @@ impl Fifo {
         Self { head: self.head.take().into(), tail: self.tail.clone() }
     }
 
-    /// Pushes `ult` and pops the front, which is `ult` itself only if the queue was empty.
+    /// Pushes `ult` and pops the front.
+    ///
+    /// # Safety
+    ///
+    /// The queue must not be empty.
     #[inline(always)]
-    pub fn rotate(&self, ult: Runnable) -> Runnable {
-        self.push(ult);
-        // SAFETY: the queue is not empty.
-        unsafe { self.pop().unwrap_unchecked() }
+    pub unsafe fn rotate(&self, ult: Runnable) -> Runnable {
+        // SAFETY: there is a head, and so a tail. The queue owns their `Runnable`s, and gives up the head's.
+        unsafe {
+            let front = Runnable::from_raw(self.head.get().unwrap_unchecked());
+            ult.next.set(None);
+            let ult = Some(ult.into_raw());
+            self.tail.replace(ult).unwrap_unchecked().as_ref().next.set(ult);
+            self.head.set(front.next.get());
+            front
+        }
     }
 
     #[inline]
