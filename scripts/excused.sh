@@ -7,11 +7,11 @@ excuse() {
     while read -r tools name reason; do
         [[ ,$tools, == *,$1,* ]] || continue
         name=${name%:}
-        if [[ -z $reason ]] || ! grep -rqE "(fn |TEST\()$name\b" --include='*.rs' --include='*.c' {.,abt,sync,ult}/tests; then
-            echo "tests/excused.txt: $name is not a test, or has no reason" >&2
+        if [[ -z $reason ]] || ! grep -rqE "(fn |TEST\()$name\b" --include='*.rs' --include='*.c' {.,sync,ult}/tests; then
+            echo "tests/excused/tools.txt: $name is not a test, or has no reason" >&2
             return 1
         fi
         echo "not run under $1: $name, because $reason"
         skips+=(--skip "$name")
-    done < <(grep -v '^#' tests/excused.txt)
+    done < <(grep -v '^#' tests/excused/tools.txt)
 }

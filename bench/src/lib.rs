@@ -12,6 +12,16 @@
 //! | `--runs N` | Samples per side; 5 by default |
 //! | `--json` | One JSON object per row, in place of the table |
 
+#[cfg(feature = "mpi")]
+pub mod job;
+/// The heat example's solver, which some rows measure.
+#[cfg(feature = "mpi")]
+#[allow(missing_docs, reason = "it is an example's code")]
+#[path = "../../mpi/examples/heat"]
+pub mod heat {
+    pub mod plate;
+    pub mod solver;
+}
 mod report;
 mod sample;
 

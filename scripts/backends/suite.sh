@@ -22,13 +22,13 @@ fails_in_time() {
 }
 
 # check_suite SUITE RUN [PEER RUN_ON_PEER]
-# RUN and RUN_ON_PEER are commands that take a case. One that is listed in backends/excused-SUITE fails without Roving
+# RUN and RUN_ON_PEER are commands that take a case. One that is listed in tests/excused/SUITE.txt fails without Roving
 # too, and is left out. If there is a peer it is run there instead, and it is an error if it never fails.
 check_suite() {
     local cases case
     cases=$("$threads" cases "$1")
     while read -r case; do
-        if ! grep -qsFx "$case" "$root/backends/excused-$1"; then
+        if ! grep -qsFx "$case" "$root/tests/excused/$1.txt"; then
             check "suite $case" "$2" "$case"
         elif [[ -n ${3:-} ]]; then
             check "suite $case fails on $3" fails_in_time "$4" "$case"

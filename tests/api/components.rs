@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use proptest::prelude::*;
 use roving::component::{Choice, ComponentList, Family, Outcome};
 use roving::{Error, ErrorKind};
 
@@ -105,24 +106,30 @@ fn with_none_usable_the_error_gives_each_reason() {
     assert_mentions(error, &["TRANSPORT", "ucx is unusable: no ucx device", "tcp is excluded", "shm is excluded"]);
 }
 
-#[test]
-fn random_lists_choose_as_the_rule_says() {
-    let mut random = Random::seeded();
-    for _ in 0..1000 {
-        let mut components = COMPONENTS.map(|(name, ..)| (name, random.below(4) as i32, random.below(4) > 0));
-        random.shuffle(&mut components);
-        let (listed, rest) = components.split_at(random.below(4));
-        let (negated, boosted) = (!listed.is_empty() && random.below(2) == 0, (rest[0].0, random.below(6) as i32 - 1));
-        let mut entries: Vec<_> = listed.iter().map(|(name, ..)| random.sloppy(&[name])).collect();
-        entries.push(random.sloppy(&[boosted.0, "=", &boosted.1.to_string()]));
-        let text = format!("{}{}", if negated { "^" } else { "" }, entries.join(","));
+/// Components in any order, how many of the first are listed, whether that excludes them, the next one's new priority,
+/// and the list that says all this.
+fn listed_components() -> impl Strategy<Value = ([Component; 5], usize, bool, i32, String)> {
+    let components = COMPONENTS.map(|(name, ..)| (Just(name), 0..4, prop::bool::weighted(0.75))).prop_shuffle();
+    (components, 0..4_usize, any::<bool>(), -1..5_i32).prop_flat_map(|(components, count, negated, priority)| {
+        let (negated, mut entries) =
+            (negated && count > 0, Vec::from_iter(components[..count].iter().map(|each| sloppy(&[each.0]))));
+        entries.push(sloppy(&[components[count].0, "=", &priority.to_string()]));
+        entries.prop_map(move |entries| {
+            (components, count, negated, priority, format!("{}{}", if negated { "^" } else { "" }, entries.join(",")))
+        })
+    })
+}
 
+proptest! {
+    #[test]
+    fn random_lists_choose_as_the_rule_says((components, count, negated, priority, text) in listed_components()) {
+        let (listed, boosted) = (&components[..count], (components[count].0, priority));
         let allowed = |each: &&Component| each.0 == boosted.0 || listed.is_empty() || listed.contains(each) != negated;
         let rank = |&(name, priority, _): &Component| (-if name == boosted.0 { boosted.1 } else { priority }, name);
         let expected = components.iter().filter(allowed).filter(|each| each.2).map(rank).min().map(|(_, name)| name);
-        assert_eq!(select(&components, &text).0.ok().map(|choice| choice.report.winner()), expected, "{text:?}");
+        prop_assert_eq!(select(&components, &text).0.ok().map(|choice| choice.report.winner()), expected);
 
         let list: ComponentList = text.parse().unwrap();
-        assert_eq!(list.to_string().parse(), Ok(list));
+        prop_assert_eq!(list.to_string().parse(), Ok(list));
     }
 }

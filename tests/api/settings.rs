@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 use roving::settings::Source;
 use roving::{Error, ErrorKind, Runtime, Settings, ThreadLevel};
+use roving_test_support::Draws;
 
 use crate::support::*;
 
@@ -29,32 +33,39 @@ fn the_usual_spellings_agree() {
     }
 }
 
-#[test]
-fn any_quantity_reads_exactly_in_any_case_and_spacing() {
-    let mut random = Random::seeded();
-    for _ in 0..500 {
-        let (unit, scale) =
-            random.pick(&[("k", 1 << 10), ("kb", 1 << 10), ("kib", 1 << 10), ("m", 1 << 20), ("mib", 1 << 20)]);
-        let quarters = 32 + random.below(100_000);
-        let text = random.sloppy(&[&(quarters as f64 / 4.0).to_string(), unit]);
-        assert_eq!(stack_size(&text), quarters * scale / 4, "{text:?}");
-
-        let (unit, micros) = random.pick(&[("", 1000), ("s", 1000), ("ms", 1), ("min", 60_000), ("h", 3_600_000)]);
-        let thousandths = random.below(10_000_000) as u64;
-        let text = random.sloppy(&[&format!("{}.{:03}", thousandths / 1000, thousandths % 1000), unit]);
-        assert_eq!(time(&text), Duration::from_micros(thousandths * micros), "{text:?}");
-    }
+fn spelt_size() -> impl Strategy<Value = (String, usize)> {
+    let units = select(&[("k", 1 << 10), ("kb", 1 << 10), ("kib", 1 << 10), ("m", 1 << 20), ("mib", 1 << 20)]);
+    (32..100_000_usize, units).prop_flat_map(|(quarters, (unit, scale))| {
+        (sloppy(&[&(quarters as f64 / 4.0).to_string(), unit]), Just(quarters * scale / 4))
+    })
 }
 
-#[test]
-fn thread_levels_go_by_name_constant_or_number() {
-    let mut random = Random::seeded();
-    let names = ["single", "funneled", "serialized", "multiple"];
-    for (number, (name, level)) in names.into_iter().zip(ThreadLevel::ALL).enumerate() {
-        for spelling in [name, &format!("mpi_thread_{name}"), &number.to_string()] {
-            let setting = with("ROVING_THREAD_LEVEL", &random.sloppy(&[spelling])).unwrap().thread_level;
-            assert_eq!(setting.explicit(), Some(&level));
-        }
+fn spelt_time() -> impl Strategy<Value = (String, Duration)> {
+    let units = select(&[("", 1000), ("s", 1000), ("ms", 1), ("min", 60_000), ("h", 3_600_000)]);
+    (0..10_000_000_u64, units).prop_flat_map(|(thousandths, (unit, micros))| {
+        let number = format!("{}.{:03}", thousandths / 1000, thousandths % 1000);
+        (sloppy(&[&number, unit]), Just(Duration::from_micros(thousandths * micros)))
+    })
+}
+
+fn spelt_level() -> impl Strategy<Value = (String, ThreadLevel)> {
+    (0..4_usize, 0..3_usize).prop_flat_map(|(number, form)| {
+        let name = ["single", "funneled", "serialized", "multiple"][number];
+        (sloppy(&[[name, &format!("mpi_thread_{name}"), &number.to_string()][form]]), Just(ThreadLevel::ALL[number]))
+    })
+}
+
+proptest! {
+    #[test]
+    fn any_quantity_reads_exactly_in_any_case_and_spacing(size in spelt_size(), duration in spelt_time()) {
+        prop_assert_eq!(stack_size(&size.0), size.1);
+        prop_assert_eq!(time(&duration.0), duration.1);
+    }
+
+    #[test]
+    fn thread_levels_go_by_name_constant_or_number((text, level) in spelt_level()) {
+        let setting = with("ROVING_THREAD_LEVEL", &text).unwrap().thread_level;
+        prop_assert_eq!(setting.explicit(), Some(&level));
     }
 }
 
@@ -90,13 +101,14 @@ fn a_bad_value_names_the_setting_and_what_it_accepts() {
 
 #[test]
 fn any_text_is_refused_by_name_or_survives_being_shown_and_read_again() {
-    let digits = "9".repeat(39);
-    let pieces = ["0", "1", "64", &digits, ".", "_", " ", "k", "M", "s", "é", "-", "+", ",", "^", "=", "ult", "\0"];
-    let mut random = Random::seeded();
+    const DIGITS: &str = "999999999999999999999999999999999999999";
+    let pieces =
+        select(&["0", "1", "64", DIGITS, ".", "_", " ", "k", "M", "s", "é", "-", "+", ",", "^", "=", "ult", "\0"]);
+    let (jumble, mut draws) = (vec(pieces, 0..7), Draws::seeded());
     let mut accepted = 0;
     for (index, row) in Settings::from_env().unwrap().rows().iter().enumerate() {
         for _ in 0..1000 {
-            let text = random.jumble(&pieces);
+            let text = draws.draw(&jumble).concat();
             match with(row.name, &text).map(|settings| settings.rows().swap_remove(index).value) {
                 Err(error) => assert_mentions(error, &[row.name, row.accepts]),
                 Ok(roving::settings::Value::Unset) => {}

@@ -1,6 +1,6 @@
 //! One MPI binary on Roving's `libabt.so.1`, against the same binary on the first Argobots in `ABT_PEER`.
 //!
-//! `make bench-backends` builds the MPIs and `backends/c/pingpong.c`, and runs this from the top of the tree.
+//! `make bench-backends` builds the MPIs and `tests/backends/c/pingpong.c`, and runs this from the top of the tree.
 
 use std::path::Path;
 use std::process::{Command, ExitCode};

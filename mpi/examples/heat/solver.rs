@@ -2,7 +2,7 @@
 
 use roving_mpi::{Comm, Rank, Result};
 
-use crate::plate::{CELLS, Grid, Place, Side};
+use super::plate::{CELLS, Grid, Place, Side};
 
 /// This rank's tiles, at the start.
 pub fn tiles(world: &Comm) -> Vec<(Place, Grid)> {

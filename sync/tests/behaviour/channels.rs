@@ -8,7 +8,7 @@ use roving_sync::channel::{RecvError, RecvTimeoutError, SendError, SendTimeoutEr
 use roving_sync::channel::{bounded, unbounded};
 use roving_ult::{spawn_local, yield_now};
 
-use crate::cast::{BRIEF, Kind, assert_times_out, join_all, on_one_worker, pending, poll_once, share};
+use roving_test_support::cast::{BRIEF, Kind, assert_times_out, join_all, on_one_worker, pending, poll_once, share};
 
 #[test]
 fn every_message_arrives_once_and_in_its_senders_order() {

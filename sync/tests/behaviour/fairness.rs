@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use roving_sync::{Mutex, RwLock, Semaphore};
 use roving_ult::{spawn_local, yield_now};
 
-use crate::cast::{Kind, on_one_worker, share};
+use roving_test_support::cast::{Kind, on_one_worker, share};
 
 /// Keeps `bargers` ULTs taking the lock until each of several waiters has had it. Starvation shows as a hang.
 fn assert_no_starvation<G: 'static>(

@@ -6,7 +6,7 @@ use std::mem::{needs_drop, zeroed};
 
 use roving_sync::{Barrier, Condvar, Event, Mutex, ReentrantMutex, RwLock, Semaphore, channel};
 
-use crate::cast::{BRIEF, Kind};
+use roving_test_support::cast::{BRIEF, Kind};
 
 type All = (Mutex<()>, ReentrantMutex<()>, RwLock<()>, Condvar, Semaphore, Barrier, Event);
 
@@ -34,7 +34,7 @@ fn primitives_fit_56_bytes_and_need_no_destructor() {
 #[test]
 fn zeroed_memory_works_like_a_static() {
     // SAFETY: each primitive is valid when all zero.
-    let zeroed: &All = crate::cast::share(unsafe { zeroed() });
+    let zeroed: &All = roving_test_support::cast::share(unsafe { zeroed() });
     for (mutex, reentrant, rwlock, condvar, semaphore, barrier, event) in [&STATICS, zeroed] {
         let check = async move {
             assert!(condvar.wait_for(&mut mutex.try_lock().unwrap(), BRIEF).timed_out());
@@ -50,7 +50,7 @@ fn zeroed_memory_works_like_a_static() {
 
 #[test]
 fn futures_are_send_even_if_the_data_is_not_sync() {
-    let (mutex, condvar) = (crate::cast::share(Mutex::new(Cell::new(1))), &STATICS.3);
+    let (mutex, condvar) = (roving_test_support::cast::share(Mutex::new(Cell::new(1))), &STATICS.3);
     let (sender, receiver) = channel::bounded(1);
     let task = Kind::Task.spawn(async move {
         let guard = mutex.lock_async().await;

@@ -8,7 +8,7 @@ use std::time::Instant;
 use roving_sync::{Barrier, Mutex, ReentrantMutex, RwLock, RwLockWriteGuard, Semaphore};
 use roving_ult::{spawn_local, yield_now};
 
-use crate::cast::{BRIEF, Kind, assert_times_out, join_all, on_one_worker, pending, poll_once, share};
+use roving_test_support::cast::{BRIEF, Kind, assert_times_out, join_all, on_one_worker, pending, poll_once, share};
 
 #[test]
 fn a_mutex_excludes_every_kind_across_a_yield() {

@@ -1,6 +1,5 @@
 //! The primitives as their callers see them: ULTs, OS threads and tokio tasks, all at once.
 
-mod cast;
 mod channels;
 mod fairness;
 mod layout;

@@ -10,7 +10,9 @@ use std::time::Instant;
 use roving_sync::{Barrier, Condvar, Event, Mutex};
 use roving_ult::{spawn_local, yield_now};
 
-use crate::cast::{BRIEF, DEADLINE, Kind, assert_times_out, join_all, on_one_worker, pending, poll_once, share};
+use roving_test_support::cast::{
+    BRIEF, DEADLINE, Kind, assert_times_out, join_all, on_one_worker, pending, poll_once, share,
+};
 
 #[test]
 fn a_condvar_passes_a_turn_round_every_kind() {

@@ -2,16 +2,16 @@
 
 pub mod inject;
 pub mod process;
-mod random;
 mod scenario;
+mod typing;
 
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
-pub use random::Random;
 use roving::io::Interest;
 pub use scenario::*;
+pub use typing::*;
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
 /// Longer than a scenario may last.

@@ -5,15 +5,12 @@
 //! two senders, rank 0 waits for the receive before it goes on, and the model accepts each outcome that they allow.
 
 mod model;
-#[allow(dead_code)]
-#[path = "../../../../tests/api/support/random.rs"]
-mod random;
 mod sender;
 
 use model::{Envelope, Kind, Model};
-use random::Random;
 use roving::JoinHandle;
 use roving_mpi::{Any, Comm, Request, Select, Status};
+use roving_test_support::Draws;
 use sender::{Sender, Verb};
 
 use crate::job::Job;
@@ -45,7 +42,7 @@ fn random_traffic_is_matched_by_the_rules_when_every_receive_is_posted() {
 fn play(level: &str, post: &str) {
     on_runtime(Job::new(2).env("ROVING_THREAD_LEVEL", level).env("ROVING_POST_RECEIVES", post), |world| {
         let comms = [(); COMMS].map(|()| world.duplicate().unwrap());
-        let mut random = Random::seeded();
+        let mut random = Draws::seeded();
         for round in 0..ROUNDS {
             let sender = Sender::new(world, &comms);
             if world.rank() == 1 {
@@ -69,7 +66,7 @@ enum Call {
 /// Rank 0's part in a round, at whose end every message has been received.
 struct Round<'a> {
     comms: &'a [Comm],
-    random: &'a mut Random,
+    random: &'a mut Draws,
     wildcard_percent: usize,
     sender: Sender<'a>,
     model: Model,
@@ -83,7 +80,7 @@ fn select(wanted: Option<i32>) -> Select {
 
 impl Round<'_> {
     fn play(mut self) {
-        for _ in 0..40 * self.random.below(4) {
+        for _ in 0..40 * self.random.draw(0..4) {
             let (envelope, kind) = (self.any_envelope(), self.random.pick(&[Kind::Recv, Kind::Recv, Kind::Irecv]));
             self.receive_blurred(envelope, kind);
         }
@@ -114,9 +111,9 @@ impl Round<'_> {
         use Kind::*;
 
         let (receives, messages) = (self.calls.len(), self.model.messages.len());
-        let (index, number) = (self.random.below(receives.max(1)), self.random.below(messages.max(1)));
+        let (index, number) = (self.random.draw(0..receives.max(1)), self.random.draw(0..messages.max(1)));
         let (anywhere, kind) = (self.any_envelope(), self.random.pick(&[Recv, Recv, Irecv, Irecv, RecvVec, Probe]));
-        match self.random.below(20) {
+        match self.random.draw(0..20) {
             0..2 if messages > 0 => self.receive_blurred(self.model.messages[number].envelope, kind),
             2..6 => self.receive_blurred(anywhere, kind),
             // The latest message may still be on its way to a blocked receive.
@@ -141,13 +138,13 @@ impl Round<'_> {
 
     /// Most are on the first communicator, to crowd it.
     fn any_envelope(&mut self) -> Envelope {
-        let comm = if self.random.below(2) == 0 { 0 } else { self.random.below(COMMS) };
-        Envelope { comm, source: Some(self.random.pick(&[0, 1])), tag: Some(self.random.below(TAGS) as i32) }
+        let comm = if self.random.draw(0..2) == 0 { 0 } else { self.random.draw(0..COMMS) };
+        Envelope { comm, source: Some(self.random.pick(&[0, 1])), tag: Some(self.random.draw(0..TAGS) as i32) }
     }
 
     fn receive_blurred(&mut self, mut wanted: Envelope, kind: Kind) {
         for part in [&mut wanted.source, &mut wanted.tag] {
-            if self.random.below(100) < self.wildcard_percent {
+            if self.random.draw(0..100_usize) < self.wildcard_percent {
                 *part = None;
             }
         }
@@ -186,8 +183,8 @@ impl Round<'_> {
         }
         // A probe tells messages apart by their lengths.
         let number = self.model.messages.len();
-        let length = if self.random.below(8) == 0 { LARGE - number } else { 1 + number };
-        let is_synchronous = self.random.below(3) == 0;
+        let length = if self.random.draw(0..8) == 0 { LARGE - number } else { 1 + number };
+        let is_synchronous = self.random.draw(0..3) == 0;
         self.model.add_message(envelope, length, is_synchronous);
         let (comm, tag) = (envelope.comm, envelope.tag.unwrap());
         self.sender.command(envelope.source.unwrap(), Verb::Send { comm, tag, length, is_synchronous });
@@ -205,7 +202,7 @@ impl Round<'_> {
     }
 
     fn drop_request(&mut self, index: usize) {
-        if let Some(number) = self.model.receives[index].message.filter(|_| self.random.below(2) == 0) {
+        if let Some(number) = self.model.receives[index].message.filter(|_| self.random.draw(0..2) == 0) {
             self.check_synchronous(number);
         }
         for heir in self.model.doubtful_heirs(index) {
