@@ -12,7 +12,7 @@ use mpi::ffi::{self, MPI_Request, MPI_Status};
 use roving_mpi::engine::{self, Ended};
 use roving_mpi::raw;
 use roving_mpi::reason::Reason;
-use roving_sync::Budget;
+use roving_sync::TimeShare;
 
 use crate::method::{at_once, raise_if_owed, test_once};
 use crate::requests::{Shape, comm_of, origin, waiting_for};
@@ -33,7 +33,7 @@ struct Found {
     /// Which requests have ended ahead of their turn. It is empty until one has.
     is_early: Vec<bool>,
     /// For looking ahead, which takes as long as the rest of the array is.
-    budget: Budget,
+    time_share: TimeShare,
     /// The code to return, once a request has failed. After an error handler has run, MPICH 5's is zero.
     failure: Option<c_int>,
 }
@@ -122,7 +122,7 @@ impl All {
     /// they are tested themselves.
     unsafe fn look_ahead(&self, start: usize) -> bool {
         let (now, had_failed) = (Instant::now(), self.found.borrow().failure.is_some());
-        if !self.found.borrow().budget.is_due(now) {
+        if !self.found.borrow().time_share.is_due(now) {
             return false;
         }
         // SAFETY: the caller's promise.
@@ -141,7 +141,7 @@ impl All {
             }
         }
         let mut found = self.found.borrow_mut();
-        found.budget.charge(now);
+        found.time_share.charge(now);
         !had_failed && found.failure.is_some()
     }
 

@@ -12,20 +12,18 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use roving_pthread::Spinner;
-use roving_sync::wait::{WaitClass, WaitKind, host};
+use roving_sync::wait::{WaitClass, WaitKind, WorkerLocal, host};
 
 use super::shard::{Shard, give_up};
 use crate::fork::Uninheritable;
 
 const TICK: Duration = Duration::from_millis(2);
-/// Workers beyond this many share shards.
-const SHARDS: usize = 128;
 /// An attendant ends after this many rounds in which no ULT of its worker began to wait for I/O.
 const QUIET_ROUNDS: u32 = 64;
 /// It runs the wakers of other libraries, so the program's choice of a small stack is not for it.
@@ -43,14 +41,13 @@ thread_local! {
 #[repr(align(128))]
 pub(super) struct Poller {
     /// Each is opened when a worker first needs it.
-    posts: [OnceLock<Box<Post>>; SHARDS],
+    posts: WorkerLocal<Post>,
     /// An eventfd that makes the service thread look up.
     bell: File,
     _alive: Uninheritable,
 }
 
 /// A shard, and who is polling it.
-#[repr(align(128))]
 struct Post {
     shard: Shard,
     attendants: AtomicUsize,
@@ -61,7 +58,7 @@ struct Post {
 
 /// The number of the caller's shard. Threads that are not workers use the first.
 pub(super) fn own_shard() -> usize {
-    host::worker_number().map_or(0, |worker| worker % SHARDS)
+    host::worker_number().unwrap_or(0)
 }
 
 impl Poller {
@@ -73,7 +70,7 @@ impl Poller {
                 fd => File::from_raw_fd(fd),
             }
         };
-        let poller = Self { posts: [const { OnceLock::new() }; _], bell, _alive: Uninheritable::new() };
+        let poller = Self { posts: WorkerLocal::new(), bell, _alive: Uninheritable::new() };
         poller.open(0)?;
         Ok(poller)
     }
@@ -82,14 +79,14 @@ impl Poller {
     pub fn open(&self, number: usize) -> io::Result<()> {
         if !self.is_open(number) {
             let (shard, (attendants, attended, standing_by)) = (Shard::new()?, Default::default());
-            self.posts[number].get_or_init(|| Box::new(Post { shard, attendants, attended, standing_by }));
+            self.posts.get_or_init(number, || Post { shard, attendants, attended, standing_by });
             self.ring();
         }
         Ok(())
     }
 
     pub fn is_open(&self, number: usize) -> bool {
-        self.posts[number].get().is_some()
+        self.posts.get(number).is_some()
     }
 
     pub fn shard(&self, number: usize) -> &Shard {
@@ -97,7 +94,7 @@ impl Poller {
     }
 
     fn post(&self, number: usize) -> &Post {
-        self.posts[number].get().expect("a shard is opened before it is used")
+        self.posts.get(number).expect("a shard is opened before it is used")
     }
 
     pub fn ring(&self) {
@@ -108,8 +105,8 @@ impl Poller {
     pub fn serve(&self, stopping: impl Fn() -> bool) {
         let mut last_tick = Instant::now();
         loop {
-            let posts = || self.posts.iter().filter_map(|post| Some(&**post.get()?));
-            let (attended, watched): (Vec<_>, Vec<_>) = posts().partition(|post| post.standing_by.load(Relaxed));
+            let (attended, watched): (Vec<_>, Vec<_>) =
+                self.posts.iter().partition(|post| post.standing_by.load(Relaxed));
             let (is_rung, ready) = self.sleep(&watched, !attended.is_empty());
             ready.iter().for_each(|post| post.take_turn());
             if last_tick.elapsed() >= TICK {

@@ -33,7 +33,10 @@ pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use semaphore::{Semaphore, SemaphorePermit};
 pub use wait_sync::{Completer, Failures, Progress, WaitSync, Waiting};
 #[doc(hidden)]
-pub use {mutex::RawMutex, reentrant_mutex::RawReentrantMutex, rwlock::RawRwLock, wait_sync::Budget, wait_sync::Idle};
+pub use {
+    mutex::RawMutex, reentrant_mutex::RawReentrantMutex, rwlock::RawRwLock, wait_sync::PollBackoff,
+    wait_sync::TimeShare,
+};
 
 /// Shows a lock's data if `guard` could be had without waiting.
 fn debug_lock(out: &mut fmt::Formatter<'_>, name: &str, guard: Option<impl Deref<Target: fmt::Debug>>) -> fmt::Result {

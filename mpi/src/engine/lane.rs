@@ -13,15 +13,15 @@ use std::mem::transmute;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use mpi::ffi::MPI_Request;
 use roving_pthread::shim::has_passed;
 use roving_pthread::{affinity, lock};
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number, yield_waiting};
-use roving_sync::wait::is_inside_poll;
-use roving_sync::{Budget, Idle, Progress, WaitSync};
+use roving_sync::wait::{WorkerLocal, is_inside_poll, own_slot};
+use roving_sync::{PollBackoff, Progress, TimeShare, WaitSync};
 
 use super::line::{Blocked, Completion, Entry, Line, Task};
 use super::nudge::Nudge;
@@ -31,8 +31,6 @@ use super::{abort_on_unwind, deliver, nap, poll_alone};
 use crate::reason::Reason;
 use crate::{gate, raw};
 
-/// Workers beyond this many share lanes.
-const WORKER_LANES: usize = 512;
 /// How often a waiter in company yields and tests before it sleeps.
 const TURNS: isize = 8;
 /// How many waiters may be taking turns at once. They are paid for only afterwards, and a crowd's stacks are cold.
@@ -40,11 +38,11 @@ const MOST_TAKERS: usize = 512;
 /// The most turns that a lane can save up, or owe.
 const MOST_CREDIT: isize = 16 * TURNS;
 
-static LANES: [OnceLock<Box<Lane>>; 1 + WORKER_LANES] = [const { OnceLock::new() }; _];
+static LANES: WorkerLocal<Lane> = WorkerLocal::new();
 
 /// Every lane that has been used.
 pub(super) fn lanes() -> impl Iterator<Item = &'static Lane> {
-    LANES.iter().filter_map(|lane| lane.get().map(|lane| &**lane))
+    LANES.iter()
 }
 
 /// A condition, or the chore of a waiter for a request.
@@ -105,8 +103,8 @@ impl Lane {
 
     #[inline]
     pub fn current() -> &'static Self {
-        let index = worker_number().map_or(0, |worker| 1 + worker % WORKER_LANES);
-        LANES[index].get_or_init(|| Box::new(Self::new(if index == 0 { affinity::cpu_count() } else { 1 }, deliver)))
+        let slot = own_slot();
+        LANES.get_or_init(slot, || Self::new(if slot == 0 { affinity::cpu_count() } else { 1 }, deliver))
     }
 
     /// Waits for a request that a test has found to be under way. `None` means that `test` has returned `true`, or the
@@ -123,9 +121,9 @@ impl Lane {
         mut test: impl FnMut() -> bool,
         mut chore: Option<Condition<'_>>,
     ) -> Option<Completion> {
-        let (_presence, mut budget) = (self.attend(), Budget::default());
+        let (_presence, mut time_share) = (self.attend(), TimeShare::default());
         let test =
-            |is_long| test() || is_long && chore.as_mut().is_some_and(|chore| do_if_due(&mut budget, &mut **chore));
+            |is_long| test() || is_long && chore.as_mut().is_some_and(|chore| do_if_due(&mut time_share, &mut **chore));
         // SAFETY: the caller's promise.
         unsafe {
             if self.test_for_itself(reason, test) {
@@ -228,7 +226,7 @@ impl Lane {
     /// Returns `false` once the caller has company, or is to nap, if it may sleep.
     #[inline(never)]
     fn test_alone(&self, reason: &Reason, test: &mut dyn FnMut(bool) -> bool) -> bool {
-        let (mut idle, may_sleep) = (Idle::new(nap()), self.may_sleep());
+        let (mut idle, may_sleep) = (PollBackoff::new(nap()), self.may_sleep());
         while !may_sleep || (!idle.has_company() && self.threads.load(Relaxed) <= self.cpus) {
             if test(idle.is_long()) {
                 return true;
@@ -286,13 +284,13 @@ impl Lane {
     }
 }
 
-fn do_if_due(budget: &mut Budget, chore: Condition<'_>) -> bool {
+fn do_if_due(time_share: &mut TimeShare, chore: Condition<'_>) -> bool {
     let now = Instant::now();
-    if !budget.is_due(now) {
+    if !time_share.is_due(now) {
         return false;
     }
     let ends_wait = chore();
-    budget.charge(now);
+    time_share.charge(now);
     ends_wait
 }
 

@@ -15,7 +15,7 @@ use std::ptr::NonNull;
 use std::time::Instant;
 
 use mpi::ffi::{self, MPI_Request, MPI_Status};
-use roving_sync::{Budget, WaitSync};
+use roving_sync::{TimeShare, WaitSync};
 
 use crate::{gate, raw};
 
@@ -125,7 +125,7 @@ pub(super) struct Line {
     near_rounds_left: usize,
     near_rounds_made: usize,
     /// For the chores, and where they have got to.
-    budget: Budget,
+    time_share: TimeShare,
     next_chore: usize,
     /// What `MPI_Testsome` writes. Every `MPI_ERROR` is zero between calls.
     indices: Vec<i32>,
@@ -236,20 +236,20 @@ impl Line {
         range.filter(|&place| self.calls[place] == Calls::Always && self.wake_if_it_holds(place)).min()
     }
 
-    /// Goes on through the chores while the budget lasts, and at most to the end of the line.
+    /// Goes on through the chores while the share of time lasts, and at most to the end of the line.
     #[inline(never)]
     fn do_chores(&mut self) {
         let mut now = Instant::now();
-        while self.budget.is_due(now) {
+        while self.time_share.is_due(now) {
             let rest = self.calls.get(self.next_chore..).unwrap_or_default();
             let Some(gap) = rest.iter().position(|&calls| calls == Calls::Seldom) else {
                 self.next_chore = 0;
-                self.budget.charge(now);
+                self.time_share.charge(now);
                 return;
             };
             self.next_chore += gap + 1;
             self.wake_if_it_holds(self.next_chore - 1);
-            now = self.budget.charge(now);
+            now = self.time_share.charge(now);
         }
     }
 

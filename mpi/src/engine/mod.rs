@@ -31,7 +31,7 @@ use std::time::Duration;
 use roving::diagnosis;
 use roving::settings::ProgressDriver;
 use roving::{Settings, ThreadLevel};
-use roving_sync::Idle;
+use roving_sync::PollBackoff;
 use roving_sync::wait::block_on;
 use roving_sync::wait::host::{can_suspend, yield_waiting};
 
@@ -97,7 +97,7 @@ fn announce_rank() {
 /// Refuses new calls, lets those under way finish, and ends the service thread. Call it just before finalising.
 pub fn stop() {
     gate::close();
-    poll_alone(&reason!("MPI_Finalize"), Idle::NAP, &mut || gate::is_vacant());
+    poll_alone(&reason!("MPI_Finalize"), PollBackoff::NAP, &mut || gate::is_vacant());
     service::stop();
     // SAFETY: MPI is still initialised, this is its main thread, and no other caller drives progress any longer.
     gate::exclusive(|| lanes().for_each(|lane| unsafe { lane.nudge.release() }));
@@ -167,7 +167,7 @@ pub unsafe fn drive_progress() {
 
 /// Waits without a lane, and so with nobody's help.
 pub(crate) fn poll_alone(reason: &Reason, longest_nap: Option<Duration>, condition: &mut dyn FnMut() -> bool) {
-    let mut idle = Idle::new(longest_nap);
+    let mut idle = PollBackoff::new(longest_nap);
     while !condition() {
         match idle.pause(0, reason) {
             Some(nap_end) if can_suspend() => drop(block_on(reason, Some(nap_end), |_| Poll::<()>::Pending)),

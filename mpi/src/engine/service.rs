@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use roving::ThreadLevel;
 use roving_pthread::{lock, spawn_service};
-use roving_sync::{Idle, WaitSync};
+use roving_sync::{PollBackoff, WaitSync};
 
 use super::bell::Bell;
 use super::lane::Lane;
@@ -214,12 +214,12 @@ fn wake() -> bool {
 }
 
 fn serve() {
-    let (reason, mut idle) = (reason!("MPI progress"), Idle::new(Idle::NAP));
+    let (reason, mut idle) = (reason!("MPI progress"), PollBackoff::new(PollBackoff::NAP));
     while !STOPPING.load(Relaxed) {
         let mut nap_end = None;
         let is_awaited = AWAITED.load(Relaxed) > 0;
         if is_awaited || UNFINISHED.load(Relaxed) > 0 {
-            idle.set_longest_nap(if is_awaited { nap() } else { Idle::NAP });
+            idle.set_longest_nap(if is_awaited { nap() } else { PollBackoff::NAP });
             nap_end = idle.pause(LANE.progress.poll(), &reason);
             if nap_end.is_none() && is_awaited {
                 continue;
@@ -259,7 +259,7 @@ pub(super) fn stop() {
         let _ = lock(service).take().map(JoinHandle::join);
     }
     let end = Instant::now() + GRACE;
-    super::poll_alone(&reason!("MPI_Finalize"), Idle::NAP, &mut || {
+    super::poll_alone(&reason!("MPI_Finalize"), PollBackoff::NAP, &mut || {
         STOPPED.store(Instant::now() >= end, Relaxed);
         while LANE.progress.poll() > 0 {}
         // Acquire: pairs with the release in `Submission::test`.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use roving::ThreadLevel;
 use roving_pthread::lock;
-use roving_sync::Idle;
+use roving_sync::PollBackoff;
 
 use crate::reason::{WaitClass, WaitKind};
 use crate::{engine, gate};
@@ -43,8 +43,9 @@ fn start_polling(wanted: Weak<()>) {
         drop(engine::submit(call, move || is_over().then_some(())));
     } else if roving::current_worker().is_some() {
         // The runtime waits for every ULT, and the window may outlive it.
-        let attendant =
-            move || engine::poll_alone(&call, Idle::NAP, &mut || is_over() || roving_ult::ext::is_last_at_shutdown());
+        let attendant = move || {
+            engine::poll_alone(&call, PollBackoff::NAP, &mut || is_over() || roving_ult::ext::is_last_at_shutdown())
+        };
         // Without it, operations still move whenever this process calls MPI.
         drop(roving::Builder::new().name("window progress").spawn_local(attendant));
     }

@@ -24,8 +24,8 @@ use crate::{Error, ErrorKind, fork};
 /// The most events that are kept in all, and the most bytes of a name in each.
 const MAX_EVENTS: usize = 1 << 19;
 const MAX_NAME: usize = 96;
-/// Workers beyond this many share lanes. The first lane is for all other threads.
-const LANES: usize = 257;
+/// Workers beyond this many share tracks. The first track is for all other threads.
+const TRACKS: usize = 257;
 
 #[derive(Clone, Copy)]
 enum Mark {
@@ -51,26 +51,26 @@ struct Record {
 }
 
 #[derive(Clone, Default)]
-struct Lane {
+struct Track {
     records: VecDeque<Record>,
     forgotten: u64,
 }
 
 struct Recorder {
-    lane: Mutex<Lane>,
+    track: Mutex<Track>,
     /// How many requests have begun here.
     requests: AtomicUsize,
 }
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-static RECORDER: [CachePadded<Recorder>; LANES] = [const {
+static RECORDER: [CachePadded<Recorder>; TRACKS] = [const {
     CachePadded::new(Recorder {
-        lane: Mutex::new(Lane { records: VecDeque::new(), forgotten: 0 }),
+        track: Mutex::new(Track { records: VecDeque::new(), forgotten: 0 }),
         requests: AtomicUsize::new(0),
     })
 }; _];
-/// How many lanes share the allowance.
-static LANES_IN_USE: AtomicUsize = AtomicUsize::new(0);
+/// How many tracks share the allowance.
+static TRACKS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// Held while the file is written.
 static PATTERN: Mutex<Option<PathBuf>> = Mutex::new(None);
@@ -108,8 +108,8 @@ impl Drop for Trace {
         IS_ON.store(false, Relaxed);
         write();
         *lock(&PATTERN) = None;
-        RECORDER.iter().for_each(|padded| *lock(&padded.lane) = Lane::default());
-        LANES_IN_USE.store(0, Relaxed);
+        RECORDER.iter().for_each(|padded| *lock(&padded.track) = Track::default());
+        TRACKS_IN_USE.store(0, Relaxed);
     }
 }
 
@@ -129,9 +129,9 @@ pub(super) fn write() {
     let Some(path) = pattern.as_deref().map(|pattern| path_for(pattern, rank())) else { return };
     let (mut records, mut forgotten) = (Vec::new(), 0);
     for padded in &RECORDER {
-        let lane = lock(&padded.lane);
-        records.extend(lane.records.iter().cloned());
-        forgotten += lane.forgotten;
+        let track = lock(&padded.track);
+        records.extend(track.records.iter().cloned());
+        forgotten += track.forgotten;
     }
     records.sort_by_key(|record| record.nanoseconds);
     let written =
@@ -157,26 +157,26 @@ fn observe(event: Event, ult: &Ult) {
     record(mark, ult.id(), Some(ult));
 }
 
-fn lane_of(worker: Option<usize>) -> usize {
-    worker.map_or(0, |worker| 1 + worker % (LANES - 1))
+fn track_of(worker: Option<usize>) -> usize {
+    worker.map_or(0, |worker| 1 + worker % (TRACKS - 1))
 }
 
 fn record(mark: Mark, subject: usize, named: Option<&Ult>) {
     let shorten = |name: String| (0..=MAX_NAME).rev().find_map(|end| name.get(..end)).map(Into::into);
     let name = named.and_then(Ult::name).and_then(shorten);
     let worker = current_worker();
-    let mut lane = lock(&RECORDER[lane_of(worker)].lane);
-    if lane.records.capacity() == 0 {
-        LANES_IN_USE.fetch_add(1, Relaxed);
+    let mut track = lock(&RECORDER[track_of(worker)].track);
+    if track.records.capacity() == 0 {
+        TRACKS_IN_USE.fetch_add(1, Relaxed);
     }
     // A power of two, which a deque's capacity does not exceed.
-    let share = MAX_EVENTS / LANES_IN_USE.load(Relaxed).next_power_of_two();
-    if let Some(surplus) = lane.records.len().checked_sub(share) {
-        lane.records.drain(..=surplus);
-        lane.records.shrink_to(share);
-        lane.forgotten += surplus as u64 + 1;
+    let share = MAX_EVENTS / TRACKS_IN_USE.load(Relaxed).next_power_of_two();
+    if let Some(surplus) = track.records.len().checked_sub(share) {
+        track.records.drain(..=surplus);
+        track.records.shrink_to(share);
+        track.forgotten += surplus as u64 + 1;
     }
-    lane.records.push_back(Record { nanoseconds: now(), subject, worker: worker.map(|n| n as u32), mark, name });
+    track.records.push_back(Record { nanoseconds: now(), subject, worker: worker.map(|n| n as u32), mark, name });
 }
 
 /// Shows an MPI operation in the trace, from now until it is dropped. With no trace it costs a load.
@@ -189,8 +189,8 @@ impl RequestSpan {
     pub fn begin(call: &Reason) -> Self {
         #[cold]
         fn begin(call: &Reason) -> usize {
-            let lane = lane_of(current_worker());
-            let number = (RECORDER[lane].requests.fetch_add(1, Relaxed) + 1) * LANES + lane;
+            let track = track_of(current_worker());
+            let number = (RECORDER[track].requests.fetch_add(1, Relaxed) + 1) * TRACKS + track;
             if ext::with_current(|ult| record(Mark::Request(*call), number, Some(ult))).is_none() {
                 record(Mark::Request(*call), number, None);
             }

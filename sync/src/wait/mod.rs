@@ -10,6 +10,7 @@ mod poll;
 mod queue;
 mod reason;
 mod waiter;
+mod worker_local;
 
 pub use block::{Caller, CallerKind, block_on};
 #[cfg(feature = "tokio")]
@@ -18,3 +19,4 @@ pub use poll::{is_inside_poll, polling, refuse_inside_poll};
 pub use queue::{Claimed, Locked, WaitQueue};
 pub use reason::{Reason, WaitClass, WaitKind};
 pub use waiter::{BlockedWaiter, Cancelled, Waiter};
+pub use worker_local::{WorkerLocal, own_slot};

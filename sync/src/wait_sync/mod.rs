@@ -4,12 +4,12 @@
 //! whoever sees that no token is out may free the object at once.
 #![allow(unsafe_code)]
 
-mod budget;
 mod failures;
-mod idle;
+mod poll_backoff;
 mod progress;
 #[cfg(all(test, not(roving_loom)))]
 mod tests;
+mod time_share;
 mod waiting;
 
 use std::fmt;
@@ -18,10 +18,10 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use roving_pthread::const_fn;
 
-pub use budget::Budget;
 pub use failures::Failures;
-pub use idle::Idle;
+pub use poll_backoff::PollBackoff;
 pub use progress::Progress;
+pub use time_share::TimeShare;
 use waiting::Goal;
 pub use waiting::Waiting;
 

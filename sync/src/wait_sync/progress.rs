@@ -12,16 +12,13 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::sync::OnceLock;
 use std::task::{Poll, ready};
 
-use roving_pthread::CachePadded;
 use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::{self, UnsafeCell};
 
-use crate::wait::host::worker_number;
-use crate::wait::{Caller, CallerKind, Cancelled, Locked, WaitQueue, Waiter};
+use crate::wait::{Caller, CallerKind, Cancelled, Locked, WaitQueue, Waiter, WorkerLocal, own_slot};
 
 /// Something that must be polled for completions to happen, such as a network.
 ///
@@ -41,14 +38,8 @@ pub struct Progress {
     poll: UnsafeCell<Box<dyn FnMut() -> usize + Send>>,
     /// Whether somebody is inside `poll`.
     busy: AtomicBool,
-    /// For all threads that are not workers.
-    common_seat: WaitQueue<Seat>,
-    /// Row `r` has the seats of the `2^r` workers from number `2^r - 1` on. A worker's number has 16 bits.
-    rows: [OnceLock<Box<[WorkerSeat]>>; 16],
+    seats: WorkerLocal<WaitQueue<Seat>>,
 }
-
-/// Made when its worker first waits.
-type WorkerSeat = OnceLock<Box<CachePadded<WaitQueue<Seat>>>>;
 
 struct Seat {
     taken: bool,
@@ -63,24 +54,19 @@ impl Progress {
     /// A domain that `poll` drives. It returns how many events it saw, and is never run twice at once, so it must not
     /// itself wait on this domain.
     pub fn new(poll: impl FnMut() -> usize + Send + 'static) -> Self {
-        let progress = Self {
-            poll: UnsafeCell::new(Box::new(poll)),
-            busy: AtomicBool::new(false),
-            common_seat: WaitQueue::new(Seat { taken: false }),
-            rows: Default::default(),
-        };
+        let progress =
+            Self { poll: UnsafeCell::new(Box::new(poll)), busy: AtomicBool::new(false), seats: WorkerLocal::new() };
         // loom cannot see the order that a `OnceLock` gives, and a model may have several workers numbered 0.
         if shim::MODEL {
-            progress.seat_of(0);
+            progress.seat(0);
+            progress.seat(1);
         }
         progress
     }
 
     #[inline]
-    fn seat_of(&self, worker: usize) -> &WaitQueue<Seat> {
-        let row = (worker + 1).ilog2() as usize;
-        let seats = self.rows[row].get_or_init(|| (0..1 << row).map(|_| OnceLock::new()).collect());
-        seats[worker + 1 - (1 << row)].get_or_init(|| Box::new(CachePadded::new(WaitQueue::new(Seat { taken: false }))))
+    fn seat(&self, slot: usize) -> &WaitQueue<Seat> {
+        self.seats.get_or_init(slot, || WaitQueue::new(Seat { taken: false }))
     }
 
     /// Polls once, unless somebody is doing so already. Returns the number of events.
@@ -122,7 +108,7 @@ pub(super) struct Duty<'p> {
 impl<'p> Duty<'p> {
     #[inline]
     pub fn new(progress: &'p Progress) -> Self {
-        let seat = worker_number().map_or(&progress.common_seat, |worker| progress.seat_of(worker));
+        let seat = progress.seat(own_slot());
         Self { seat, standby: Waiter::new(seat), seated: Cell::new(false) }
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use roving_pthread::shim;
 
 use super::progress::Duty;
-use super::{Failures, Idle, Progress, State, WaitSync};
+use super::{Failures, PollBackoff, Progress, State, WaitSync};
 use crate::wait::host::Span;
 use crate::wait::{Caller, Reason, WaitClass, WaitKind, WaitQueue, Waiter, block_on};
 
@@ -61,7 +61,7 @@ pub struct Waiting<'a> {
 impl<'a> Waiting<'a> {
     #[inline]
     pub(super) fn new(sync: &'a WaitSync, goal: Goal) -> Self {
-        Self { sync, goal, progress: None, reason: WAITING.on(sync), longest_nap: Idle::NAP }
+        Self { sync, goal, progress: None, reason: WAITING.on(sync), longest_nap: PollBackoff::NAP }
     }
 
     /// Shares the duty to poll `progress` while waiting.
@@ -139,7 +139,7 @@ impl<'a> Waiting<'a> {
         let Some(progress) = self.progress else { return sleep(deadline) };
         let _span = Span::begin(&self.reason);
         let duty = pin!(Duty::new(progress));
-        let mut idle = Idle::new(self.longest_nap);
+        let mut idle = PollBackoff::new(self.longest_nap);
         loop {
             let outcome_or_turn = |caller: Caller<'_>| match watch.as_ref().poll(caller) {
                 Poll::Ready(outcome) => Poll::Ready(Some(outcome)),

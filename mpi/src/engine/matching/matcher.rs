@@ -18,7 +18,7 @@ use std::time::Instant;
 
 use mpi::ffi::{MPI_Comm, MPI_Message, MPI_Status};
 use mpi::{Rank, Tag};
-use roving_sync::Budget;
+use roving_sync::TimeShare;
 
 use super::accepted::Accepted;
 use super::quota::Quota;
@@ -41,7 +41,7 @@ const RANKS_PER_PROBE: usize = 64;
 const RECEIVES: usize = 0;
 
 /// A table, and a place in it.
-type Seat = (usize, Place);
+type Position = (usize, Place);
 
 pub(super) struct Matcher {
     comm: MPI_Comm,
@@ -76,12 +76,12 @@ struct Traits {
 
 #[derive(Default)]
 struct Sweep {
-    cursor: Seat,
-    budget: Budget,
+    cursor: Position,
+    time_share: TimeShare,
     /// How many probes are left in this pass, and whether it has found anything.
     left: usize,
     has_found: bool,
-    /// Since the look last moved: when the next probe is due whatever the budget, and how many passes found anything.
+    /// Since the look last moved: when the next probe is due whatever the share of time, and how many passes found anything.
     owed_at: Option<Instant>,
     fruitful_passes: u32,
     /// Each message that it finds adds its weight, and each that the look finds takes one off.
@@ -200,13 +200,13 @@ impl Matcher {
     }
 
     #[inline]
-    fn receiver(&self, (table, place): Seat) -> &Queued {
+    fn receiver(&self, (table, place): Position) -> &Queued {
         self.tables[table].get(place).expect("the table has just given this place")
     }
 
     /// Who is to have a message.
     #[inline]
-    fn earliest(&self, message: &MPI_Status) -> Option<Seat> {
+    fn earliest(&self, message: &MPI_Status) -> Option<Position> {
         (0..2).find_map(|table| Some((table, self.tables[table].earliest(Envelope::of(message))?)))
     }
 
@@ -216,7 +216,7 @@ impl Matcher {
 
     /// Takes a receiver out. The caller of the round wakes it, once the lock has been released.
     #[inline]
-    fn answer(&mut self, (table, place): Seat, answer: Answer, woken: &mut Woken) {
+    fn answer(&mut self, (table, place): Position, answer: Answer, woken: &mut Woken) {
         let receiver = self.tables[table].remove(place);
         self.settled -= usize::from(matches!(receiver.want, Want::Data(_)));
         if table == RECEIVES {
@@ -297,25 +297,25 @@ impl Matcher {
         false
     }
 
-    /// Probes for one envelope after another, while the budget lasts and at most to the end of a pass.
+    /// Probes for one envelope after another, while the share of time lasts and at most to the end of a pass.
     #[inline(never)]
     unsafe fn sweep(&mut self, is_stuck: bool, woken: &mut Woken) {
         let mut now = Instant::now();
         // A probe that misses walks all that has come, so the look is first given as long to move.
-        let mut is_owed = is_stuck && *self.sweep.owed_at.get_or_insert(now + self.sweep.budget.last_cost()) <= now;
+        let mut is_owed = is_stuck && *self.sweep.owed_at.get_or_insert(now + self.sweep.time_share.last_cost()) <= now;
         if self.sweep.left == 0 {
             self.sweep.fruitful_passes += u32::from(std::mem::take(&mut self.sweep.has_found));
             self.sweep.left = self.envelope_count();
         }
-        while !self.is_empty() && self.sweep.left > 0 && (is_owed || self.sweep.budget.is_due(now)) {
+        while !self.is_empty() && self.sweep.left > 0 && (is_owed || self.sweep.time_share.is_due(now)) {
             let (wanted, before) = (self.next_envelope(), woken.delivered());
             // SAFETY: the caller's promise.
             unsafe { self.look(wanted, woken) };
             self.sweep.has_found |= woken.delivered() > before;
             self.sweep.hidden += HIDDEN_WEIGHT * usize::from(woken.delivered() > before);
             self.sweep.left = (self.sweep.left - 1).min(self.envelope_count());
-            (now, is_owed) = (self.sweep.budget.charge(now), false);
-            self.sweep.owed_at = is_stuck.then(|| now + self.sweep.budget.last_cost());
+            (now, is_owed) = (self.sweep.time_share.charge(now), false);
+            self.sweep.owed_at = is_stuck.then(|| now + self.sweep.time_share.last_cost());
         }
         // The more there are, the longer posting them is felt, so the more evidence it takes.
         let is_much_hidden =
@@ -341,8 +341,8 @@ impl Matcher {
     /// Serves the earliest receiver that accepts a message which a probe has shown. Returns whether there is one.
     #[inline]
     pub unsafe fn deliver(&mut self, seen: &MPI_Status, woken: &mut Woken) -> bool {
-        let Some(mut seat) = self.earliest(seen) else { return false };
-        let (comm, asked, want) = (self.comm, self.tables[seat.0].wanted(seat.1), self.receiver(seat).want);
+        let Some(mut position) = self.earliest(seen) else { return false };
+        let (comm, asked, want) = (self.comm, self.tables[position.0].wanted(position.1), self.receiver(position).want);
         // With its own tag, since a receiver of any tag must get the sender's first message, which may be another.
         let wanted = Envelope { source: seen.MPI_SOURCE, tag: asked.tag };
         let (claims, mut message) = (!matches!(want, Want::Status), raw::message_null());
@@ -353,7 +353,7 @@ impl Matcher {
                 && asked.shape() == 0
             {
                 self.answer(
-                    seat,
+                    position,
                     Answer::start(room, Answer::Posted, |at, request| at.post(asked, comm, request)),
                     woken,
                 );
@@ -364,16 +364,16 @@ impl Matcher {
                 // Somebody has taken it who does not go through us.
                 Probed::Nothing => return true,
                 Probed::Failed(code) => {
-                    self.answer(seat, Answer::Failed(code), woken);
+                    self.answer(position, Answer::Failed(code), woken);
                     return true;
                 }
             };
             let mut is_earliest = status.MPI_TAG == seen.MPI_TAG;
             loop {
                 if !is_earliest {
-                    seat = self.earliest(&status).expect("the receiver that it was probed for accepts it");
+                    position = self.earliest(&status).expect("the receiver that it was probed for accepts it");
                 }
-                let answer = match self.receiver(seat).want {
+                let answer = match self.receiver(position).want {
                     Want::Status => Answer::Seen(status),
                     _ if !claims => return self.deliver(&status, woken),
                     Want::Message => Answer::Claimed(message, status),
@@ -381,7 +381,7 @@ impl Matcher {
                         Answer::start(room, Answer::Matched, |place, request| place.take(message, request))
                     }
                 };
-                self.answer(seat, answer, woken);
+                self.answer(position, answer, woken);
                 // A message that has been claimed must end with somebody who takes it.
                 if !claims || !matches!(answer, Answer::Seen(_)) {
                     return true;

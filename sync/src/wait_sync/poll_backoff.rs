@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use roving_pthread::{Backoff, shim};
 
-use super::Budget;
+use super::TimeShare;
 use crate::wait::Reason;
 use crate::wait::host::{Span, yield_waiting};
 
@@ -19,14 +19,14 @@ const NAP_DIVISOR: u32 = 32;
 
 /// How long a poller has gone without an event.
 #[derive(Debug)]
-pub struct Idle {
+pub struct PollBackoff {
     longest_nap: Option<Duration>,
     rounds: u32,
     has_company: bool,
     /// When it was first seen to be idle, and when it last offered its core.
     since: Option<(Instant, Instant)>,
     /// For the fruitless rounds that keep other ULTs from running, and when the last of those began.
-    budget: Budget,
+    time_share: TimeShare,
     round_start: Option<Instant>,
     /// Stands in for all of this under loom, which has no time to pass.
     model: Backoff,
@@ -34,15 +34,24 @@ pub struct Idle {
     span: Option<Span>,
 }
 
-impl Idle {
+impl PollBackoff {
     /// The longest nap of a poller that no peer is known to wait for.
     pub const NAP: Option<Duration> = Some(Duration::from_millis(1));
 
     /// For a poller that takes naps up to that long, or none.
     #[inline]
     pub fn new(longest_nap: Option<Duration>) -> Self {
-        let (budget, model) = Default::default();
-        Self { longest_nap, rounds: 0, has_company: false, since: None, budget, round_start: None, model, span: None }
+        let (time_share, model) = Default::default();
+        Self {
+            longest_nap,
+            rounds: 0,
+            has_company: false,
+            since: None,
+            time_share,
+            round_start: None,
+            model,
+            span: None,
+        }
     }
 
     /// Changes what [`new`](Self::new) was given.
@@ -70,7 +79,7 @@ impl Idle {
         if let Some(start) = self.round_start.take()
             && events == 0
         {
-            self.budget.charge(start);
+            self.time_share.charge(start);
         }
         self.has_company = yield_waiting(reason);
         if shim::MODEL {
@@ -90,7 +99,7 @@ impl Idle {
     fn yield_until_due(&mut self, reason: &Reason) -> bool {
         loop {
             let now = Instant::now();
-            if self.budget.is_due(now) {
+            if self.time_share.is_due(now) {
                 self.round_start = Some(now);
                 return true;
             } else if !yield_waiting(reason) {

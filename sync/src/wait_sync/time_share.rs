@@ -9,12 +9,12 @@ const SAVINGS: Duration = Duration::from_millis(2);
 
 /// When some recurring work has next earned its time.
 #[derive(Debug, Default)]
-pub struct Budget {
+pub struct TimeShare {
     due: Option<Instant>,
     last_cost: Duration,
 }
 
-impl Budget {
+impl TimeShare {
     /// Whether the work may be done now.
     #[inline]
     pub fn is_due(&self, now: Instant) -> bool {
@@ -50,11 +50,11 @@ mod tests {
     fn work_takes_its_share_whatever_it_and_the_rest_cost() {
         for (work, rest) in [(100, 50), (100, 20_000), (300_000, 1_000), (5_000, 1_000_000)] {
             let [work, rest] = [work, rest].map(Duration::from_nanos);
-            let (mut budget, start, mut spent) = (Budget::default(), Instant::now(), Duration::ZERO);
+            let (mut time_share, start, mut spent) = (TimeShare::default(), Instant::now(), Duration::ZERO);
             let mut now = start;
             while now - start < Duration::from_millis(500) {
-                while budget.is_due(now) {
-                    budget.charge_span(now, now + work);
+                while time_share.is_due(now) {
+                    time_share.charge_span(now, now + work);
                     (now, spent) = (now + work, spent + work);
                 }
                 now += rest;
@@ -66,9 +66,9 @@ mod tests {
 
     #[test]
     fn one_preemption_brings_no_long_silence() {
-        let (mut budget, start) = (Budget::default(), Instant::now());
+        let (mut time_share, start) = (TimeShare::default(), Instant::now());
         let end = start + Duration::from_millis(10);
-        budget.charge_span(start, end);
-        assert!(budget.is_due(end + Duration::from_micros(50)));
+        time_share.charge_span(start, end);
+        assert!(time_share.is_due(end + Duration::from_micros(50)));
     }
 }
