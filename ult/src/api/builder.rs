@@ -9,7 +9,8 @@ use roving_pthread::fork;
 use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::local;
-use super::spawner::{Place, Request, Spawner, launch};
+use super::request::{Place, Request};
+use super::spawner::{Spawner, launch};
 use crate::task::{Payload, Runnable, Ult};
 
 /// Spawns a ULT with a name or a stack size, and returns an error where the free functions panic.

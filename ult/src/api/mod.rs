@@ -7,5 +7,6 @@ pub(crate) mod join;
 pub(crate) mod local;
 mod members;
 pub(crate) mod os_threads;
+mod request;
 pub(crate) mod scope;
 pub(crate) mod spawner;

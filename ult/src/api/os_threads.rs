@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fmt, io, thread};
 
 use super::error::SpawnError;
-use super::spawner::{Place, Request, Spawner};
+use super::request::{Place, Request};
 use crate::published::Published;
 use crate::stack::bounds::Stack;
 use crate::task::{Placement, Runnable, StackKind, UltRef};
@@ -14,8 +14,8 @@ pub(super) static PUBLISHED: Published<Threads> = Published::new();
 
 /// A runtime that gives each spawn an OS thread. Dropping it waits for them all.
 ///
-/// It has no workers, so nothing can spawn in it until its [`Spawner`] is published.
-pub struct OsThreads(Arc<Threads>);
+/// It has no workers, so nothing can spawn in it until its [spawner](Self::spawner) is published.
+pub struct OsThreads(pub(super) Arc<Threads>);
 
 pub(crate) struct Threads {
     stack_size: usize,
@@ -27,11 +27,6 @@ impl OsThreads {
     /// A runtime whose threads have stacks of `stack_size` bytes, unless they ask for another size.
     pub fn start(stack_size: usize) -> Self {
         Self(Arc::new(Threads { stack_size, started: Mutex::new(Some(Vec::new())) }))
-    }
-
-    /// A handle by which threads can spawn here.
-    pub fn spawner(&self) -> Spawner {
-        Spawner::for_os_threads(self.0.clone())
     }
 }
 

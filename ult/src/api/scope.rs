@@ -9,7 +9,7 @@ use super::builder::{Builder, or_panic};
 use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::members::Members;
-use super::spawner::Place;
+use super::request::Place;
 use crate::worker::loan::Loan;
 
 /// Runs `f`, in which ULTs may borrow from the caller, and then waits for all of them, even those whose handles were

@@ -2,36 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::error::SpawnError;
-use super::os_threads::{self, Threads};
+use super::os_threads::{self, OsThreads, Threads};
+use super::request::{Place, Request};
 use crate::stack::bounds::Stack;
 use crate::task::observe::Event;
 use crate::task::placement::Why;
-use crate::task::{Body, Placement, Runnable, StackKind, Ult, UltRef};
+use crate::task::{Placement, Runnable, StackKind, Ult, UltRef};
 use crate::worker::scheduler::Scheduler;
 use crate::worker::shared::{self, Shared};
 use crate::worker::{Worker, nearest_runtime};
-
-/// Where a new ULT may run.
-#[derive(Clone, Copy)]
-pub(crate) enum Place {
-    FirstWorker,
-    ThisWorker,
-    Worker(usize),
-    Anywhere,
-}
-
-/// Everything about a new ULT but its closure.
-pub(crate) struct Request {
-    pub body: Body,
-    pub place: Place,
-    pub stack_size: Option<usize>,
-    pub name: Option<Box<str>>,
-    /// The address of its scope, or zero.
-    pub scope: usize,
-}
 
 /// A handle to a runtime, for threads that are not its workers.
 #[derive(Clone)]
@@ -44,10 +25,6 @@ enum Backend {
 }
 
 impl Spawner {
-    pub(crate) fn for_os_threads(threads: Arc<Threads>) -> Self {
-        Self(Backend::OsThreads(threads))
-    }
-
     /// Makes this the runtime in which every thread that is not a worker spawns, until it shuts down.
     pub fn publish(self) {
         let (shared, threads) = match self.0 {
@@ -63,6 +40,13 @@ impl Scheduler {
     /// A handle by which other threads can spawn here.
     pub fn spawner(&self) -> Spawner {
         Spawner(Backend::Workers(self.shared().clone()))
+    }
+}
+
+impl OsThreads {
+    /// A handle by which threads can spawn here.
+    pub fn spawner(&self) -> Spawner {
+        Spawner(Backend::OsThreads(self.0.clone()))
     }
 }
 
@@ -163,17 +147,4 @@ fn create<F>(
     })?;
     created.0.note(Event::Created);
     Ok(created)
-}
-
-impl Request {
-    /// Gives a descriptor that is being assigned its name, scope and closure.
-    #[inline(always)]
-    pub fn fill<F>(self, ult: &Ult, closure: F) {
-        if self.name.is_some() {
-            ult.set_name(self.name);
-        }
-        ult.scope.store(self.scope, Relaxed);
-        // SAFETY: nobody else has the descriptor yet.
-        unsafe { ult.payload().put(closure) };
-    }
 }
