@@ -5,11 +5,11 @@
 
 pub mod biased;
 mod first_pool;
+mod join_slot;
 mod marks;
 mod queue;
-mod successor;
 
 pub use first_pool::FirstPool;
+pub use join_slot::JoinSlot;
 pub use marks::{Marks, Stage};
 pub use queue::{End, Queue, wait_for_queues};
-pub use successor::Successor;

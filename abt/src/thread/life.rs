@@ -8,7 +8,7 @@ use roving_ult::ext::{Runnable, Ult, Worker};
 use super::{Ready, Record, Role, State, Thread, guard, request};
 use crate::caller;
 use crate::ffi::{Error, Handle, Status};
-use crate::ready::{Stage, Successor};
+use crate::ready::{JoinSlot, Stage};
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
 
@@ -93,7 +93,7 @@ impl Thread {
         if self.is_guarded_inside {
             guard::remove(self.stack());
         }
-        let joiner = self.wind_up(next.is_none(), Successor::close).inspect(Ready::resume_in_place);
+        let joiner = self.wind_up(next.is_none(), JoinSlot::close).inspect(Ready::resume_in_place);
         let next = next.or(joiner).zip(Stream::current()).and_then(|(next, stream)| next.admit(stream));
         // SAFETY: our frames own nothing, and C has asked for its own to be left.
         unsafe {
@@ -107,7 +107,7 @@ impl Thread {
 
     /// Sees to its joiner, or else to its remains. A joiner from the same stream is returned if it `may_follow`.
     #[inline(always)]
-    fn wind_up(&self, may_follow: bool, take: impl FnOnce(&Successor) -> Option<Runnable>) -> Option<Ready> {
+    fn wind_up(&self, may_follow: bool, take: impl FnOnce(&JoinSlot) -> Option<Runnable>) -> Option<Ready> {
         if !self.is_named {
             if !self.has_own_stack {
                 self.dispose_unnamed();

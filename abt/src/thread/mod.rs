@@ -41,7 +41,7 @@ use crate::ffi::{Error, Kind, Link, Object};
 use crate::key::Values;
 use crate::open_mpi::Hints;
 use crate::pool::Pool;
-use crate::ready::{Marks, Stage, Successor};
+use crate::ready::{JoinSlot, Marks, Stage};
 use crate::runtime;
 use crate::sched::Sched;
 use crate::stream::Stream;
@@ -93,7 +93,7 @@ pub struct Record {
     pub marks: Marks,
     /// Where it last ran.
     pub stream: Link<Stream>,
-    joiner: Successor,
+    joiner: JoinSlot,
     function: AtomicPtr<()>,
     argument: AtomicPtr<c_void>,
     /// What stands for it in a user-defined pool, or null.
@@ -172,7 +172,7 @@ impl Record {
             ends_specially: false,
             marks,
             stream: Link::none(),
-            joiner: Successor::default(),
+            joiner: JoinSlot::default(),
             function: function.map_or(ptr::null_mut(), |function| function as *mut ()).into(),
             argument: argument.into(),
             unit: AtomicPtr::default(),

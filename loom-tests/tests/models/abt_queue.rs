@@ -8,7 +8,7 @@ use roving_loom_tests::{Kind, Plain, model_with};
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::ext::{self, Home, Pools, Runnable, Spec, StackSpec, Why};
 
-use crate::ready::{End, Marks, Queue, Stage, Successor, wait_for_queues};
+use crate::ready::{End, JoinSlot, Marks, Queue, Stage, wait_for_queues};
 
 struct Nowhere;
 
@@ -72,7 +72,7 @@ fn a_scheduler_that_wants_to_stop_hears_of_the_last_blocked_ult() {
 #[test]
 fn an_offered_successor_goes_to_exactly_one_side() {
     model_with(3, || {
-        let shared = Arc::new((Successor::default(), [Plain::default(), Plain::default()]));
+        let shared = Arc::new((JoinSlot::default(), [Plain::default(), Plain::default()]));
         let joiners = [0, 1].map(|number| {
             let shared = shared.clone();
             Kind::Thread.spawn(move || {

@@ -12,7 +12,7 @@ use roving_ult::ext::{self, Home, Pick, Policy, Pools, Runnable, Spec, StackSpec
 use roving_ult::{spawn, spawn_local, spawn_on, yield_now};
 
 use crate::abt_queue::{discard, unit};
-use crate::ready::{End, FirstPool, Marks, Queue, Stage, Successor, wait_for_queues};
+use crate::ready::{End, FirstPool, JoinSlot, Marks, Queue, Stage, wait_for_queues};
 
 struct Flag {
     is_set: Mutex<bool>,
@@ -200,7 +200,7 @@ fn a_joiner_that_offers_itself_to_an_inline_child_is_resumed() {
     model(|| {
         let _scheduler = start_scheduler(2);
         spawn_local(|| spawn_local(|| ()).join().unwrap()).join().unwrap();
-        let (queue, place, taken) = (share(Queue::default()), share(Successor::default()), share(Plain::default()));
+        let (queue, place, taken) = (share(Queue::default()), share(JoinSlot::default()), share(Plain::default()));
         let resume = |joiner: Option<Runnable>| {
             if let Some(joiner) = joiner {
                 taken.increment();

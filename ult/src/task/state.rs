@@ -54,10 +54,10 @@ impl State {
         self.0.store(LIFE + REF, Release);
     }
 
-    /// Brings a finished ULT back to life, keeping its references.
+    /// Brings a finished ULT back to life, keeping its references. A joiner that has announced itself may still come.
     pub fn revive(&self) {
         // Release: as in `begin`.
-        self.change(Release, |state| (state & !(REF - 1)) + LIFE);
+        self.change(Release, |state| (state & (!(REF - 1) | AWAITED)) + LIFE);
     }
 
     /// Returns the earlier state.

@@ -179,13 +179,12 @@ impl Runnable {
 
     #[inline(never)]
     fn send(self) {
-        // SAFETY: a worker outlives the ULTs that are pinned to it or that its runtime counts, and a ULT that is not
-        // pinned is scheduled only once it has run.
+        // SAFETY: a worker outlives the ULTs that are pinned to it or that its runtime counts.
         unsafe {
             if let Placement::On(home) = self.placement.get() {
                 return Remote::send(home, self);
             }
-            let last = self.resident_on.get().unwrap_unchecked();
+            let last = self.resident_on.get().expect("a ULT that is not pinned is scheduled only once it has run");
             match Worker::current() {
                 Some(worker) if worker.queue.is_member && worker.shared().has_member(Remote::of(last)) => {
                     worker.queue.offer(self)

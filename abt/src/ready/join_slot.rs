@@ -14,9 +14,9 @@ const CLOSED: *mut Ult = ptr::without_provenance_mut(1);
 
 /// Empty, or holding one suspended ULT, or closed.
 #[derive(Default)]
-pub struct Successor(AtomicPtr<Ult>);
+pub struct JoinSlot(AtomicPtr<Ult>);
 
-impl Successor {
+impl JoinSlot {
     /// Whether an offer might succeed.
     #[inline(always)]
     pub fn is_open(&self) -> bool {
@@ -46,29 +46,23 @@ impl Successor {
     #[inline(always)]
     pub fn offer(&self, ult: Runnable) -> Result<(), Runnable> {
         let ult = ult.into_raw();
-        // Release: pairs with the acquires in `close`.
+        // Release: pairs with the acquire in `close`.
         let offered = self.0.compare_exchange(ptr::null_mut(), ult.as_ptr(), Release, Relaxed);
         // SAFETY: if the exchange failed, the right to run it is still ours.
         offered.map(drop).map_err(|_| unsafe { Runnable::from_raw(ult) })
     }
 
-    /// Refuses further offers, and returns the ULT that was left. One thread at a time may close or reopen.
+    /// Refuses further offers, and returns the ULT that was left.
     #[inline(always)]
     pub fn close(&self) -> Option<Runnable> {
-        // Acquire, twice: pairs with the release in `offer`.
-        let mut left = self.0.load(Acquire);
-        if left.is_null() {
-            left = self.0.swap(CLOSED, Acquire);
-        } else {
-            // Nobody else changes a place that is taken.
-            self.0.store(CLOSED, Relaxed);
-        }
+        // Acquire: pairs with the release in `offer`.
+        let left = self.0.swap(CLOSED, Acquire);
         // SAFETY: `offer` left the right to run it here.
         NonNull::new(left).filter(|_| left != CLOSED).map(|ult| unsafe { Runnable::from_raw(ult) })
     }
 
-    /// Makes a closed place empty again.
+    /// Makes a closed place empty again. One that is taken is about to be closed by an inline joiner.
     pub fn reopen(&self) {
-        self.0.store(ptr::null_mut(), Relaxed);
+        let _ = self.0.compare_exchange(CLOSED, ptr::null_mut(), Relaxed, Relaxed);
     }
 }
