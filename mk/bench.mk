@@ -13,18 +13,18 @@ LINTS += lint-bench lint-bench-mpi
 bench:
 	@$(MAKE) --no-print-directory $(BENCHES)
 
-$(BENCH_C)/threads: bench/c/threads.c abt-release
+$(BENCH_C)/%: bench/c/%.c abt-release
 	@mkdir -p $(BENCH_C) && cp $(RELEASE_DIR)/libabt.so $(BENCH_C)/libabt.so.1
 	@$(CC) -std=c11 -D_GNU_SOURCE -O2 $(CFLAGS_STRICT) -Iabt/include $< -L$(BENCH_C) -l:libabt.so.1 -pthread -o $@
 
 target/bench-go: bench/go/main.go
 	@CGO_ENABLED=0 go build -o $@ $<
 
-bench-threads: $(BENCH_C)/threads $(BENCH_GO)
+bench-threads: $(BENCH_C)/threads $(BENCH_C)/stacks $(BENCH_GO)
 	@BENCH_C=$(BENCH_C) BENCH_GO=$(BENCH_GO) $(CARGO) run -q --release -p roving-bench --features threads --bin threads -- $(BENCH_ARGS)
 
 lint-bench:
-	$(CC) -std=c11 -D_GNU_SOURCE $(CFLAGS_STRICT) -Iabt/include -fsyntax-only bench/c/threads.c
+	$(CC) -std=c11 -D_GNU_SOURCE $(CFLAGS_STRICT) -Iabt/include -fsyntax-only bench/c/threads.c bench/c/stacks.c
 	$(CARGO) clippy -p roving-bench --all-targets --features threads,diagnosis -- -D warnings
 
 # The MPI rows. bench/src/bin/mpi/rows.rs looks for the command and the C programs here.

@@ -1,57 +1,19 @@
 /* The thread rows in C. One binary runs on any libabt.so.1: `threads WORKLOAD STREAMS [COUNT]` prints one sample. */
 
-#include <abt.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "sample.h"
 
 /* The sizes of bench/src/bin/threads/workload.rs. */
 enum { CONTENDERS = 64, MIXED_CONTENDERS = 32, FIB = 20, FIB_RESULT = 6765, FIB_SPAWNS = 10945, MAX_STREAMS = 64 };
 enum { LEAVES = 1000000, SKYNET_SPAWNS = 1111110, BURST = 1000, BURSTS = 7 };
 
-/* The one null handle that Argobots takes whether or not it was built with checks. */
-#define NONE NULL
-#define UNUSED __attribute__((unused))
-#define CHECK(condition) ((condition) ? (void)0 : fail(#condition))
-#define OK(call) CHECK((call) == ABT_SUCCESS)
-
 static int streams;
-static long rounds;
 static ABT_pool pools[MAX_STREAMS];
 static ABT_mutex mutex;
 static ABT_cond cond;
-static _Alignas(128) long counter;
-
-static void fail(const char *what)
-{
-    fprintf(stderr, "failed: %s\n", what);
-    exit(1);
-}
-
-static double seconds(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec + now.tv_nsec * 1e-9;
-}
-
-/* Nanoseconds per operation. Shorter runs warm `run` up, and find a number of rounds that takes long enough. */
-static double timed(long operations, void (*run)(void))
-{
-    const double enough = 0.06;
-    for (rounds = 1;;) {
-        counter = 0;
-        double start = seconds(CLOCK_MONOTONIC);
-        run();
-        double took = seconds(CLOCK_MONOTONIC) - start;
-        CHECK(counter == rounds * operations);
-        if (took >= enough)
-            return took * 1e9 / counter;
-        rounds *= took < enough / 8 ? 8 : 2;
-    }
-}
 
 /* Runs `count` ULTs, dealt round the streams, and gives each its number. */
 static void run_ults(long count, void (*body)(void *), void (*meanwhile)(long count))

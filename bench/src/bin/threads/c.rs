@@ -1,4 +1,4 @@
-//! The sides that run bench/c/threads.c: on our `libabt.so.1`, and on each Argobots in `ABT_PEER`.
+//! The sides that run bench/c/threads.c and stacks.c: on our `libabt.so.1`, and on each Argobots in `ABT_PEER`.
 
 use std::env;
 use std::path::Path;
@@ -46,13 +46,12 @@ fn target(workload: Workload) -> Option<f64> {
     }
 }
 
-/// Adds the sides and their targets. `BENCH_C` names the folder that holds the program and our library.
-pub fn add_sides(mut row: Row, workload: Workload) -> Row {
-    let Some((name, count)) = arguments(workload) else { return row };
+/// Adds a side for each library. `BENCH_C` names the folder that holds `program` and our library.
+fn on_each_library(mut row: Row, program: &str, arguments: &[&str]) -> Row {
     let Some(folder) = env::var_os("BENCH_C") else { return row.side(Side::absent(OURS)) };
     let side = |label: &str, library: &Path| {
-        let mut command = Command::new(Path::new(&folder).join("threads"));
-        command.args([name, &workload.workers().to_string(), &count.to_string()]).env("LD_LIBRARY_PATH", library);
+        let mut command = Command::new(Path::new(&folder).join(program));
+        command.args(arguments).env("LD_LIBRARY_PATH", library);
         Side::new(label, command)
     };
     row = row.side(side(OURS, Path::new(&folder)));
@@ -66,6 +65,27 @@ pub fn add_sides(mut row: Row, workload: Workload) -> Row {
             side(&label, &Path::new(prefix).join("lib"))
         });
     }
+    row
+}
+
+/// The rows about the reuse of stacks, which only C runs.
+pub fn stack_rows() -> [Row; 5] {
+    [
+        ("Stacks: waves of 3000 ULTs that yield once", ["waves", "3000"], 1.5),
+        ("Stacks: waves of 30000 ULTs that yield once", ["waves", "30000"], 2.0),
+        ("Stacks: waves of 1000 ULTs with 20 sizes", ["sizes", "1000"], 1.5),
+        ("Stacks: waves of 4096 blocked ULTs with 2 MiB", ["large", "4096"], 1.3),
+        ("Stacks: a broadcast ends 100000 ULTs", ["broadcast", "100000"], 1.5),
+    ]
+    .map(|(name, arguments, factor)| {
+        on_each_library(Row::new(name, "ns per ULT"), "stacks", &arguments).within(OURS, factor, PEER)
+    })
+}
+
+/// Adds the sides and their targets.
+pub fn add_sides(row: Row, workload: Workload) -> Row {
+    let Some((name, count)) = arguments(workload) else { return row };
+    let row = on_each_library(row, "threads", &[name, &workload.workers().to_string(), &count.to_string()]);
     match workload {
         ParkedBytes(_) => row.at_most(OURS, 4500.0),
         IdleCpu => row.at_most(OURS, 1.0),

@@ -77,7 +77,9 @@ fn row(workload: Workload) -> Row {
 }
 
 fn main() -> ExitCode {
-    let Some(arguments) = roving_bench::measuring() else { return roving_bench::run(Workload::ALL.map(row)) };
+    let Some(arguments) = roving_bench::measuring() else {
+        return roving_bench::run(Workload::ALL.map(row).into_iter().chain(c::stack_rows()));
+    };
     let [side, name] = &arguments[..] else { panic!("--measure takes a side and a row") };
     let workload = Workload::ALL.into_iter().find(|workload| workload.name() == *name).expect("the row exists");
     println!("{}", measure(side, workload));
