@@ -1,9 +1,9 @@
 //! Raises a twin's errors on the communicator that the blocking call would have raised them on.
 //!
-//! Before version 5, MPICH raises every error of `MPI_Test` on `MPI_COMM_WORLD`. So a truncated `MPI_Recv` on a
-//! communicator that returns its errors would end the job. To catch that first, the program's handlers are reached
-//! through trampolines, and the world's `MPI_ERRORS_ARE_FATAL` is replaced by a stand-in.
-//! The same keeps quiet the `MPI_ERR_IN_STATUS` of the engine's `MPI_Testsome`, whose waiters each raise their own.
+//! MPICH raises the errors of `MPI_Testsome` on `MPI_COMM_WORLD`, and before version 5 those of `MPI_Test` too. So a
+//! truncated `MPI_Recv` on a communicator that returns its errors would end the job. To catch that first, the program's
+//! handlers are reached through trampolines, and the world's `MPI_ERRORS_ARE_FATAL` is replaced by a stand-in. They keep
+//! quiet about the engine's `MPI_Testsome`, whose waiters each raise their own error.
 //! Neither can ask MPI anything, since MPICH holds a lock that is not recursive while it calls a handler.
 
 use std::cell::Cell;
@@ -34,6 +34,8 @@ static FUNCTIONS: [OnceLock<Variadic>; TRAMPOLINES.len()] = [const { OnceLock::n
 static FATAL_STAND_IN: OnceLock<MPI_Errhandler> = OnceLock::new();
 /// Whether the program has set a handler. Until it does, every error is fatal wherever it is raised.
 static IS_NEEDED: AtomicBool = AtomicBool::new(false);
+/// From version 5, a handler that is set on `MPI_COMM_SELF` takes the place of the world's.
+static GOES_TO_SELF: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// While this thread tests a twin: where its error belongs, until it has been raised there.
@@ -46,7 +48,7 @@ pub struct Raiser(Option<MPI_Comm>);
 impl Raiser {
     #[inline]
     pub fn on(comm: Option<MPI_Comm>) -> Self {
-        Self(comm.filter(|_| IS_NEEDED.load(Relaxed)))
+        Self(comm.filter(|_| cfg!(before_mpich_5) && IS_NEEDED.load(Relaxed)))
     }
 
     /// Makes a call that must not suspend, and keeps its error from any other communicator's handler.
@@ -73,27 +75,32 @@ impl Raiser {
 
 /// Where the error of a request that was tested with others is still to be raised. `comm` is that of a twin.
 pub fn owed(_: Completion, comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
-    comm.or(Some(raw::comm_world()))
+    comm.or(Some(hears_the_rest()))
+}
+
+/// Where MPICH raises an error that it puts down to no communicator.
+fn hears_the_rest() -> MPI_Comm {
+    if GOES_TO_SELF.load(Relaxed) { raw::comm_self() } else { raw::comm_world() }
 }
 
 /// The communicator to give to [`owed`] for a request of the program's own.
-pub fn of_request(_: Option<MPI_Comm>) -> Option<MPI_Comm> {
-    None
+pub fn of_request(comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
+    comm.filter(|_| !cfg!(before_mpich_5))
 }
 
-/// Puts the stand-in in place, if the world's errors are fatal.
+/// Puts the stand-in in place, if the errors that belong to no communicator are fatal.
 ///
 /// # Safety
 ///
 /// The world must be initialised.
 pub unsafe fn guard_world() {
-    let mut current = raw::errors_return();
+    let (comm, mut current) = (hears_the_rest(), raw::errors_return());
     // SAFETY: the caller's promise, and the handles are MPI's own or ours.
     unsafe {
         if lifecycle::serves_callers() {
-            ffi::PMPI_Comm_get_errhandler(raw::comm_world(), &mut current);
+            ffi::PMPI_Comm_get_errhandler(comm, &mut current);
             if current == ffi::RSMPI_ERRORS_ARE_FATAL {
-                ffi::PMPI_Comm_set_errhandler(raw::comm_world(), *FATAL_STAND_IN.get_or_init(make_stand_in));
+                ffi::PMPI_Comm_set_errhandler(comm, *FATAL_STAND_IN.get_or_init(make_stand_in));
             }
             ffi::PMPI_Errhandler_free(&mut current);
         }
@@ -160,6 +167,7 @@ unsafe extern "C" fn MPI_Comm_set_errhandler(comm: MPI_Comm, handler: MPI_Errhan
         let code = ffi::PMPI_Comm_set_errhandler(comm, handler);
         if code == 0 {
             IS_NEEDED.store(lifecycle::serves_callers(), Relaxed);
+            GOES_TO_SELF.fetch_or(!cfg!(before_mpich_5) && comm == raw::comm_self(), Relaxed);
             guard_world();
         }
         code

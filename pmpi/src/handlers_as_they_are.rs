@@ -1,4 +1,4 @@
-//! Stands in for handlers.rs, on an MPI that raises a request's errors on that request's communicator.
+//! Stands in for handlers.rs, on an MPI that always raises a request's errors on that request's communicator.
 
 use std::ffi::c_int;
 

@@ -12,7 +12,7 @@ use abt as _;
 
 mod collectives;
 mod exchange;
-#[cfg_attr(not(before_mpich_5), path = "handlers_as_they_are.rs")]
+#[cfg_attr(not(mpich), path = "handlers_as_they_are.rs")]
 mod handlers;
 mod lifecycle;
 mod linkage;

@@ -13,7 +13,7 @@ use crate::{collectives, fail, handlers, linkage, threads};
 static REPORTED: OnceLock<c_int> = OnceLock::new();
 
 /// Whether the world has been initialised, by a program that may use twins.
-#[cfg(before_mpich_5)]
+#[cfg(mpich)]
 pub fn serves_callers() -> bool {
     static LINKS_RUNTIME: std::sync::LazyLock<bool> = std::sync::LazyLock::new(linkage::has_runtime);
     REPORTED.get().is_some() && (*LINKS_RUNTIME || collectives::wants_twins() || gate::level() == ThreadLevel::Multiple)

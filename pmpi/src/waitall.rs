@@ -107,8 +107,9 @@ impl All {
                 ended => {
                     (*status).MPI_ERROR = ended.code(status);
                     if (*status).MPI_ERROR != 0 {
-                        raise_if_owed(ended, comm_of(&call), if cfg!(mpich) { IN_STATUS } else { (*status).MPI_ERROR });
-                        self.fail(IN_STATUS);
+                        let (comm, code) =
+                            if cfg!(mpich) { (None, IN_STATUS) } else { (comm_of(&call), (*status).MPI_ERROR) };
+                        self.fail(if raise_if_owed(ended, comm, code) == 0 { 0 } else { IN_STATUS });
                     }
                 }
             }

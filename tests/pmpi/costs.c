@@ -192,10 +192,12 @@ static void send_to_the_last_rank(void *comm)
 }
 
 /* On three ranks. Rank 1 stays out of MPI while its queue overflows. Rank 0 also sends to rank 2, in the world and in a
-   pair where that has the number 1, and each such send must begin in its ULT's first turn. */
+   pair where that has the number 1, and each such send must begin in its ULT's first turn. When it ends is up to MPI:
+   MPICH 5 has one queue for all peers. */
 CASE(a_flooded_peer_holds_up_no_send_to_another)
 {
     enum { BATCH = 500 };
+    ABT_thread senders[MANY / BATCH][2];
     MPI_Comm comms[2] = {WORLD};
     MPI_Comm_split(WORLD, me == 1, me, &comms[1]);
     if (me == 0) {
@@ -204,12 +206,13 @@ CASE(a_flooded_peer_holds_up_no_send_to_another)
             ults[index] = spawn(flood, NULL);
             for (int comm = 0; comm < 2 && (index + 1) % BATCH == 0; comm++) {
                 spy.empty_sends = 0;
-                ABT_thread sender = spawn_and_run(send_to_the_last_rank, &comms[comm]);
+                senders[index / BATCH][comm] = spawn_and_run(send_to_the_last_rank, &comms[comm]);
                 CHECK(spy.empty_sends == 1);
-                ABT_thread_free(&sender);
             }
         }
         fclose(fopen(scratch_file(1), "w"));
+        for (int batch = 0; batch < MANY / BATCH; batch++)
+            ABT_thread_free_many(2, senders[batch]);
         ABT_thread_free_many(MANY, ults);
         feed_crowd(WORLD, 0, MPI_Send);
         join_crowd();

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <stdatomic.h>
+#include <stdint.h>
 
 enum { LANES = 48 };
 
@@ -104,12 +105,18 @@ static void deliver_every_message(void)
     PMPI_Barrier(WORLD);
 }
 
-CASE(each_of_many_truncations_reaches_its_own_caller)
+/* MPICH 5 returns zero from a call whose error has gone to a handler. */
+#if defined MPICH_NUMVERSION && MPICH_NUMVERSION >= 50000000
+static const bool handlers_keep_codes = false;
+#else
+static const bool handlers_keep_codes = true;
+#endif
+
+static void truncate_as_the_stock_calls_do(bool has_codes)
 {
     struct outcome expected[LANES];
     int expected_counts[6], counts[6];
     ABT_thread ults[LANES];
-    install_handlers();
     is_stock = true;
     deliver_every_message();
     for (int lane = 0; lane < LANES; lane++)
@@ -124,12 +131,47 @@ CASE(each_of_many_truncations_reaches_its_own_caller)
     ABT_thread_free_many(LANES, ults);
     take_counts(counts);
     for (int lane = 0; lane < LANES; lane++) {
-        CHECK((outcomes[lane].class != MPI_SUCCESS) == is_truncated(lane));
+        CHECK((outcomes[lane].class != MPI_SUCCESS) == (has_codes && is_truncated(lane)));
         CHECK(memcmp(&outcomes[lane], &expected[lane], sizeof *expected) == 0);
     }
     for (int index = 0; index < 6; index++)
         CHECK(counts[index] == expected_counts[index]);
+}
+
+CASE(each_of_many_truncations_reaches_its_own_caller)
+{
+    install_handlers();
+    truncate_as_the_stock_calls_do(handlers_keep_codes);
+    for (int index = 0; index < 2; index++)
+        MPI_Comm_set_errhandler(comms[index], MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    truncate_as_the_stock_calls_do(true);
     remove_handlers();
+}
+
+static void receive_too_little(void *tag)
+{
+    int words[2];
+    CHECK(class_of(MPI_Recv(words, 1, MPI_INT, peer, (intptr_t)tag, comms[0], MPI_STATUS_IGNORE)) == MPI_ERR_TRUNCATE);
+}
+
+/* First with the world's default handler, and then with a fatal one on MPI_COMM_SELF too. */
+CASE(a_truncation_that_is_returned_reaches_no_fatal_handler)
+{
+    ABT_thread ults[LANES];
+    MPI_Comm_dup(WORLD, &comms[0]);
+    MPI_Comm_set_errhandler(comms[0], MPI_ERRORS_RETURN);
+    for (int round = 0; round < 2; round++) {
+        for (intptr_t lane = 0; lane < LANES; lane++)
+            ults[lane] = spawn_and_run(receive_too_little, (void *)lane);
+        PMPI_Barrier(WORLD);
+        for (int lane = 0; lane < LANES; lane++)
+            PMPI_Send((int[]){lane, lane}, 2, MPI_INT, peer, lane, comms[0]);
+        PMPI_Barrier(WORLD);
+        ABT_thread_free_many(LANES, ults);
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+    }
+    MPI_Comm_free(&comms[0]);
 }
 
 static void expect_refusal(void *buffer, int count, MPI_Datatype type, int source, int tag)
@@ -137,7 +179,7 @@ static void expect_refusal(void *buffer, int count, MPI_Datatype type, int sourc
     int expected_counts[6], counts[6];
     int expected = class_of(PMPI_Recv(buffer, count, type, source, tag, comms[0], MPI_STATUS_IGNORE));
     take_counts(expected_counts);
-    CHECK(expected != MPI_SUCCESS);
+    CHECK(expected_counts[0] + expected_counts[4] == 1 && (expected != MPI_SUCCESS || !handlers_keep_codes));
     CHECK(class_of(MPI_Recv(buffer, count, type, source, tag, comms[0], MPI_STATUS_IGNORE)) == expected);
     take_counts(counts);
     CHECK(memcmp(counts, expected_counts, sizeof counts) == 0);

@@ -304,6 +304,11 @@ static void cancel(struct receive *receive)
     bool has_heir = false;
     for (struct receive *later = receive + 1; number != NONE && later < receives + receive_count; later++)
         has_heir |= overlap(later->envelope, messages[number].envelope);
+    /* MPICH 5 takes a persistent request for inactive once MPI_Request_get_status has found it done. */
+    if (has_heir && receive->kind == PERSISTENT) {
+        settle(receive);
+        return;
+    }
     while (has_heir && !is_done)
         MPI_Request_get_status(receive->request, &is_done, MPI_STATUS_IGNORE);
     MPI_Cancel(&receive->request);
