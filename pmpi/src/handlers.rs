@@ -65,12 +65,28 @@ impl Raiser {
 
     /// Raises the twin's error, if it has one that is still owed.
     pub fn raise(self, code: c_int) -> c_int {
-        if let Some(comm) = self.0.filter(|_| code != 0) {
-            // SAFETY: the twin was started on this communicator.
-            unsafe { ffi::PMPI_Comm_call_errhandler(comm, code) };
-        }
-        code
+        // SAFETY: the twin was started on this communicator.
+        self.0.filter(|_| code != 0).map_or(code, |comm| unsafe { raise_on(comm, code) })
     }
+}
+
+/// Calls the handler of `comm`, and returns what a stock call would then. From version 5 that is zero if a function ran.
+///
+/// # Safety
+///
+/// The communicator must be valid.
+#[cold]
+pub unsafe fn raise_on(comm: MPI_Comm, code: c_int) -> c_int {
+    let (mut handler, mut keeps_code) = (raw::errors_return(), true);
+    // SAFETY: the caller's promise, and the handler's reference is ours to free.
+    unsafe {
+        if !cfg!(before_mpich_5) && ffi::PMPI_Comm_get_errhandler(comm, &mut handler) == 0 {
+            keeps_code = handler == raw::errors_return();
+            ffi::PMPI_Errhandler_free(&mut handler);
+        }
+        ffi::PMPI_Comm_call_errhandler(comm, code);
+    }
+    if keeps_code { code } else { 0 }
 }
 
 /// Where the error of a request that was tested with others is still to be raised. `comm` is that of a twin.

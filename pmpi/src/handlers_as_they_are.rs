@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use mpi::ffi::MPI_Comm;
+use mpi::ffi::{self, MPI_Comm};
 use roving_mpi::engine::Completion;
 
 pub struct Raiser;
@@ -19,6 +19,13 @@ impl Raiser {
     pub fn raise(self, code: c_int) -> c_int {
         code
     }
+}
+
+#[cold]
+pub unsafe fn raise_on(comm: MPI_Comm, code: c_int) -> c_int {
+    // SAFETY: the caller promises that the communicator is valid.
+    unsafe { ffi::PMPI_Comm_call_errhandler(comm, code) };
+    code
 }
 
 /// MPI has raised the first error of each call.

@@ -127,24 +127,9 @@ pub fn raise_if_owed(ended: Ended, comm: Option<MPI_Comm>, code: c_int) -> c_int
         && let Some(comm) = handlers::owed(completion, comm)
     {
         // SAFETY: the request was started on this communicator, or else it is a predefined one.
-        return at_once(|| unsafe { raise(comm, code) });
+        return at_once(|| unsafe { handlers::raise_on(comm, code) });
     }
     code
-}
-
-/// MPICH 5 returns zero once an error handler has run.
-#[cold]
-unsafe fn raise(comm: MPI_Comm, code: c_int) -> c_int {
-    let (mut handler, mut keeps_code) = (raw::errors_return(), true);
-    // SAFETY: the communicator is valid, and the handler's reference is ours to free.
-    unsafe {
-        if cfg!(all(mpich, not(before_mpich_5))) && ffi::PMPI_Comm_get_errhandler(comm, &mut handler) == 0 {
-            keeps_code = handler == raw::errors_return();
-            ffi::PMPI_Errhandler_free(&mut handler);
-        }
-        ffi::PMPI_Comm_call_errhandler(comm, code);
-    }
-    if keeps_code { code } else { 0 }
 }
 
 /// Whether MPI refuses this status. A twin would hear of that only once it had started.
