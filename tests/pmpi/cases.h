@@ -20,6 +20,12 @@
 #define WORLD MPI_COMM_WORLD
 #define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)
 
+#if defined MPICH_NUMVERSION && MPICH_NUMVERSION >= 50000000
+#define FROM_MPICH_5 true
+#else
+#define FROM_MPICH_5 false
+#endif
+
 extern int me, peer;
 
 void register_case(const char *name, void (*body)(void), bool is_bare);

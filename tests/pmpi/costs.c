@@ -192,8 +192,8 @@ static void send_to_the_last_rank(void *comm)
 }
 
 /* On three ranks. Rank 1 stays out of MPI while its queue overflows. Rank 0 also sends to rank 2, in the world and in a
-   pair where that has the number 1, and each such send must begin in its ULT's first turn. When it ends is up to MPI:
-   MPICH 5 has one queue for all peers. */
+   pair where that has the number 1, and each such send must begin in its ULT's first turn. It must also end during the
+   flood, except on MPICH 5, which has one queue for all peers. */
 CASE(a_flooded_peer_holds_up_no_send_to_another)
 {
     enum { BATCH = 500 };
@@ -208,6 +208,8 @@ CASE(a_flooded_peer_holds_up_no_send_to_another)
                 spy.empty_sends = 0;
                 senders[index / BATCH][comm] = spawn_and_run(send_to_the_last_rank, &comms[comm]);
                 CHECK(spy.empty_sends == 1);
+                if (!FROM_MPICH_5)
+                    ABT_thread_join(senders[index / BATCH][comm]);
             }
         }
         fclose(fopen(scratch_file(1), "w"));

@@ -106,11 +106,7 @@ static void deliver_every_message(void)
 }
 
 /* MPICH 5 returns zero from a call whose error has gone to a handler. */
-#if defined MPICH_NUMVERSION && MPICH_NUMVERSION >= 50000000
-static const bool handlers_keep_codes = false;
-#else
-static const bool handlers_keep_codes = true;
-#endif
+static const bool handlers_keep_codes = !FROM_MPICH_5;
 
 static void truncate_as_the_stock_calls_do(bool has_codes)
 {

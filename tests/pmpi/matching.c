@@ -305,7 +305,7 @@ static void cancel(struct receive *receive)
     for (struct receive *later = receive + 1; number != NONE && later < receives + receive_count; later++)
         has_heir |= overlap(later->envelope, messages[number].envelope);
     /* MPICH 5 takes a persistent request for inactive once MPI_Request_get_status has found it done. */
-    if (has_heir && receive->kind == PERSISTENT) {
+    if (FROM_MPICH_5 && has_heir && receive->kind == PERSISTENT) {
         settle(receive);
         return;
     }
