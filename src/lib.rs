@@ -19,6 +19,7 @@
 //! | Block an OS thread | [`blocking`], [`spawn_service`] |
 //! | Wait for futures | [`block_on`], [`first`] |
 //! | Explain a hang | [`diagnosis`] |
+//! | Test with `cargo test` | [`testing`] |
 //!
 //! What these pages show is stable. Items that they hide are for Roving's own crates, and any release may change them.
 
@@ -36,6 +37,7 @@ mod offload;
 mod runtime;
 mod service;
 pub mod settings;
+pub mod testing;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 

@@ -1,12 +1,16 @@
 //! Why an MPI call failed, or was not made.
 #![allow(unsafe_code)]
 
+use std::sync::Mutex;
 use std::{fmt, io};
 
 use mpi::ffi::MPI_MAX_ERROR_STRING;
+use roving_pthread::lock;
 
 use crate::reason::Reason;
 use crate::{gate, raw};
+
+static LATEST: Mutex<Option<Error>> = Mutex::new(None);
 
 /// The result of an MPI call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -47,7 +51,20 @@ impl Error {
     /// An error whose message names the call that was refused, and then the cause.
     #[cold]
     pub(crate) fn new(kind: ErrorKind, call: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self(Box::new((kind, format!("{call}: {cause}"))))
+        let error = Self(Box::new((kind, format!("{call}: {cause}"))));
+        *lock(&LATEST) = Some(error.clone());
+        error
+    }
+
+    /// The error that this process made last.
+    pub(crate) fn latest() -> Option<Self> {
+        lock(&LATEST).clone()
+    }
+
+    /// For a call that the end of MPI has cut short.
+    #[cold]
+    pub(crate) fn cut_short(call: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Lifecycle, call, "MPI was finalised before it completed")
     }
 
     /// An [`InvalidArgument`](ErrorKind::InvalidArgument) error.

@@ -1,14 +1,14 @@
 //! Blocking MPI calls that suspend only their caller: a ULT yields, and an OS thread sleeps.
 //!
 //! ```standalone_crate
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let mpi = roving_mpi::Mpi::init()?;
-//! let world = mpi.world();
-//! let (next, previous) = ((world.rank() + 1) % world.size(), (world.rank() + world.size() - 1) % world.size());
-//! let mut token = 0;
-//! world.sendrecv(&world.rank(), next, 0, &mut token, previous, 0)?;
-//! assert_eq!(token, previous);
-//! # Ok(()) }
+//! roving_mpi::run(|mpi| -> roving_mpi::Result<()> {
+//!     let world = mpi.world();
+//!     let (next, previous) = ((world.rank() + 1) % world.size(), (world.rank() + world.size() - 1) % world.size());
+//!     let mut token = 0;
+//!     world.sendrecv(&world.rank(), next, 0, &mut token, previous, 0)?;
+//!     assert_eq!(token, previous);
+//!     Ok(())
+//! });
 //! ```
 //!
 //! This crate depends on `roving` and on rsmpi, whose buffers, datatypes, operations and communicators it accepts.
@@ -23,6 +23,7 @@ pub mod engine;
 mod error;
 #[doc(hidden)]
 pub mod gate;
+mod job;
 mod library;
 #[doc(hidden)]
 pub mod offload;
@@ -40,6 +41,7 @@ mod window;
 pub use comm::Comm;
 pub use element::{Element, Integer};
 pub use error::{Error, ErrorKind, Result};
+pub use job::{abort, run, run_with};
 pub use library::Mpi;
 pub use mpi::collective::SystemOperation;
 pub use mpi::{self as rsmpi, Rank, Tag};

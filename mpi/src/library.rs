@@ -2,16 +2,19 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::{fmt, ptr};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{fmt, mem};
 
 use mpi::environment::Universe;
-use roving::{Settings, ThreadLevel};
+use roving::{Runtime, Settings, ThreadLevel, diagnosis};
 
-use crate::{Comm, Error, ErrorKind, Result, engine, gate, offload, raw, reason, receive};
+use crate::{Comm, Error, ErrorKind, Result, engine, gate, job, offload, raw, receive};
 
-/// MPI, while it is initialised.
+/// How long finalising takes before the rank says that it waits.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// MPI, while it is initialised. [`run`](crate::run) lends it, and is the way to start most programs.
 ///
 /// Dropping it refuses new calls, waits for the blocking ones under way, and finalises. If it is dropped by a panic
 /// it aborts the job, since the other ranks would wait for this one for ever.
@@ -23,49 +26,44 @@ pub struct Mpi {
 }
 
 impl Mpi {
-    /// Initialises MPI, with the settings in the environment. It asks for the thread level in `ROVING_THREAD_LEVEL`,
-    /// by default `multiple`, and keeps to the one that is granted.
+    /// Initialises MPI, with the runtime's settings, or if none has started, the environment's. It asks for the thread
+    /// level in `ROVING_THREAD_LEVEL`, by default `multiple`, and keeps to the one that is granted.
     pub fn init() -> Result<Self> {
-        Self::init_with(&settings_from_env()?)
+        Self::init_with(&*current_settings()?)
     }
 
-    /// Like [`init`](Self::init), with these settings, such as a runtime's.
+    /// Like [`init`](Self::init), with these settings.
     pub fn init_with(settings: &Settings) -> Result<Self> {
-        static TRIED: AtomicBool = AtomicBool::new(false);
-
-        let call = reason!("MPI_Init_thread");
-        let (mut initialised, mut granted) = (0, 0);
-        // SAFETY: this may be called at any time, from any thread.
-        unsafe { raw::MPI_Initialized(&mut initialised) };
-        if TRIED.swap(true, Relaxed) || initialised != 0 {
+        // Through rsmpi, whose derived datatypes refuse an MPI that it has not seen start.
+        let wanted = gate::level_to_raw(settings.thread_level.value).into();
+        let Some((universe, _)) = offload::counting_threads(|| mpi::initialize_with_threading(wanted)) else {
             let cause = "a process can initialise MPI only once; if rsmpi did, use `Mpi::from_rsmpi`";
-            return Err(Error::new(ErrorKind::Lifecycle, call, cause));
-        }
-        let wanted = gate::level_to_raw(settings.thread_level.value);
-        // SAFETY: this is the process's one initialisation, and the arguments may be null.
-        let init = || unsafe { raw::MPI_Init_thread(ptr::null_mut(), ptr::null_mut(), wanted, &mut granted) };
-        Error::check(offload::counting_threads(init), &call)?;
-        Self::start(granted, settings, None)
+            return Err(Error::new(ErrorKind::Lifecycle, "MPI_Init_thread", cause));
+        };
+        // Dropping it would also disconnect from a parent job, which waits for that job to do the same.
+        mem::forget(universe);
+        Self::start(settings, None)
     }
 
     /// Takes over an MPI that rsmpi initialised on this OS thread.
     pub fn from_rsmpi(universe: Universe) -> Result<Self> {
-        let (mut granted, mut is_main) = (0, 0);
-        // SAFETY: the universe shows that MPI is initialised, and any thread may make these two calls.
-        unsafe {
-            raw::MPI_Query_thread(&mut granted);
-            raw::MPI_Is_thread_main(&mut is_main);
-        }
+        let mut is_main = 0;
+        // SAFETY: the universe shows that MPI is initialised, and any thread may make this call.
+        unsafe { raw::MPI_Is_thread_main(&mut is_main) };
         if is_main == 0 {
             // This thread may not finalise either.
-            std::mem::forget(universe);
+            mem::forget(universe);
             let cause = "it must be called on the OS thread that initialised MPI";
             return Err(Error::new(ErrorKind::ThreadLevel, "Mpi::from_rsmpi", cause));
         }
-        Self::start(granted, &settings_from_env()?, Some(universe))
+        Self::start(&*current_settings()?, Some(universe))
     }
 
-    fn start(granted: i32, settings: &Settings, universe: Option<Universe>) -> Result<Self> {
+    fn start(settings: &Settings, universe: Option<Universe>) -> Result<Self> {
+        let mut granted = 0;
+        // SAFETY: MPI is initialised.
+        unsafe { raw::MPI_Query_thread(&mut granted) };
+        job::keep_panics();
         engine::start(gate::level_from_raw(granted), settings);
         // SAFETY: MPI is initialised. Errors that belong to no communicator are raised on this one since MPI 4.
         unsafe { raw::MPI_Comm_set_errhandler(raw::comm_self(), raw::errors_return()) };
@@ -94,10 +92,10 @@ impl Mpi {
 
 impl Drop for Mpi {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            // SAFETY: MPI is initialised, and this is its main thread.
-            gate::exclusive(|| unsafe { raw::MPI_Abort(raw::comm_world(), 101) });
+        if roving_ult::ext::is_unwinding() {
+            job::abort_while_unwinding();
         }
+        let _watch = watch_finalising();
         engine::stop();
         // SAFETY: this is the main thread, and the engine has stopped.
         unsafe { crate::window::free_leftovers() };
@@ -114,6 +112,32 @@ impl fmt::Debug for Mpi {
     }
 }
 
-fn settings_from_env() -> Result<Settings> {
-    Settings::from_env().map_err(|error| Error::new(ErrorKind::BadSetting, "cannot initialise MPI", error))
+fn current_settings() -> Result<Arc<Settings>> {
+    let settings = Runtime::current_settings().map_or_else(|| Settings::from_env().map(Arc::new), Ok);
+    settings.map_err(|error| Error::new(ErrorKind::BadSetting, "cannot initialise MPI", error))
+}
+
+/// Says so if the result is not dropped soon. A `main` that returns an error prints it only after finalising.
+fn watch_finalising() -> mpsc::Sender<()> {
+    let ((alive, ended), latest) = (mpsc::channel(), Error::latest());
+    let watch = move || {
+        if ended.recv_timeout(PATIENCE) != Err(mpsc::RecvTimeoutError::Timeout) {
+            return;
+        }
+        let waits = format!("this rank has waited {PATIENCE:?} to finalise MPI");
+        if !gate::is_vacant() {
+            diagnosis::print(&format!("{waits}, for calls that other ULTs or threads have not finished"));
+        } else if !engine::are_receives_ended() {
+            let cure = "If it has failed, they may wait for it for ever: use `roving_mpi::run`, which ends the job.";
+            diagnosis::print(&format!("{waits}, for the other ranks. {cure}"));
+        } else {
+            return;
+        }
+        if let Some(error) = latest {
+            diagnosis::print(&format!("its last MPI error was: {error}"));
+        }
+    };
+    // Finalising does not depend on it.
+    let _ = roving_pthread::spawn_service("roving-finalise", watch);
+    alive
 }

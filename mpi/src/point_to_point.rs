@@ -1,6 +1,7 @@
 //! Sends, receives and probes.
 #![allow(unsafe_code)]
 
+use std::mem;
 use std::ptr::NonNull;
 
 use mpi::datatype::{Buffer, BufferMut, Equivalence};
@@ -245,10 +246,21 @@ impl Comm {
             );
             let (mut incoming, mut status) =
                 (incoming.map_err(|code| Error::from_code(code, call))?, raw::empty_status());
-            let mut test = raw::transfer_test();
-            let test = |request, done: &mut _| test(request, done, &mut status);
-            let ended = engine::wait_for_request(call, &mut incoming.request, test, None);
-            Error::check(ended.code(&mut status), call).map(|()| Status(status))
+            if incoming.request == raw::request_null() {
+                return Err(Error::cut_short(call));
+            }
+            let (mut test, mut is_cancelled) = (raw::transfer_test(), 0);
+            let test = |request, done: &mut _| {
+                if engine::are_receives_ended() && mem::replace(&mut is_cancelled, 1) == 0 {
+                    raw::MPI_Cancel(request);
+                }
+                test(request, done, &mut status)
+            };
+            Error::check(engine::wait_for_request(call, &mut incoming.request, test, None).code(&mut status), call)?;
+            if is_cancelled != 0 {
+                gate::exclusive(|| raw::MPI_Test_cancelled(&status, &mut is_cancelled));
+            }
+            if is_cancelled == 0 { Ok(Status(status)) } else { Err(Error::cut_short(call)) }
         }
     }
 

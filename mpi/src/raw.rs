@@ -61,7 +61,6 @@ calls! {
     MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv;
     MPI_Info_free PMPI_Info_free;
     MPI_Info_get PMPI_Info_get;
-    MPI_Init_thread PMPI_Init_thread;
     MPI_Initialized PMPI_Initialized;
     MPI_Iprobe PMPI_Iprobe;
     MPI_Irecv PMPI_Irecv;

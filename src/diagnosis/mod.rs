@@ -19,7 +19,7 @@ use roving_ult::inspect::{self, Registers};
 
 pub(crate) use service::{Diagnosis, has_thread};
 #[doc(hidden)]
-pub use {output::set_rank, trace::RequestSpan};
+pub use {output::print, output::set_rank, trace::RequestSpan};
 
 use crate::fork;
 use census::Census;

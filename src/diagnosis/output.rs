@@ -30,7 +30,7 @@ pub(super) fn with_prefix(text: &str) -> String {
 }
 
 /// Writes to standard error without `std`'s lock, which a stuck ULT may hold.
-pub(super) fn print(text: &str) {
+pub fn print(text: &str) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
     let _turn = lock(&ONE_AT_A_TIME);

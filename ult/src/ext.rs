@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use roving_pthread::likely_some;
 use roving_sync::wait::Reason;
 
+pub use crate::api::unjoinable::on_unjoinable_panic;
 pub use crate::stack::bounds::Stack;
 pub use crate::task::placement::{Pools, Why};
 pub use crate::task::{Payload, Runnable, Ult, UltRef};
@@ -47,6 +48,11 @@ pub fn as_waiting<R>(reason: &Reason, f: impl FnOnce() -> R) -> R {
         ult.end_span(false);
     }
     result
+}
+
+/// `std::thread::panicking`, less the panic of a neighbour that has suspended while it unwinds.
+pub fn is_unwinding() -> bool {
+    Worker::current().map_or_else(std::thread::panicking, |worker| worker.belongings.is_unwinding(worker.running()))
 }
 
 /// Has each ULT on the caller's worker keep its own floating-point modes. Rust may not change them, and C may.

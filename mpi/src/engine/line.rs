@@ -178,6 +178,8 @@ impl Line {
         if let Some(first) = first.into_iter().chain(self.test_conditions(range)).min() {
             self.near_rounds_left = if near.contains(&first) { self.live / NEAR } else { 0 };
             self.frontier = first;
+        } else if super::are_receives_ended() {
+            self.hand_back(0..end);
         } else if !is_near && self.conditions[Calls::Seldom as usize] > 0 {
             self.do_chores();
         }
@@ -205,12 +207,8 @@ impl Line {
         });
         let count = usize::try_from(count).unwrap_or(0);
         if count == 0 && code != 0 {
-            // The call as a whole has failed, so each waiter has to ask for itself.
-            for place in range.clone() {
-                if self.requests[place] != raw::request_null() {
-                    self.wake(place, None);
-                }
-            }
+            // The call as a whole has failed.
+            self.hand_back(range.clone());
             return Some(range.start);
         }
         let mut is_first_error = true;
@@ -225,6 +223,16 @@ impl Line {
             self.wake(range.start + self.indices[found] as usize, Some(Completion { status, is_raised }));
         }
         self.indices[..count].first().map(|&index| range.start + index as usize)
+    }
+
+    /// Has each waiter test its request for itself.
+    #[cold]
+    fn hand_back(&mut self, range: Range<usize>) {
+        for place in range {
+            if self.requests[place] != raw::request_null() {
+                self.wake(place, None);
+            }
+        }
     }
 
     /// Returns the first place that it woke.

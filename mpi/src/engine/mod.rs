@@ -25,6 +25,8 @@ mod wait;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -50,6 +52,7 @@ use crate::reason::Reason;
 use crate::{gate, raw, reason};
 
 static NAP: OnceLock<Option<Duration>> = OnceLock::new();
+static ARE_RECEIVES_ENDED: AtomicBool = AtomicBool::new(false);
 
 /// The longest that a waiter may sleep between polls. Nothing tells it that a peer needs it, so by default it may not.
 #[inline]
@@ -92,6 +95,16 @@ fn announce_rank() {
     if size > 1 {
         diagnosis::set_rank(rank.unsigned_abs());
     }
+}
+
+/// Makes every receive and probe that has no message give up. Their pollers see to that, since there always are some.
+pub(crate) fn end_receives() {
+    ARE_RECEIVES_ENDED.store(true, Relaxed);
+}
+
+#[inline]
+pub(crate) fn are_receives_ended() -> bool {
+    ARE_RECEIVES_ENDED.load(Relaxed)
 }
 
 /// Refuses new calls, lets those under way finish, and ends the service thread. Call it just before finalising.

@@ -28,7 +28,7 @@ use super::line::Task;
 use super::lock::Lock;
 use super::{matching, nap};
 use crate::reason::Reason;
-use crate::{Error, ErrorKind, Result, gate, reason};
+use crate::{Error, Result, gate, reason};
 
 /// How long finalising waits for operations that are still under way. After that their buffers are leaked.
 const GRACE: Duration = Duration::from_secs(10);
@@ -95,7 +95,7 @@ impl<T> Submitted<T> {
     pub async fn wait(self) -> Result<T> {
         await_sync(&self.call, &self.shared.sync).await?;
         let result = lock(&self.shared.result).take();
-        result.ok_or_else(|| Error::new(ErrorKind::Lifecycle, self.call, "MPI was finalised before it completed"))
+        result.ok_or_else(|| Error::cut_short(self.call))
     }
 }
 

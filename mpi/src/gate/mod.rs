@@ -144,6 +144,13 @@ pub fn exclusive<R>(calls: impl FnOnce() -> R) -> R {
     calls()
 }
 
+/// Makes a last call, unless MPI is not initialised, or the level would refuse this thread or make it wait.
+pub(crate) fn if_free_now<R>(call: impl FnOnce() -> R) -> Option<R> {
+    let _pass = hold().filter(|_| admits_caller())?;
+    let _turn = if level() == ThreadLevel::Serialized { Some(serial::try_turn()?) } else { None };
+    Some(call())
+}
+
 /// This MPI's constant for `level`.
 pub fn level_to_raw(level: ThreadLevel) -> i32 {
     match level {

@@ -19,6 +19,10 @@ pub(super) fn is_held_by_caller() -> bool {
     MUTEX.is_owned_by_caller()
 }
 
+pub(super) fn try_turn() -> Option<Turn> {
+    MUTEX.try_lock().then(|| Turn(()))
+}
+
 pub(super) fn take_turn() -> Turn {
     while !(MUTEX.try_lock() || MUTEX.lock_until(is_inside_poll().then(|| Instant::now() + SHORT_WAIT))) {}
     Turn(())

@@ -12,7 +12,7 @@ use mpi::ffi::{MPI_Request, MPI_Status};
 use super::parcel::{Body, Label, Parcel, copy};
 use crate::engine::matching::{Answer, Envelope, Leave, Receiver, Room, Seat, Want};
 use crate::reason::Reason;
-use crate::{Error, Result, Status, raw};
+use crate::{Error, Result, Status, engine, raw};
 
 /// What is dropped outside the ledger's lock, since that runs the user's code: buffers, and wake-ups.
 pub(super) type Litter = Vec<Box<dyn Send>>;
@@ -95,6 +95,10 @@ impl Entry {
             let Some(answer) = receiver.answer() else { return false };
             self.take_answer(answer);
         }
+        if engine::are_receives_ended() {
+            // SAFETY: the caller's promise.
+            unsafe { self.cancel() };
+        }
         let (State::Posted(request) | State::Cancelled(request) | State::Arriving(request)) = &mut self.state else {
             return true;
         };
@@ -132,16 +136,20 @@ impl Entry {
     /// Keeps it from matching a message, unless it has one, and returns whether its state is final.
     pub unsafe fn stop(&mut self, litter: &mut Litter) -> bool {
         self.withdraw(litter);
-        // SAFETY: the caller's promise, and the request is an active receive.
+        // SAFETY: the caller's promise.
         unsafe {
-            if matches!(self.state, State::Posted(_))
-                && !self.advance()
-                && let State::Posted(mut request) = self.state
-            {
-                raw::MPI_Cancel(&mut request);
-                self.state = State::Cancelled(request);
+            if matches!(self.state, State::Posted(_)) && !self.advance() {
+                self.cancel();
             }
             self.advance()
+        }
+    }
+
+    unsafe fn cancel(&mut self) {
+        if let State::Posted(mut request) = self.state {
+            // SAFETY: the caller's promise, and the request is an active receive.
+            unsafe { raw::MPI_Cancel(&mut request) };
+            self.state = State::Cancelled(request);
         }
     }
 

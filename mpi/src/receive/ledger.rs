@@ -20,7 +20,7 @@ use super::parcel::{Label, Parcel};
 use crate::engine::Lock;
 use crate::engine::matching::{Answer, Envelope, Leave, Receiver, Table};
 use crate::reason::Reason;
-use crate::{Error, ErrorKind, Result, Status, gate, raw};
+use crate::{Error, Result, Status, gate, raw};
 
 pub(crate) struct Ledger {
     book: Lock<Book>,
@@ -126,7 +126,7 @@ impl Ledger {
                 State::Failed(code) => Err(Error::from_code(code, &entry.call)),
                 State::Received(outcome) => outcome.map(Found::Status),
                 State::Holds(parcel) => Ok(Found::Parcel(parcel)),
-                _ => Err(Error::new(ErrorKind::Lifecycle, entry.call, "MPI was finalised before it completed")),
+                _ => Err(Error::cut_short(entry.call)),
             })
         })
     }

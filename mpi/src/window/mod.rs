@@ -179,7 +179,7 @@ impl<T: Element> Deref for Window<T> {
 impl<T: Element> Drop for Window<T> {
     fn drop(&mut self) {
         // The other members know nothing of a panic, and may never come, so then finalising frees the memory.
-        if !std::thread::panicking()
+        if !roving_ult::ext::is_unwinding()
             && let Err(error) = self.release()
             && error.kind() != ErrorKind::Lifecycle
         {

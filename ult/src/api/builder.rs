@@ -149,7 +149,7 @@ unsafe fn run<F: FnOnce() -> T, T, W: Witness>(ult: &Ult) -> Option<Runnable> {
     unsafe {
         ult.payload().put(result);
         if needs_drop && ult.state.offer_result() {
-            drop(ult.payload().take::<thread::Result<T>>());
+            super::unjoinable::discard::<T>(ult, ult.payload().take());
         }
     }
     drop(witness);

@@ -134,7 +134,7 @@ impl<T> Drop for JoinHandle<T> {
     fn drop(&mut self) {
         if let Some(ult) = self.ult.as_ref().filter(|ult| ult.state.detach()) {
             // SAFETY: the ULT has offered its result, and so will not touch it again.
-            drop(unsafe { ult.payload().take::<thread::Result<T>>() });
+            super::unjoinable::discard::<T>(ult, unsafe { ult.payload().take() });
         }
     }
 }

@@ -42,6 +42,11 @@ impl Members {
         Membership(NonNull::from(self))
     }
 
+    /// For the owner, before it waits.
+    pub fn is_any_running(&self) -> bool {
+        self.running.load(Relaxed) > 1
+    }
+
     pub fn note_panic_seen(&self) {
         self.outcome.lock().unseen_panics -= 1;
     }

@@ -10,3 +10,4 @@ pub(crate) mod os_threads;
 mod request;
 pub(crate) mod scope;
 pub(crate) mod spawner;
+pub(crate) mod unjoinable;

@@ -46,6 +46,11 @@ where
     let _loan = Loan::open();
     let scope = Scope { members: Members::new(), _scope: PhantomData, _env: PhantomData };
     let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
+    if let Err(panic) = &result
+        && scope.members.is_any_running()
+    {
+        super::unjoinable::hold_up(&**panic);
+    }
     let unseen_panics = scope.members.wait_for_all();
     let value = result.unwrap_or_else(|panic| resume_unwind(panic));
     assert!(unseen_panics == 0, "a scoped ULT panicked, and was not joined");

@@ -175,6 +175,10 @@ impl State {
         self.0.fetch_or(HAS_RESULT, Release) & DETACHED != 0
     }
 
+    pub fn is_detached(&self) -> bool {
+        self.0.load(Relaxed) & DETACHED != 0
+    }
+
     /// Announces that the handle is gone. Returns whether there is a result, which the caller must then drop.
     pub fn detach(&self) -> bool {
         // Acquire: pairs with the release in `offer_result`.

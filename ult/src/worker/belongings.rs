@@ -1,8 +1,9 @@
-//! What an OS thread holds, and each ULT must have for itself: `errno`, C++ exceptions and floating-point modes.
+//! What an OS thread holds, and each ULT must have for itself: `errno`, panics, C++ exceptions and floating-point modes.
 //!
 //! A switch that attends to more than `errno` also checks the canary of a stack that has no guard.
 
 use std::cell::Cell;
+use std::thread;
 
 use roving_pthread::{Errno, likely};
 
@@ -15,6 +16,7 @@ use crate::task::{StackKind, Ult};
 const MODES: u8 = 1;
 const EXCEPTIONS: u8 = 2;
 const CANARIES: u8 = 4;
+const PANIC: u8 = 8;
 
 /// One worker's.
 pub(crate) struct Belongings {
@@ -23,6 +25,8 @@ pub(crate) struct Belongings {
     exceptions: Option<Exceptions>,
     /// The modes of all the worker's ULTs, until it keeps theirs apart.
     common_modes: Modes,
+    /// With [`PANIC`], the ULT that was first to suspend while the thread was panicking.
+    unwinder: Cell<usize>,
 }
 
 impl Belongings {
@@ -31,7 +35,12 @@ impl Belongings {
         let (exceptions, common_modes) = (Exceptions::of_thread(), Modes::default());
         common_modes.save();
         let kept = Cell::new(if exceptions.is_some() { EXCEPTIONS } else { 0 });
-        Self { errno: Errno::of_thread(), kept, exceptions, common_modes }
+        Self { errno: Errno::of_thread(), kept, exceptions, common_modes, unwinder: Cell::new(0) }
+    }
+
+    /// Whether the thread's panic is this ULT's. Rust tells only that there is one, so of several the first counts.
+    pub fn is_unwinding(&self, ult: &Ult) -> bool {
+        thread::panicking() && (self.kept.get() & PANIC == 0 || self.unwinder.get() == ult.id())
     }
 
     pub fn keep_modes(&self) {
@@ -53,7 +62,9 @@ impl Belongings {
     #[inline(always)]
     pub fn exchange(&self, from: &Ult, to: &Ult) -> bool {
         let kept = self.kept.get();
-        if kept == 0 {
+        if thread::panicking() {
+            return false;
+        } else if kept == 0 {
             return true;
         }
         if likely(kept == MODES) {
@@ -66,6 +77,11 @@ impl Belongings {
     /// Puts the belongings of `to` in force, and calls `switch`, which returns when `from` resumes.
     #[inline(always)]
     pub fn exchange_all(&self, from: &Ult, to: &Ult, switch: impl FnOnce()) {
+        if !thread::panicking() {
+            self.kept.set(self.kept.get() & !PANIC);
+        } else if self.kept.replace(self.kept.get() | PANIC) & PANIC == 0 {
+            self.unwinder.set(from.id());
+        }
         if self.kept.get() & MODES != 0 {
             from.modes.save();
             to.modes.restore_after(&from.modes);

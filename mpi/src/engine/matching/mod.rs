@@ -306,6 +306,9 @@ unsafe fn poll_stripe(index: usize, counts: bool) -> usize {
         for matcher in matchers.values_mut().filter(|matcher| !matcher.is_empty()) {
             // SAFETY: the caller's promise.
             unsafe { matcher.round(POSTS_ALWAYS.load(Relaxed), &mut woken) };
+            if super::are_receives_ended() {
+                matcher.answer_all(|_| true, Answer::Withdrawn, &mut woken);
+            }
             is_busy = true;
         }
         if !is_busy {

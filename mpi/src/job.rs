@@ -1,0 +1,142 @@
+//! Runs a rank from start to end, and ends the whole job when the rank fails.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use roving::{Runtime, RuntimeBuilder, diagnosis};
+use roving_pthread::lock;
+
+use crate::{Error, ErrorKind, Mpi, engine, gate, raw};
+
+/// The statuses that Rust gives a `main` which returns an error, and one which panics.
+const FAILED: i32 = 1;
+const PANICKED: i32 = 101;
+/// How long the launcher is given to read a rank's last words.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+/// One fault often makes a chain of panics: its own, its scope's, and its joiner's.
+const KEPT_PANICS: usize = 4;
+
+/// The latest panics as Rust prints them, since a test harness holds that text back and an abort would lose it.
+static PANICS: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
+
+/// Starts the runtime and MPI, calls `body`, finalises, and returns what `body` gave.
+///
+/// The other ranks would wait for ever for one that has failed. So this prints the rank, the ULT and the cause, and
+/// [aborts](abort) the job, if `body` returns an error or panics, if either start fails, or as soon as a ULT whose
+/// handle has been dropped panics.
+///
+/// Once `body` has returned, a ULT that still waits in a receive or a probe gets [`ErrorKind::Lifecycle`], as does every
+/// new call. `run` then waits for all ULTs to end.
+///
+/// ```standalone_crate
+/// let ranks = roving_mpi::run(|mpi| -> roving_mpi::Result<i32> {
+///     let mut count = 1;
+///     mpi.world().all_reduce_in_place(&mut count, roving_mpi::SystemOperation::sum())?;
+///     Ok(count)
+/// });
+/// assert!(ranks >= 1);
+/// ```
+pub fn run<T, E: Display>(body: impl FnOnce(&Mpi) -> Result<T, E>) -> T {
+    run_with(Runtime::builder(), body)
+}
+
+/// Like [`run`], with some settings fixed by the program.
+pub fn run_with<T, E: Display>(settings: RuntimeBuilder, body: impl FnOnce(&Mpi) -> Result<T, E>) -> T {
+    let _runtime = settings.start().unwrap_or_else(|error| abort(FAILED, format_args!("cannot start: {error}")));
+    let mpi = Mpi::init().unwrap_or_else(|error| abort(FAILED, format_args!("cannot start: {error}")));
+    roving_ult::ext::on_unjoinable_panic(|name, panic| {
+        // A ULT that unwraps the error with which it was told to end has not made the job fail.
+        if Error::latest().is_none_or(|error| error.kind() != ErrorKind::Lifecycle) {
+            abort_for(name, panic);
+        }
+    });
+    match panic::catch_unwind(AssertUnwindSafe(|| body(&mpi))) {
+        Ok(Ok(value)) => {
+            engine::end_receives();
+            value
+        }
+        Ok(Err(error)) => abort(FAILED, format_args!("failed: {error:#}")),
+        Err(panic) => abort_for(None, &*panic),
+    }
+}
+
+/// Prints the rank, the calling ULT and `cause`, and ends every rank of the job. Any thread may call it, at any time.
+///
+/// The launcher exits with `status`, or with 1 if a shell would read `status` as success. No destructor runs.
+pub fn abort(status: i32, cause: impl Display) -> ! {
+    end_job(status, &format!("{}: {cause}", who(roving::current_name())))
+}
+
+/// For a caller that is unwinding, and so does not have its panic's payload.
+pub(crate) fn abort_while_unwinding() -> ! {
+    let panics = Vec::from(lock(&PANICS).clone()).join("\n");
+    abort(PANICKED, format_args!("a panic has dropped `Mpi`. The latest panics were:\n{panics}"))
+}
+
+fn abort_for(name: Option<String>, panic: &(dyn Any + Send)) -> ! {
+    let message = roving::testing::message_of(panic);
+    let with_place = lock(&PANICS).iter().rfind(|text| text.ends_with(message)).cloned();
+    let cause = with_place.unwrap_or_else(|| format!("panicked: {message}"));
+    end_job(PANICKED, &format!("{} {cause}", who(name)))
+}
+
+fn who(name: Option<String>) -> String {
+    match name {
+        Some(name) => format!("{name:?}"),
+        None if roving::is_primary() => "the primary ULT".to_owned(),
+        None if roving::is_ult() => "an unnamed ULT".to_owned(),
+        None => "an unnamed thread".to_owned(),
+    }
+}
+
+/// Has [`PANICS`] kept from now on. The earlier hook still prints them.
+pub(crate) fn keep_panics() {
+    // Rust refuses to change the hook meanwhile.
+    if std::thread::panicking() {
+        return;
+    }
+    let earlier = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        earlier(panic);
+        let mut panics = lock(&PANICS);
+        if panics.len() == KEPT_PANICS {
+            panics.pop_front();
+        }
+        panics.push_back(panic.to_string());
+    }));
+}
+
+fn end_job(status: i32, cause: &str) -> ! {
+    let status = if status % 256 == 0 { FAILED } else { status };
+    let _ban = roving::no_suspend();
+    diagnosis::print(&format!("{cause}\nending the job with status {status}"));
+    wait_until_read();
+    // SAFETY: MPI is initialised and admits this thread, and `_exit` may be called at any time.
+    unsafe {
+        gate::if_free_now(|| raw::MPI_Abort(raw::comm_world(), status));
+        // A launcher also ends the job when a rank fails without finalising.
+        libc::_exit(status)
+    }
+}
+
+/// A launcher that hears of an abort stops reading the ranks' pipes.
+fn wait_until_read() {
+    let has_unread = |descriptor| {
+        let mut unread = 0_i32;
+        // SAFETY: `stat` holds only integers, and each call writes only the local that it is given.
+        unsafe {
+            let mut file: libc::stat = std::mem::zeroed();
+            let is_pipe = libc::fstat(descriptor, &mut file) == 0 && file.st_mode & libc::S_IFMT == libc::S_IFIFO;
+            is_pipe && libc::ioctl(descriptor, libc::FIONREAD, &mut unread) == 0 && unread > 0
+        }
+    };
+    let end = Instant::now() + LAST_WORDS;
+    while [libc::STDOUT_FILENO, libc::STDERR_FILENO].into_iter().any(has_unread) && Instant::now() < end {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
