@@ -24,9 +24,9 @@ NP ?= 2
 
 SETUP += setup-mpis
 LINTS += lint-mpi
-TESTS += test-mpi
+TESTS += test-mpi test-mpi-change
 
-.PHONY: setup-mpi setup-mpis lint-mpi test-mpi run demo
+.PHONY: setup-mpi setup-mpis lint-mpi test-mpi test-mpi-change run demo
 
 setup-mpi:
 	@scripts/install-packages $(call mpi_packages,$(MPICC))
@@ -46,6 +46,13 @@ test-mpi: setup-mpis
 		MPICC=$$compiler $(ON_TWO_RANKS) scripts/mpi-cargo test -p roving-mpi --doc -- $(FILTER); \
 	done
 	ROVING_SWITCH=corosensei $(MPI_CARGO) test -p roving-mpi --test ranks -- $(or $(FILTER),ults:: matching::)
+
+# With two MPIs, the second must be refused in the first one's folder.
+test-mpi-change: setup-mpis
+ifneq ($(word 2,$(TEST_MPICCS)),)
+	$(MPI_CARGO) check -p roving-mpi
+	MPICC=$(word 2,$(TEST_MPICCS)) $(CARGO) check -p roving-mpi --target-dir $(MPI_TARGET) 2>&1 | grep 'the MPI has changed'
+endif
 
 EXAMPLES = $(basename $(notdir $(wildcard mpi/examples/*)))
 

@@ -19,6 +19,8 @@ pub mod job;
 #[allow(missing_docs, reason = "it is an example's code")]
 #[path = "../../mpi/examples/heat"]
 pub mod heat {
+    use roving::scope;
+
     pub mod plate;
     pub mod solver;
 }

@@ -11,10 +11,12 @@ use std::time::Duration;
 
 use roving_mpi::{Mpi, Result, SystemOperation, Team, TeamConfig};
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let _runtime = roving::Runtime::new()?;
-    let mpi = Mpi::init()?;
-    let world = Team::world(&mpi)?;
+fn main() {
+    roving_mpi::run(demonstrate);
+}
+
+fn demonstrate(mpi: &Mpi) -> Result<(), Box<dyn Error>> {
+    let world = Team::world(mpi)?;
     if world.size() < 7 {
         return Err(format!("this needs 7 ranks, and has {}", world.size()).into());
     }

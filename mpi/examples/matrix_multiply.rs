@@ -17,14 +17,16 @@ const ULTS: usize = 8;
 /// Makes a window of so many elements.
 pub type NewWindow<T> = fn(&Team, usize) -> Result<Window<T>>;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() {
+    roving_mpi::run(demonstrate);
+}
+
+fn demonstrate(mpi: &Mpi) -> Result<(), Box<dyn Error>> {
     let order = std::env::args().nth(1).map_or(Some(512), |order| order.parse::<usize>().ok());
     let order = order.filter(|&order| order > 0 && order.is_multiple_of(TILE));
     let order = order.ok_or_else(|| format!("the matrices' order must be a positive multiple of {TILE}"))?;
 
-    let _runtime = roving::Runtime::new()?;
-    let mpi = Mpi::init()?;
-    let world = Team::world(&mpi)?;
+    let world = Team::world(mpi)?;
     let began = Instant::now();
     let Outcome { products, wrong } = multiply(&world, order, Window::new)?;
     if wrong > 0 {

@@ -19,9 +19,11 @@ const STOP: Tag = 0;
 /// The highest tag that every MPI accepts.
 const LAST_TAG: Tag = 32767;
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let _runtime = roving::Runtime::new()?;
-    let mpi = Mpi::init()?;
+fn main() {
+    roving_mpi::run(demonstrate);
+}
+
+fn demonstrate(mpi: &Mpi) -> Result<(), Box<dyn Error>> {
     if let Some(total) = run(&mpi.world())? {
         println!("{CLIENTS} clients were answered, and their squares add up to {total}");
     }

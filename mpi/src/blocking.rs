@@ -3,8 +3,9 @@
 
 use mpi::ffi::MPI_Request;
 
+use crate::order::Turn;
 use crate::reason::Reason;
-use crate::{Error, Result, engine, gate, raw};
+use crate::{Comm, Error, Result, engine, gate, raw};
 
 /// What starting an operation gives: MPI's code, or else why its arguments were refused.
 pub(crate) trait Started {
@@ -22,6 +23,31 @@ impl Started for Result<i32, String> {
     #[inline]
     fn check(self, call: &Reason) -> Result<()> {
         self.map_err(|cause| Error::invalid(call, cause))?.check(call)
+    }
+}
+
+/// Makes a blocking collective out of the nonblocking one that `start` makes, in its turn. `check` is called at the end.
+///
+/// # Safety
+///
+/// As for [`run`]. `check` is called with a pass held.
+#[inline(always)]
+pub(crate) unsafe fn run_in_turn<B: ?Sized, S: Started>(
+    (comm, call): (&Comm, &Reason),
+    buffer: &mut B,
+    start: impl FnOnce(&mut B, *mut MPI_Request) -> S,
+    check: impl FnOnce(&mut B) -> Result<()>,
+) -> Result<()> {
+    let (_pass, mut request) = (gate::enter_to_wait(call)?, raw::request_null());
+    let turn = Turn::take_if_needed(comm);
+    // SAFETY: we hold a pass, and then the request has been started, and is ours alone.
+    unsafe {
+        if let Some(turn) = &turn {
+            turn.wait(call);
+        }
+        gate::exclusive(|| start(buffer, &mut request)).check(call)?;
+        drop(turn);
+        Error::check(engine::wait(call, &mut request, raw::status_ignore()), call).and(check(buffer))
     }
 }
 

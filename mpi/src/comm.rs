@@ -7,12 +7,13 @@ use std::sync::{Arc, OnceLock};
 
 use mpi::Rank;
 use mpi::ffi::MPI_Comm;
-use mpi::raw::{AsRaw, FromRaw};
+use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 
-use crate::engine::matching::{self, Envelope};
+use crate::engine::matching;
+use crate::order::Order;
 use crate::receive::Ledger;
-use crate::{Any, Error, Result, engine, gate, raw, reason};
+use crate::{Error, Result, gate, lending, raw, reason};
 
 /// A communicator, whose blocking calls suspend only their caller.
 ///
@@ -27,6 +28,7 @@ struct Handle {
     rank: Rank,
     size: Rank,
     ledger: Ledger,
+    order: Order,
 }
 
 // SAFETY: a handle means the same on every thread, and the gate decides which of them may call MPI with it.
@@ -54,7 +56,7 @@ impl Comm {
             raw::MPI_Comm_set_errhandler(raw, raw::errors_return())
         });
         Error::check(code, &call)?;
-        let new = || Self(Arc::new(Handle { raw, rank, size, ledger: Ledger::default() }));
+        let new = || Self(Arc::new(Handle { raw, rank, size, ledger: Ledger::default(), order: Order::default() }));
         let predefined = [raw::comm_world(), raw::comm_self()].iter().position(|&each| each == raw);
         Ok(predefined.map_or_else(new, |index| PREDEFINED[index].get_or_init(new).clone()))
     }
@@ -63,27 +65,6 @@ impl Comm {
     pub fn from_rsmpi(comm: SimpleCommunicator) -> Result<Self> {
         // SAFETY: rsmpi's handle is valid while MPI is initialised, which `from_raw` checks, and it will not free it.
         unsafe { Self::from_raw(ManuallyDrop::new(comm).as_raw()) }
-    }
-
-    /// Lends the communicator to rsmpi, whose blocking calls hold up the whole worker, and ignore errors.
-    pub fn with_rsmpi<R>(&self, calls: impl FnOnce(&SimpleCommunicator) -> R) -> Result<R> {
-        let call = reason!("Comm::with_rsmpi", self.0.raw);
-        let _pass = gate::enter(&call)?;
-        // SAFETY: we hold a pass. Its calls could otherwise overtake earlier receives, or keep them from advancing.
-        unsafe {
-            engine::before_holding(&call);
-            matching::make_way(self.0.raw, Envelope::new(Any, Any));
-        }
-        Ok(gate::exclusive(|| {
-            // At `serialized`, a neighbour that cannot yield would wait for the turn for ever.
-            let _ban = roving::no_suspend();
-            calls(&ManuallyDrop::new(match self.0.raw {
-                raw if raw == raw::comm_world() => SimpleCommunicator::world(),
-                raw if raw == raw::comm_self() => SimpleCommunicator::self_comm(),
-                // SAFETY: it is a valid intracommunicator, not a predefined one, and the wrapper is never dropped.
-                raw => unsafe { SimpleCommunicator::from_raw(raw) },
-            }))
-        }))
     }
 
     /// This process's rank.
@@ -101,6 +82,11 @@ impl Comm {
     #[inline]
     pub(crate) fn ledger(&self) -> &Ledger {
         &self.0.ledger
+    }
+
+    #[inline]
+    pub(crate) fn order(&self) -> &Order {
+        &self.0.order
     }
 }
 
@@ -127,6 +113,7 @@ impl Drop for Handle {
             // SAFETY: the handle is ours, and MPI keeps the object for the requests that still use it.
             unsafe {
                 matching::forget(self.raw);
+                lending::forget(self.raw);
                 gate::exclusive(|| raw::MPI_Comm_free(&mut self.raw));
             }
         }

@@ -3,12 +3,14 @@
 //! Only duplication has a nonblocking form in MPI. The rest are offloaded.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
 use std::{mem, ptr};
 
 use mpi::Rank;
 use mpi::ffi::{self, MPI_Comm};
 use mpi::raw::AsRaw;
 
+use crate::order::Turn;
 use crate::reason::Reason;
 use crate::{Comm, Error, Request, Result, engine, gate, offload, raw, reason};
 
@@ -22,7 +24,7 @@ macro_rules! creations {
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), to be awaited.")]
-            /// It needs the thread level `multiple`. Start no other collective on this communicator until it is done.
+            /// It starts when it is first polled, and needs the thread level `multiple`.
             pub async fn $awaited(&self, $($argument: $type),*) -> Result<$made> {
                 let creation = $name(self, $($argument),*)?;
                 offload::run_async(creation.call, || creation.run()).await.map(Made::from_new)
@@ -73,11 +75,14 @@ impl Comm {
 
     fn start_duplicate(&self) -> Result<Request<Duplicate>> {
         let (call, unborn) = (reason!("MPI_Comm_dup", self.as_raw()), Duplicate(raw::comm_null()));
-        // SAFETY: the request holds the place that MPI writes the handle to.
-        let request = unsafe {
-            Request::start(call, unborn, |new, request| raw::MPI_Comm_idup(self.as_raw(), &raw mut new.0, request))
-        };
-        Ok(request?.holding(self.clone()))
+        let (parent, turn) = (self.as_raw(), Arc::new(Turn::take(self)));
+        // SAFETY: the request holds the place that MPI writes the handle to, and the turn holds the parent.
+        unsafe {
+            let own_turn = turn.clone();
+            let start =
+                move |new: &mut Duplicate, request| (raw::MPI_Comm_idup(parent, &raw mut new.0, request), own_turn);
+            Request::start_in_turn(call, Some(turn), unborn, start, |_, _| Ok(()))
+        }
     }
 }
 
@@ -98,6 +103,8 @@ impl Duplicate {
 struct Creation<F> {
     call: Reason,
     parent: Comm,
+    /// None if it is not collective on the parent.
+    turn: Option<Turn>,
     make: F,
 }
 
@@ -105,13 +112,17 @@ trait Make: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32 + Send + 'static {}
 impl<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32 + Send + 'static> Make for F {}
 
 fn creation<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32>(call: Reason, parent: &Comm, make: F) -> Result<Creation<F>> {
-    Ok(Creation { call, parent: parent.clone(), make })
+    Ok(Creation { call, parent: parent.clone(), turn: Some(Turn::take(parent)), make })
 }
 
 impl<F: Make> Creation<F> {
     fn run(self) -> Result<Option<Comm>> {
-        let Self { call, parent, make } = self;
+        let Self { call, parent, turn, make } = self;
         let _pass = gate::enter_to_wait(&call)?;
+        if let Some(turn) = &turn {
+            // SAFETY: we hold a pass.
+            unsafe { turn.wait(&call) };
+        }
         let mut new = raw::comm_null();
         // SAFETY: `make` is `Send`, and handles mean the same on every thread.
         let code = unsafe { offload::run(&call, || make(parent.as_raw(), &mut new)) };
@@ -166,7 +177,7 @@ fn subset(parent: &Comm, ranks: &[Rank], tag: i32) -> Result<Creation<impl Make 
         return Err(Error::invalid(call, format!("the caller, rank {}, is not among {ranks:?}", parent.rank())));
     }
     // SAFETY: the ranks are distinct members, so both groups are made, and they are ours to free.
-    creation(call, parent, move |parent, new| unsafe {
+    let made = creation(call, parent, move |parent, new| unsafe {
         let (mut all, mut some) = (ffi::RSMPI_GROUP_NULL, ffi::RSMPI_GROUP_NULL);
         raw::MPI_Comm_group(parent, &mut all);
         raw::MPI_Group_incl(all, ranks.len() as i32, ranks.as_ptr(), &mut some);
@@ -174,7 +185,8 @@ fn subset(parent: &Comm, ranks: &[Rank], tag: i32) -> Result<Creation<impl Make 
         raw::MPI_Group_free(&mut some);
         raw::MPI_Group_free(&mut all);
         code
-    })
+    });
+    made.map(|creation| Creation { turn: None, ..creation })
 }
 
 fn grid(parent: &Comm, dimensions: &[(usize, bool)]) -> Result<Creation<impl Make + use<>>> {

@@ -60,8 +60,8 @@ pub fn run_with<T, E: Display>(settings: RuntimeBuilder, body: impl FnOnce(&Mpi)
             engine::end_receives();
             value
         }
-        Ok(Err(error)) => abort(FAILED, format_args!("failed: {error:#}")),
-        Err(panic) => abort_for(None, &*panic),
+        Ok(Err(error)) => abort(FAILED, format_args!("{error:#}")),
+        Err(panic) => abort_for(roving::current_name(), &*panic),
     }
 }
 
@@ -86,12 +86,8 @@ fn abort_for(name: Option<String>, panic: &(dyn Any + Send)) -> ! {
 }
 
 fn who(name: Option<String>) -> String {
-    match name {
-        Some(name) => format!("{name:?}"),
-        None if roving::is_primary() => "the primary ULT".to_owned(),
-        None if roving::is_ult() => "an unnamed ULT".to_owned(),
-        None => "an unnamed thread".to_owned(),
-    }
+    let kind = if roving::is_ult() { "ULT" } else { "thread" };
+    name.map_or_else(|| format!("an unnamed {kind}"), |name| format!("{kind} {name:?}"))
 }
 
 /// Has [`PANICS`] kept from now on. The earlier hook still prints them.

@@ -14,6 +14,7 @@
 //! This crate depends on `roving` and on rsmpi, whose buffers, datatypes, operations and communicators it accepts.
 
 mod blocking;
+mod buffer;
 mod collective;
 mod comm;
 mod creation;
@@ -24,9 +25,11 @@ mod error;
 #[doc(hidden)]
 pub mod gate;
 mod job;
+mod lending;
 mod library;
 #[doc(hidden)]
 pub mod offload;
+mod order;
 mod point_to_point;
 #[doc(hidden)]
 pub mod raw;
@@ -36,6 +39,7 @@ mod receive;
 mod request;
 mod status;
 mod team;
+pub mod testing;
 mod window;
 
 pub use comm::Comm;
@@ -60,4 +64,6 @@ mod manual {
     struct Mpi;
     #[doc = include_str!("../../docs/teams.md")]
     struct Teams;
+    #[doc = include_str!("../../docs/testing.md")]
+    struct Testing;
 }

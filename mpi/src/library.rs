@@ -9,7 +9,7 @@ use std::{fmt, mem};
 use mpi::environment::Universe;
 use roving::{Runtime, Settings, ThreadLevel, diagnosis};
 
-use crate::{Comm, Error, ErrorKind, Result, engine, gate, job, offload, raw, receive};
+use crate::{Comm, Error, ErrorKind, Result, collective, engine, gate, job, offload, raw, receive};
 
 /// How long finalising takes before the rank says that it waits.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -20,9 +20,15 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// it aborts the job, since the other ranks would wait for this one for ever.
 pub struct Mpi {
     world: Comm,
-    /// rsmpi's handle, if that is what initialised MPI and will finalise it.
-    universe: Option<Universe>,
+    end: End,
     _on_the_main_thread: PhantomData<*const ()>,
+}
+
+/// What dropping it does.
+enum End {
+    /// With rsmpi's handle, if the program gave that.
+    Finalises(Option<Universe>),
+    Nothing,
 }
 
 impl Mpi {
@@ -68,10 +74,18 @@ impl Mpi {
         // SAFETY: MPI is initialised. Errors that belong to no communicator are raised on this one since MPI 4.
         unsafe { raw::MPI_Comm_set_errhandler(raw::comm_self(), raw::errors_return()) };
         // SAFETY: this is the thread that initialised it.
-        unsafe { receive::prepare() }?;
+        unsafe {
+            receive::prepare()?;
+            collective::find_swaps();
+        }
         // SAFETY: the handle is valid until MPI is finalised.
         let world = unsafe { Comm::from_raw(raw::comm_world()) }?;
-        Ok(Self { world, universe, _on_the_main_thread: PhantomData })
+        Ok(Self { world, end: End::Finalises(universe), _on_the_main_thread: PhantomData })
+    }
+
+    /// One with this world, that leaves finalising to another.
+    pub(crate) fn lent(world: Comm) -> Self {
+        Self { world, end: End::Nothing, _on_the_main_thread: PhantomData }
     }
 
     /// `MPI_COMM_WORLD`.
@@ -92,16 +106,27 @@ impl Mpi {
 
 impl Drop for Mpi {
     fn drop(&mut self) {
+        let End::Finalises(universe) = &mut self.end else { return };
         if roving_ult::ext::is_unwinding() {
             job::abort_while_unwinding();
         }
-        let _watch = watch_finalising();
-        engine::stop();
-        // SAFETY: this is the main thread, and the engine has stopped.
-        unsafe { crate::window::free_leftovers() };
-        if self.universe.take().is_none() {
-            // SAFETY: as above, and no call is under way or can begin.
-            unsafe { raw::MPI_Finalize() };
+        // SAFETY: it never leaves the main thread, and is the only one that finalises.
+        unsafe { finalise(universe.take()) };
+    }
+}
+
+/// # Safety
+///
+/// It must be called once, on the OS thread that initialised MPI.
+pub(crate) unsafe fn finalise(universe: Option<Universe>) {
+    let _watch = watch_finalising();
+    engine::stop();
+    // SAFETY: the caller's promise. The engine has stopped, so no call is under way or can begin.
+    unsafe {
+        crate::window::free_leftovers();
+        match universe {
+            Some(universe) => drop(universe),
+            None => _ = raw::MPI_Finalize(),
         }
     }
 }

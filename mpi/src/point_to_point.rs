@@ -9,6 +9,7 @@ use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
 
+use crate::buffer::{after_receive, count_of};
 use crate::engine::matching::{self, Envelope, Place};
 use crate::engine::{Outgoing, Trial};
 use crate::reason::Reason;
@@ -29,18 +30,18 @@ impl Comm {
     /// Sends `data`: a value, a slice, a `Vec` or any other of rsmpi's buffers.
     #[inline]
     pub fn send<B: Buffer + ?Sized>(&self, data: &B, destination: Rank, tag: Tag) -> Result<()> {
-        let call = reason!("MPI_Send", destination, tag, self.as_raw());
+        let call = reason!("MPI_Send", to destination, tag, self.as_raw());
         let (_pass, datatype) = (gate::enter_to_wait(&call)?, data.as_datatype());
-        let place = Place(data.pointer().cast_mut(), data.count(), datatype.as_raw());
+        let place = Place(data.pointer().cast_mut(), count_of(data, &call)?, datatype.as_raw());
         // SAFETY: we hold a pass, and the data is borrowed throughout.
         unsafe { self.send_from(Mode::Standard, place, destination, tag, &call) }
     }
 
     /// Sends `data`, and waits until a receive has matched it.
     pub fn ssend<B: Buffer + ?Sized>(&self, data: &B, destination: Rank, tag: Tag) -> Result<()> {
-        let call = reason!("MPI_Ssend", destination, tag, self.as_raw());
+        let call = reason!("MPI_Ssend", to destination, tag, self.as_raw());
         let (_pass, datatype) = (gate::enter_to_wait(&call)?, data.as_datatype());
-        let place = Place(data.pointer().cast_mut(), data.count(), datatype.as_raw());
+        let place = Place(data.pointer().cast_mut(), count_of(data, &call)?, datatype.as_raw());
         // SAFETY: we hold a pass, and the data is borrowed throughout.
         unsafe { self.send_from(Mode::Synchronous, place, destination, tag, &call) }
     }
@@ -53,7 +54,7 @@ impl Comm {
     {
         let wanted = Envelope::new(source, tag);
         let call = reason!("MPI_Recv", wanted.source, wanted.tag, self.as_raw());
-        let (_pass, count, datatype) = (gate::enter_to_wait(&call)?, buffer.count(), buffer.as_datatype());
+        let (_pass, count, datatype) = (gate::enter_to_wait(&call)?, count_of(buffer, &call)?, buffer.as_datatype());
         // SAFETY: we hold a pass, and the buffer is borrowed throughout.
         unsafe { self.receive(Place(buffer.pointer_mut(), count, datatype.as_raw()), wanted, &call, || ()) }
     }
@@ -109,12 +110,12 @@ impl Comm {
         R: BufferMut + ?Sized,
     {
         let wanted = Envelope::new(source, receive_tag);
-        let sending = reason!("MPI_Sendrecv to", destination, send_tag, self.as_raw());
+        let sending = reason!("MPI_Sendrecv to", to destination, send_tag, self.as_raw());
         let receiving = reason!("MPI_Sendrecv from", wanted.source, wanted.tag, self.as_raw());
         let _pass = gate::enter_to_wait(&receiving)?;
         let (send_type, datatype, mut sent) = (data.as_datatype(), buffer.as_datatype(), Ok(()));
-        let out = Place(data.pointer().cast_mut(), data.count(), send_type.as_raw());
-        let back = Place(buffer.pointer_mut(), buffer.count(), datatype.as_raw());
+        let out = Place(data.pointer().cast_mut(), count_of(data, &sending)?, send_type.as_raw());
+        let back = Place(buffer.pointer_mut(), count_of(buffer, &receiving)?, datatype.as_raw());
         // SAFETY: we hold a pass, and both buffers are borrowed until both halves are done.
         unsafe {
             // Nothing can be undone once the receive has started, so whatever could refuse the send is tried first.
@@ -141,8 +142,15 @@ impl Comm {
         let wanted = Envelope::new(source, receive_tag);
         let call = reason!("MPI_Sendrecv from", wanted.source, wanted.tag, self.as_raw());
         gate::enter(&call).and_then(|_pass| self.check_envelope(wanted, &call))?;
+        count_of(&buffer, &call)?;
         let sending = self.isend(data, destination, send_tag)?;
-        let receiving = self.irecv(buffer, wanted.source, wanted.tag)?;
+        let receiving = Request::receive(
+            self,
+            reason!("MPI_Irecv", wanted.source, wanted.tag, self.as_raw()),
+            buffer,
+            wanted,
+            None,
+        )?;
         // In this order, so that the message is never in the hands of a future that can still be dropped.
         let (data, _) = sending.await?;
         receiving.await.map(|(buffer, status)| (data, buffer, status))
@@ -256,11 +264,12 @@ impl Comm {
                 }
                 test(request, done, &mut status)
             };
-            Error::check(engine::wait_for_request(call, &mut incoming.request, test, None).code(&mut status), call)?;
+            let code = engine::wait_for_request(call, &mut incoming.request, test, None).code(&mut status);
             if is_cancelled != 0 {
                 gate::exclusive(|| raw::MPI_Test_cancelled(&status, &mut is_cancelled));
             }
-            if is_cancelled == 0 { Ok(Status(status)) } else { Err(Error::cut_short(call)) }
+            let outcome = if is_cancelled == 0 { Error::check(code, call) } else { Err(Error::cut_short(call)) };
+            after_receive(place, outcome.map(|()| Status(status)), call)
         }
     }
 

@@ -7,6 +7,11 @@ use std::ffi::c_void;
 
 use mpi::ffi;
 
+const _: () = {
+    let (version, subversion, longest_error) = (ffi::MPI_VERSION, ffi::MPI_SUBVERSION, ffi::MPI_MAX_ERROR_STRING);
+    include!(concat!(env!("OUT_DIR"), "/same_mpi.rs"));
+};
+
 macro_rules! calls {
     ($($plain:ident $profiled:ident;)*) => {
         #[cfg(not(feature = "pmpi"))]
@@ -20,7 +25,9 @@ calls! {
     MPI_Abort PMPI_Abort;
     MPI_Cancel PMPI_Cancel;
     MPI_Cart_create PMPI_Cart_create;
+    MPI_Cart_get PMPI_Cart_get;
     MPI_Cartdim_get PMPI_Cartdim_get;
+    MPI_Comm_create_errhandler PMPI_Comm_create_errhandler;
     MPI_Comm_create_group PMPI_Comm_create_group;
     MPI_Comm_dup PMPI_Comm_dup;
     MPI_Comm_free PMPI_Comm_free;
@@ -35,6 +42,7 @@ calls! {
     MPI_Compare_and_swap PMPI_Compare_and_swap;
     MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent;
     MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count;
+    MPI_Errhandler_free PMPI_Errhandler_free;
     MPI_Error_class PMPI_Error_class;
     MPI_Error_string PMPI_Error_string;
     MPI_Finalize PMPI_Finalize;
@@ -88,6 +96,12 @@ calls! {
     MPI_Test_cancelled PMPI_Test_cancelled;
     MPI_Testsome PMPI_Testsome;
     MPI_Topo_test PMPI_Topo_test;
+    MPI_Type_commit PMPI_Type_commit;
+    MPI_Type_create_hindexed PMPI_Type_create_hindexed;
+    MPI_Type_free PMPI_Type_free;
+    MPI_Type_get_contents PMPI_Type_get_contents;
+    MPI_Type_get_envelope PMPI_Type_get_envelope;
+    MPI_Type_get_extent PMPI_Type_get_extent;
     MPI_Type_size PMPI_Type_size;
     MPI_Wait PMPI_Wait;
     MPI_Win_allocate PMPI_Win_allocate;
@@ -113,6 +127,18 @@ unsafe extern "C" {
     /// `MPI_COMBINER_NAMED`.
     #[link_name = "roving_mpi_combiner_named"]
     pub safe static COMBINER_NAMED: i32;
+    /// `MPI_COMBINER_CONTIGUOUS`.
+    #[link_name = "roving_mpi_combiner_contiguous"]
+    pub safe static COMBINER_CONTIGUOUS: i32;
+    /// `MPI_COMBINER_DUP`.
+    #[link_name = "roving_mpi_combiner_dup"]
+    pub safe static COMBINER_DUP: i32;
+    /// `MPI_COMBINER_RESIZED`.
+    #[link_name = "roving_mpi_combiner_resized"]
+    pub safe static COMBINER_RESIZED: i32;
+    /// `MPI_COMBINER_STRUCT`.
+    #[link_name = "roving_mpi_combiner_struct"]
+    pub safe static COMBINER_STRUCT: i32;
     /// `MPI_NO_OP`.
     #[link_name = "roving_mpi_no_op"]
     pub safe static NO_OP: ffi::MPI_Op;
@@ -120,7 +146,7 @@ unsafe extern "C" {
     #[link_name = "roving_mpi_replace"]
     pub safe static REPLACE: ffi::MPI_Op;
     #[link_name = "roving_mpi_before_mpich_5"]
-    safe static BEFORE_MPICH_5: i32;
+    pub(crate) safe static BEFORE_MPICH_5: i32;
     /// Open MPI's major version, or zero for another MPI.
     #[link_name = "roving_mpi_open_mpi"]
     pub safe static OPEN_MPI: i32;

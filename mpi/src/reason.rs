@@ -7,11 +7,15 @@ use mpi::{Rank, Tag};
 pub use roving_sync::wait::{Reason, WaitClass, WaitKind};
 
 use crate::raw;
+use crate::status::NO_RANK;
 
 /// The [`Reason`] for a call with a peer, a tag and a communicator, with a communicator alone, or with neither.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! reason {
+    ($call:expr, to $peer:expr, $tag:expr, $comm:expr) => {
+        $crate::reason!($call, $crate::status::no_wildcard($peer), $tag, $comm)
+    };
     ($call:expr, $peer:expr, $tag:expr, $comm:expr) => {{
         static KIND: $crate::reason::WaitKind = $crate::reason::with_peer($call);
         KIND.with($crate::reason::details($peer, $tag, $comm))
@@ -33,7 +37,10 @@ pub const fn with_peer(name: &'static str) -> WaitKind {
         name,
         class: WaitClass::Other,
         describe: |[peer, tag, comm], out| {
-            write_selector(out, " peer", peer as Rank, raw::any_source())?;
+            match peer as Rank {
+                NO_RANK => write!(out, " peer {}", raw::any_source())?,
+                peer => write_selector(out, " peer", peer, raw::any_source())?,
+            }
             write_selector(out, ", tag", tag as Tag, raw::any_tag())?;
             out.write_str(",")?;
             write_comm(out, comm)

@@ -15,8 +15,10 @@ use roving::diagnosis::RequestSpan;
 use roving_pthread::shim::{deadline_after, has_passed};
 
 use crate::blocking::Started;
-use crate::engine::Lock;
+use crate::buffer::count_of;
 use crate::engine::matching::{Envelope, Place};
+use crate::engine::{Lock, Submitted};
+use crate::order::Turn;
 use crate::point_to_point::Mode;
 use crate::reason::Reason;
 use crate::receive::{Goal, Parcel, Receive};
@@ -25,12 +27,18 @@ use crate::{Comm, Error, Result, Select, Status, engine, gate, raw, reason};
 impl Comm {
     /// Starts to send `data`, which the request holds until it is done.
     pub fn isend<B: Buffer + Send + 'static>(&self, data: B, destination: Rank, tag: Tag) -> Result<Request<B>> {
-        self.start_owned(reason!("MPI_Isend", destination, tag, self.as_raw()), Mode::Standard, data, destination, tag)
+        self.start_owned(
+            reason!("MPI_Isend", to destination, tag, self.as_raw()),
+            Mode::Standard,
+            data,
+            destination,
+            tag,
+        )
     }
 
     /// Like [`isend`](Self::isend), but it is not done until a receive has matched it.
     pub fn issend<B: Buffer + Send + 'static>(&self, data: B, destination: Rank, tag: Tag) -> Result<Request<B>> {
-        let call = reason!("MPI_Issend", destination, tag, self.as_raw());
+        let call = reason!("MPI_Issend", to destination, tag, self.as_raw());
         self.start_owned(call, Mode::Synchronous, data, destination, tag)
     }
 
@@ -38,11 +46,12 @@ impl Comm {
     where
         B: Buffer + Send + 'static,
     {
+        let count = count_of(&data, &call)?;
         // SAFETY: the operation uses only the data that it is given.
         unsafe {
             Request::start(call, data, |data, request| {
                 let datatype = data.as_datatype();
-                let place = Place(data.pointer().cast_mut(), data.count(), datatype.as_raw());
+                let place = Place(data.pointer().cast_mut(), count, datatype.as_raw());
                 self.start_send(mode, place, destination, tag, request)
             })
         }
@@ -83,16 +92,33 @@ struct Operation<B> {
     buffer: NonNull<B>,
     /// Whatever else MPI uses meanwhile.
     held: Option<Box<dyn Send>>,
+    /// Makes the buffer valid again once an operation other than a receive has ended. It needs leave to call MPI.
+    check: Check<B>,
     /// A receive has one only once its owner has been told that it is done.
     outcome: Option<Result<Status>>,
     _traced: RequestSpan,
 }
 
+type Check<B> = unsafe fn(&mut B, &Reason) -> Result<()>;
+
 enum Kind {
     /// If it is dropped unreported, it takes the buffer with it.
     Receive(Receive),
+    /// The engine starts it when its turn comes.
+    Deferred(Submitted<Result<Begun>>),
     Other(MPI_Request),
 }
+
+/// A request, and what MPI uses meanwhile besides the buffer.
+struct Begun(MPI_Request, Box<dyn Send>);
+
+/// For what its maker vouches may be used on another thread.
+struct Unchecked<T>(T);
+
+// SAFETY: a request means the same on every thread.
+unsafe impl Send for Begun {}
+// SAFETY: its maker vouches for it.
+unsafe impl<T> Send for Unchecked<T> {}
 
 // SAFETY: it owns the buffer, a request means the same on every thread, and the gate decides which may call MPI.
 unsafe impl<B: Send> Send for Operation<B> {}
@@ -104,24 +130,45 @@ impl<B> Operation<B> {
         let (_traced, buffer) = (RequestSpan::begin(&call), NonNull::from(Box::leak(Box::new(buffer))));
         // SAFETY: it came from a `Box`, and MPI has refused it.
         let kind = start(buffer).inspect_err(|_| drop(unsafe { Box::from_raw(buffer.as_ptr()) }))?;
-        Ok(Self { call, kind, buffer, held: None, outcome: None, _traced })
+        Ok(Self { call, kind, buffer, held: None, check: |_, _| Ok(()), outcome: None, _traced })
     }
 
     /// Returns whether it is done. MPI must be initialised, and the level must admit this thread.
     fn test(&mut self) -> bool {
-        if self.outcome.is_none() {
-            self.outcome = match &mut self.kind {
-                // SAFETY: it has given no outcome.
-                Kind::Receive(receive) => unsafe { receive.report() }.map(|found| Ok(found?.status())),
+        if self.outcome.is_some() {
+            return true;
+        }
+        // SAFETY: the caller's promise. It has given no outcome, so its request is active, and ours alone.
+        unsafe {
+            match &mut self.kind {
+                Kind::Receive(receive) => self.outcome = receive.report().map(|found| Ok(found?.status())),
+                Kind::Deferred(start) => match start.try_take().map(Result::flatten) {
+                    Some(Ok(begun)) => self.go_on(begun),
+                    Some(Err(error)) => self.outcome = Some(Err(error)),
+                    None => {}
+                },
                 Kind::Other(request) => {
                     let (mut done, mut status) = (0, raw::empty_status());
-                    // SAFETY: the request is active, and ours alone.
-                    let code = gate::exclusive(|| unsafe { raw::MPI_Test(request, &mut done, &mut status) });
-                    (done != 0 || code != 0).then(|| Error::check(code, &self.call).map(|()| Status(status)))
+                    let code = gate::exclusive(|| raw::MPI_Test(request, &mut done, &mut status));
+                    if done != 0 || code != 0 {
+                        self.end(code, Status(status));
+                    }
                 }
-            };
+            }
         }
         self.outcome.is_some()
+    }
+
+    fn go_on(&mut self, Begun(request, held): Begun) {
+        self.kind = Kind::Other(request);
+        self.held = Some(held);
+    }
+
+    /// The caller must be allowed to call MPI, which must be done with the buffer.
+    unsafe fn end(&mut self, code: i32, status: Status) {
+        // SAFETY: the caller's promise.
+        let checked = unsafe { (self.check)(self.buffer.as_mut(), &self.call) };
+        self.outcome = Some(Error::check(code, &self.call).and(checked).map(|()| status));
     }
 
     /// Waits until it is done or the deadline has passed. The caller must hold a pass.
@@ -134,9 +181,9 @@ impl<B> Operation<B> {
                 Kind::Other(request) if deadline.is_none() => {
                     let mut status = raw::empty_status();
                     let code = engine::wait(&call, request, &mut status);
-                    self.outcome = Some(Error::check(code, &call).map(|()| Status(status)));
+                    self.end(code, Status(status));
                 }
-                Kind::Other(_) => _ = engine::wait_until_by(&call, deadline, || self.test().then_some(())),
+                _ => _ = engine::wait_until_by(&call, deadline, || self.test().then_some(())),
             }
         }
     }
@@ -159,8 +206,7 @@ impl<B: BufferMut + Send + 'static> Request<B> {
         wanted: Envelope,
         message: Option<Parcel>,
     ) -> Result<Self> {
-        // It panics if the buffer is too long for MPI, which must not happen in whoever delivers the message.
-        buffer.count();
+        count_of(&buffer, &call)?;
         let operation = Operation::start(call, buffer, |buffer| {
             // SAFETY: `Operation::start` holds a pass, and the buffer is a `Box` that is left alone until the report.
             unsafe { Receive::start(comm, call, wanted, Goal::Owned(buffer), message) }.map(Kind::Receive)
@@ -189,10 +235,39 @@ impl<B: Send + 'static> Request<B> {
         operation.map(Some).map(Self)
     }
 
-    /// Keeps `what` until the operation is done.
-    pub(crate) fn holding(mut self, what: impl Send + 'static) -> Self {
-        self.operation().held = Some(Box::new(what));
-        self
+    /// Like [`start`](Self::start), for a collective, which waits for its turn if it has one. `start` gives what MPI
+    /// uses besides the buffer, and `check` is called at the end.
+    ///
+    /// # Safety
+    ///
+    /// As for that, but `start` may be called on another thread, as though it were `Send`.
+    pub(crate) unsafe fn start_in_turn<S: Started, H: Send + 'static>(
+        call: Reason,
+        turn: Option<Arc<Turn>>,
+        buffer: B,
+        start: impl FnOnce(&mut B, *mut MPI_Request) -> (S, H) + 'static,
+        check: Check<B>,
+    ) -> Result<Self> {
+        let mut begun = None;
+        let mut operation = Operation::start(call, buffer, |mut buffer| {
+            let start = Unchecked(move || {
+                let mut request = raw::request_null();
+                // SAFETY: the operation leaves the buffer alone, and keeps it, until this has given its result.
+                let (started, held) = gate::exclusive(|| start(unsafe { buffer.as_mut() }, &mut request));
+                started.check(&call).map(|()| Begun(request, Box::new(held)))
+            });
+            if turn.as_ref().is_none_or(|turn| turn.is_due()) {
+                return Ok(Kind::Other(begun.insert(start.0()?).0));
+            }
+            let mut waiting = turn.zip(Some(start));
+            let start_if_due = move || waiting.take_if(|(turn, _)| turn.is_due()).map(|(_turn, start)| start.0());
+            Ok(Kind::Deferred(engine::submit(call, start_if_due)))
+        })?;
+        operation.check = check;
+        if let Some(begun) = begun {
+            operation.go_on(begun);
+        }
+        Ok(Self(Some(operation)))
     }
 
     fn operation(&mut self) -> &mut Operation<B> {

@@ -11,6 +11,14 @@ use mpi::{Rank, Tag};
 use crate::engine::matching::Envelope;
 use crate::{gate, raw, reason};
 
+/// Stands for a number that happens to be this MPI's wildcard, so that MPI refuses it as it does other negative ranks.
+pub(crate) const NO_RANK: Rank = Rank::MIN + 1;
+
+#[inline]
+pub(crate) fn no_wildcard(rank: Rank) -> Rank {
+    if rank == raw::any_source() { NO_RANK } else { rank }
+}
+
 /// In place of a source or a tag, matches every one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Any;
@@ -22,7 +30,7 @@ pub struct Select(Option<i32>);
 impl Select {
     #[inline]
     fn source(self) -> Rank {
-        self.0.unwrap_or_else(raw::any_source)
+        self.0.map_or_else(raw::any_source, no_wildcard)
     }
 
     #[inline]

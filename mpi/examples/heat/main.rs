@@ -1,55 +1,80 @@
 //! A 2-D heat solver, cut into 1,024 tiles with a ULT each. `make demo` runs it.
 //!
-//! The same code runs again on the `pthread` backend, with an OS thread for each tile. Both results are checked, bit
+//! The same code runs again with an OS thread for each tile. Both results are checked, bit
 //! for bit, against a serial run.
 
 mod plate;
-mod solver;
+#[path = "."]
+mod on_ults {
+    use roving::scope;
+
+    use super::plate;
+    pub mod solver;
+}
+#[path = "."]
+#[expect(clippy::duplicate_mod, reason = "the same code, with the other `scope`")]
+mod on_threads {
+    use std::thread::scope;
+
+    use super::plate;
+    #[expect(dead_code, reason = "the tiles are made once")]
+    pub mod solver;
+}
 
 use std::error::Error;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
-use plate::{CELLS, Grid, TILES};
-use roving::Runtime;
+use plate::{CELLS, Grid, Place, TILES};
 use roving::sync::{Condvar, Mutex};
 use roving_mpi::{Comm, Mpi, SystemOperation};
 
 /// Steps on ULTs, unless the command line gives a number. OS threads get a tenth of them.
 const STEPS: usize = 200;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() {
+    roving_mpi::run(compare);
+}
+
+fn compare(mpi: &Mpi) -> Result<(), Box<dyn Error>> {
     let steps = match std::env::args().nth(1) {
         Some(text) => text.parse().ok().filter(|&steps| steps > 0).ok_or("the one argument is a number of steps")?,
         None => STEPS,
     };
-    let mpi = Mpi::init()?;
     let world = mpi.world();
     if world.rank() == 0 {
         println!("Heat on {0} x {0} cells, in {1} tiles, on {2} ranks", TILES * CELLS, TILES * TILES, world.size());
     }
-    let on_ults = run(&world, "ult", steps)?;
-    let on_threads = run(&world, "pthread", steps.div_ceil(10))?;
+    let on_ults = measure(&world, "ULTs", steps, |tiles, steps, meter| {
+        on_ults::solver::solve(&world, tiles, steps, || meter.count())
+    })?;
+    let on_threads = measure(&world, "threads", steps.div_ceil(10), |tiles, steps, meter| {
+        on_threads::solver::solve(&world, tiles, steps, || meter.count())
+    })?;
     if world.rank() == 0 {
         println!("A step on OS threads took {:.1} times as long as on ULTs.", on_threads / on_ults);
     }
     Ok(())
 }
 
-/// Solves and checks on one backend, and returns the seconds per step.
-fn run(world: &Comm, backend: &str, steps: usize) -> Result<f64, Box<dyn Error>> {
-    let _runtime = Runtime::builder().set("ROVING_THREADS", backend).start()?;
-    let mut tiles = solver::tiles(world);
+/// Solves and checks, and returns the seconds per step.
+fn measure(
+    world: &Comm,
+    name: &str,
+    steps: usize,
+    solve: impl FnOnce(&mut [(Place, Grid)], usize, &Meter),
+) -> Result<f64, Box<dyn Error>> {
+    let mut tiles = on_ults::solver::tiles(world);
     let meter = Arc::new(Meter { done: Mutex::new(0), total: tiles.len() * steps, advanced: Condvar::new() });
     let display = (world.rank() == 0).then(|| {
-        let (meter, label) = (meter.clone(), format!("{backend:>8}:"));
+        let (meter, label) = (meter.clone(), format!("{name:>8}:"));
         roving::spawn_service("display", move || meter.show(&label))
     });
 
     world.barrier()?;
     let start = Instant::now();
-    solver::solve(world, &mut tiles, steps, || meter.count())?;
+    solve(&mut tiles, steps, &meter);
     world.barrier()?;
     let seconds = start.elapsed().as_secs_f64();
     if let Some(display) = display {

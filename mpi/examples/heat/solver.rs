@@ -1,8 +1,9 @@
 //! The parallel solver: one ULT for each tile, which swaps halos with plain blocking calls.
 
-use roving_mpi::{Comm, Rank, Result};
+use roving_mpi::{Comm, Rank, Result, abort};
 
 use super::plate::{CELLS, Grid, Place, Side};
+use super::scope;
 
 /// This rank's tiles, at the start.
 pub fn tiles(world: &Comm) -> Vec<(Place, Grid)> {
@@ -10,7 +11,7 @@ pub fn tiles(world: &Comm) -> Vec<(Place, Grid)> {
 }
 
 /// Advances every tile by `steps`, and calls `stepped` after each step of each.
-pub fn solve(world: &Comm, tiles: &mut [(Place, Grid)], steps: usize, stepped: impl Fn() + Sync) -> Result<()> {
+pub fn solve(world: &Comm, tiles: &mut [(Place, Grid)], steps: usize, stepped: impl Fn() + Sync) {
     solve_with_owners(world, tiles, |place| place.owner(world.size()), steps, stepped)
 }
 
@@ -21,8 +22,8 @@ pub fn solve_with_owners(
     owner: impl Fn(Place) -> Rank + Sync,
     steps: usize,
     stepped: impl Fn() + Sync,
-) -> Result<()> {
-    let run = |place: Place, tile: &mut Grid| {
+) {
+    let run = |place: Place, tile: &mut Grid| -> Result<()> {
         let mut halos = [[0.0; CELLS]; 4];
         for _ in 0..steps {
             // The tile is touched only round its step, while it is in the cache.
@@ -39,8 +40,10 @@ pub fn solve_with_owners(
         }
         Ok(())
     };
-    roving::scope(|scope| {
-        let ults: Vec<_> = tiles.iter_mut().map(|(place, tile)| scope.spawn(|| run(*place, tile))).collect();
-        ults.into_iter().try_for_each(|ult| ult.join().expect("a tile's ULT panicked"))
-    })
+    scope(|scope| {
+        for (place, tile) in tiles {
+            // Its neighbours would wait for it for ever.
+            scope.spawn(|| run(*place, tile).unwrap_or_else(|error| abort(1, error)));
+        }
+    });
 }

@@ -1,8 +1,9 @@
 //! The store with Roving. Each client and each server is a ULT that makes plain blocking calls.
 
-use roving_mpi::{Any, Comm, Result, Tag};
+use roving_mpi::{Any, Comm, Result, Tag, abort};
 
 use super::data::{Entry, Key, Load, Shard, Trail, owner};
+use super::scope;
 
 /// Servers on each rank. While one waits to send a reply, the others go on.
 const SERVERS: usize = 4;
@@ -61,20 +62,25 @@ impl Store<'_> {
 /// Runs this rank's clients, and serves until every rank's are done. Returns the clients' trails.
 pub fn run(world: &Comm, shard: &Shard, load: Load) -> Result<Vec<Trail>> {
     let store = &Store { shard, requests: world.duplicate()?, replies: world.duplicate()? };
-    roving::scope(|scope| {
-        let servers: Vec<_> = (0..SERVERS).map(|_| scope.spawn(|| store.serve())).collect();
-        let clients: Vec<_> =
-            (0..load.clients).map(|client| scope.spawn(move || store.run_client(client, load.lookups))).collect();
+    scope(|scope| {
+        for _ in 0..SERVERS {
+            scope.spawn(|| or_abort(store.serve()));
+        }
+        let clients: Vec<_> = (0..load.clients)
+            .map(|client| scope.spawn(move || or_abort(store.run_client(client, load.lookups))))
+            .collect();
         let trails = clients.into_iter().map(|client| client.join().expect("a client panicked")).collect();
 
         // Other ranks' clients may still need our servers.
-        world.barrier()?;
-        for _ in &servers {
-            store.requests.send(&STOP, world.rank(), 0)?;
+        or_abort(world.barrier());
+        for _ in 0..SERVERS {
+            or_abort(store.requests.send(&STOP, world.rank(), 0));
         }
-        for server in servers {
-            server.join().expect("a server panicked")?;
-        }
-        trails
+        Ok(trails)
     })
+}
+
+/// An error cannot be returned from inside the scope, which first waits for ULTs that depend on the one that failed.
+fn or_abort<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|error| abort(1, error))
 }

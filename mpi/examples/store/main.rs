@@ -8,17 +8,30 @@
 //! Start with `blocking.rs`, which has a ULT for each client. The same code runs again with an OS thread for each.
 //! `by_hand.rs` is what it takes to do the job with neither. Every result is checked against a serial run.
 
-mod blocking;
 mod by_hand;
 mod data;
+#[path = "."]
+mod on_ults {
+    use roving::scope;
+
+    use super::data;
+    pub mod blocking;
+}
+#[path = "."]
+#[expect(clippy::duplicate_mod, reason = "the same code, with the other `scope`")]
+mod on_threads {
+    use std::thread::scope;
+
+    use super::data;
+    pub mod blocking;
+}
 
 use std::error::Error;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use data::{KEYS, Load, Shard, Trail};
-use roving::Runtime;
-use roving_mpi::{Comm, Mpi, SystemOperation};
+use roving_mpi::{Comm, SystemOperation};
 
 const USAGE: &str = "usage: store [--clients EACH_RANK] [--lookups EACH_CLIENT] [--work HASHES_EACH_READ]";
 const DEFAULT: Load = Load { clients: 4096, lookups: 40, work: 32 };
@@ -27,18 +40,16 @@ const MOST_CLIENTS: usize = 32_768;
 /// More OS threads than this would take too long, and may exceed the user's limit.
 const MOST_THREADS: usize = 256;
 
-fn main() -> Result<ExitCode, Box<dyn Error>> {
-    let mpi = Mpi::init()?;
-    let world = mpi.world();
-    match parse(std::env::args().skip(1)) {
-        Ok(load) => compare(&world, load).map(|()| ExitCode::SUCCESS),
+fn main() -> ExitCode {
+    roving_mpi::run(|mpi| match parse(std::env::args().skip(1)) {
+        Ok(load) => compare(&mpi.world(), load).map(|()| ExitCode::SUCCESS),
         Err(cause) => {
-            if world.rank() == 0 {
+            if mpi.world().rank() == 0 {
                 eprintln!("store: {cause}\n{USAGE}");
             }
             Ok(ExitCode::from(2))
         }
-    }
+    })
 }
 
 /// Reads the command line.
@@ -61,10 +72,6 @@ pub fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Load, String
 /// Runs every form of the job, and fails if a result is wrong.
 pub fn compare(world: &Comm, load: Load) -> Result<(), Box<dyn Error>> {
     let shard = &Shard::new(world.rank(), world.size(), load.work);
-    let on_backend = |backend, name, load| {
-        let _runtime = Runtime::builder().set("ROVING_THREADS", backend).start()?;
-        measure(world, name, load, || blocking::run(world, shard, load))
-    };
     let by_hand = |name, batch| measure(world, name, load, || by_hand::run(world, shard, load, batch));
 
     if world.rank() == 0 {
@@ -72,9 +79,10 @@ pub fn compare(world: &Comm, load: Load) -> Result<(), Box<dyn Error>> {
         println!("A store of {KEYS} keys on {ranks}, where each client makes {} lookups", load.lookups);
         println!("  {:<30}{:>16}{:>10}{:>10}{:>12}", "", "clients a rank", "reads", "seconds", "µs a read");
     }
-    let on_ults = on_backend("ult", "blocking calls on ULTs", load)?;
+    let on_ults = measure(world, "blocking calls on ULTs", load, || on_ults::blocking::run(world, shard, load))?;
     let fewer = Load { clients: load.clients.min(MOST_THREADS), ..load };
-    let on_threads = on_backend("pthread", "the same code on OS threads", fewer)?;
+    let on_threads =
+        measure(world, "the same code on OS threads", fewer, || on_threads::blocking::run(world, shard, fewer))?;
     let unbatched = by_hand("by hand, a message a request", 1)?;
     let batched = by_hand("by hand, requests in batches", by_hand::FULL_BATCH)?;
 

@@ -3,18 +3,49 @@
 //! Both are MPI's nonblocking collective, whoever calls it, since a blocking one on another rank would not match.
 #![allow(unsafe_code)]
 
+mod neighbours;
 mod span;
 mod start;
+
+use std::sync::Arc;
 
 use mpi::Rank;
 use mpi::collective::Operation;
 use mpi::datatype::{Buffer, BufferMut};
 use mpi::raw::AsRaw;
 
-use crate::blocking::run;
+use crate::blocking::run_in_turn;
+use crate::buffer::{after_collective, count_of};
+use crate::order::Turn;
 use crate::{Comm, Request, Result, reason};
+pub(crate) use neighbours::find_swaps;
 use span::Span;
 use start::{Arrays, Start};
+
+/// An argument that a collective keeps until its turn comes.
+trait Kept {
+    type Lent<'a>
+    where
+        Self: 'a;
+
+    fn lend(&self) -> Self::Lent<'_>;
+}
+
+impl Kept for Rank {
+    type Lent<'a> = Rank;
+
+    fn lend(&self) -> Rank {
+        *self
+    }
+}
+
+impl Kept for Vec<usize> {
+    type Lent<'a> = &'a [usize];
+
+    fn lend(&self) -> &[usize] {
+        self
+    }
+}
 
 /// A macro, since a datatype may be freed when it is dropped, and so has to last to the end of the caller's statement.
 macro_rules! span {
@@ -42,15 +73,22 @@ macro_rules! collectives {
                 $($operation: impl Operation,)?
                 $($($other: $type),*)?
             ) -> Result<()> {
-                let mut arrays = Arrays::default();
+                let (call, mut arrays) = (&reason!($call, self.as_raw()), Arrays::default());
+                $(count_of($data, call)?;)?
+                $(count_of($result, call)?;)?
                 // SAFETY: the buffers, the operation and the arrays all last until the request is done.
                 unsafe {
-                    run(&reason!($call, self.as_raw()), |request| {
-                        Start::new(self, &mut arrays, request).$name(
-                            $(span!($data, pointer),)? $(span!($result, pointer_mut),)? $($operation.as_raw(),)?
-                            $($($other),*)?
-                        )
-                    })
+                    run_in_turn(
+                        (self, call),
+                        &mut ($($result,)?),
+                        |($($result,)?), request| {
+                            Start::new(self, &mut arrays, request).$name(
+                                $(span!($data, pointer),)? $(span!($result, pointer_mut),)? $($operation.as_raw(),)?
+                                $($($other),*)?
+                            )
+                        },
+                        |($($result,)?)| Ok(())$(.and(after_collective(*$result, call)))?,
+                    )
                 }
             }
 
@@ -62,7 +100,7 @@ macro_rules! collectives {
         ($($operation:ident)?) ($($other:ident: $type:ty),*) $buffers:ty) => {
         #[doc = concat!("Starts [`", stringify!($name), "`](Self::", stringify!($name), "), as a request that holds")]
         /// the buffers, and can be waited for or awaited.
-        #[allow(unused_parens, reason = "a lone buffer is not a tuple")]
+        #[allow(unused_parens, unused_variables, reason = "a lone buffer is not a tuple, and only a result is checked")]
         pub fn $started<$($S: Buffer + Send + 'static,)? $($R: BufferMut + Send + 'static)?>(
             &self,
             $($data: $S,)?
@@ -70,17 +108,28 @@ macro_rules! collectives {
             $($operation: impl Operation + Copy + 'static,)?
             $($other: $type),*
         ) -> Result<Request<$buffers>> {
-            let (call, mut arrays) = (reason!($call, self.as_raw()), Arrays::default());
+            let (call, comm) = (reason!($call, self.as_raw()), self.clone());
+            $(count_of(&$data, &call)?;)?
+            $(count_of(&$result, &call)?;)?
+            $(let $operation = $operation.as_raw();)?
+            $(let $other = $other.to_owned();)*
             // SAFETY: the request holds the buffers and the arrays, and such an operation is never freed.
-            let request = unsafe {
-                Request::start(call, ($($data,)? $($result)?), |($($data,)? $($result)?), request| {
-                    Start::new(self, &mut arrays, request).$name(
-                        $(span!($data, pointer),)? $(span!($result, pointer_mut),)? $($operation.as_raw(),)?
-                        $($other),*
-                    )
-                })
-            };
-            Ok(request?.holding((self.clone(), arrays)))
+            unsafe {
+                Request::start_in_turn(
+                    call,
+                    Turn::take_if_needed(self).map(Arc::new),
+                    ($($data,)? $($result)?),
+                    move |($($data,)? $($result)?), request| {
+                        let mut arrays = Arrays::default();
+                        let started = Start::new(&comm, &mut arrays, request).$name(
+                            $(span!($data, pointer),)? $(span!($result, pointer_mut),)? $($operation,)?
+                            $($other.lend()),*
+                        );
+                        (started, (comm, arrays))
+                    },
+                    |($($data,)? $($result)?), call| Ok(())$(.and(after_collective($result, call)))?,
+                )
+            }
         }
     };
 }

@@ -7,6 +7,7 @@ use mpi::Rank;
 use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Op, MPI_Request};
 use mpi::raw::AsRaw;
 
+use super::neighbours::{self, Form};
 use super::span::Span;
 use crate::{Comm, raw};
 
@@ -176,12 +177,20 @@ impl<'a> Start<'a> {
     pub fn neighbour_all_to_all(self, from: Span, to: Span) -> Started {
         let (sources, destinations) = self.neighbours()?;
         let lengths = (from.block(destinations)?, to.block(sources)?);
-        self.exchange(raw::MPI_Ineighbor_alltoall, from, to, lengths)
+        if self.swapped_dimensions(Form::Equal).is_empty() {
+            return self.exchange(raw::MPI_Ineighbor_alltoall, from, to, lengths);
+        }
+        let [sent, received] = [lengths.0, lengths.1].map(|length| vec![length as usize; sources as usize]);
+        self.neighbour_all_to_all_varying(from, to, &sent, &received)
     }
 
     pub fn neighbour_all_to_all_varying(mut self, from: Span, to: Span, sent: &[usize], received: &[usize]) -> Started {
         let (sources, destinations) = self.neighbours()?;
-        let layouts = [self.lay_out(&from, sent, destinations)?, self.lay_out(&to, received, sources)?];
+        let (out, mut back) = (self.lay_out(&from, sent, destinations)?, blocks_of(&to, received, sources)?);
+        for dimension in self.swapped_dimensions(Form::Varying) {
+            back.swap(2 * dimension, 2 * dimension + 1);
+        }
+        let layouts = [out, self.keep(&back)];
         self.exchange_varying(raw::MPI_Ineighbor_alltoallv, from, to, layouts)
     }
 
@@ -217,35 +226,25 @@ impl<'a> Start<'a> {
 
     /// How many neighbours this rank receives from, and how many it sends to.
     fn neighbours(&self) -> Result<(i32, i32), String> {
-        let (mut topology, mut sources, mut destinations) = (0, 0, 0);
-        // SAFETY: each call suits the communicator's topology, and writes only these integers.
-        unsafe {
-            raw::MPI_Topo_test(self.comm, &mut topology);
-            if topology == raw::cart() {
-                raw::MPI_Cartdim_get(self.comm, &mut sources);
-                return Ok((2 * sources, 2 * sources));
-            } else if topology == raw::dist_graph() {
-                raw::MPI_Dist_graph_neighbors_count(self.comm, &mut sources, &mut destinations, &mut 0);
-                return Ok((sources, destinations));
-            }
-        }
-        Err("the communicator has no neighbours: make one with `grid` or `graph`".to_owned())
+        // SAFETY: see `new`.
+        unsafe { neighbours::count(self.comm) }
+    }
+
+    fn swapped_dimensions(&self, form: Form) -> Vec<usize> {
+        // SAFETY: see `new`.
+        unsafe { neighbours::swapped_dimensions(self.comm, form) }
     }
 
     /// Lays so many blocks end to end over `whole`.
     fn lay_out(&mut self, whole: &Span, counts: &[usize], blocks: i32) -> Result<Layout, String> {
-        let total: u128 = counts.iter().map(|&count| count as u128).sum();
-        if counts.len() != blocks as usize {
-            return Err(format!("the {} needs {blocks} counts, but has {}", whole.name, counts.len()));
-        } else if total != whole.count as u128 {
-            return Err(format!("the {} has {} elements, but its counts add up to {total}", whole.name, whole.count));
-        }
-        let counts = counts.iter().map(|&count| count as i32);
-        let places = counts.clone().scan(0, |end, count| Some(std::mem::replace(end, *end + count)));
-        let array = Vec::from_iter(counts.chain(places));
-        let layout = (array.as_ptr(), array[blocks as usize..].as_ptr());
+        Ok(self.keep(&blocks_of(whole, counts, blocks)?))
+    }
+
+    fn keep(&mut self, blocks: &[(i32, i32)]) -> Layout {
+        let array = Vec::from_iter(blocks.iter().map(|block| block.0).chain(blocks.iter().map(|block| block.1)));
+        let layout = (array.as_ptr(), array[blocks.len()..].as_ptr());
         self.arrays.push(array);
-        Ok(layout)
+        layout
     }
 
     /// At `root`, lays out a block for each rank, of which `own` is this rank's. Elsewhere there is no layout.
@@ -256,4 +255,16 @@ impl<'a> Start<'a> {
         let layout = self.lay_out(whole, counts, self.size)?;
         own.matches(whole, counts[root as usize] as i32).map(|()| layout)
     }
+}
+
+/// The length and the start of each of so many blocks, laid end to end over `whole`.
+fn blocks_of(whole: &Span, counts: &[usize], blocks: i32) -> Result<Vec<(i32, i32)>, String> {
+    let total: u128 = counts.iter().map(|&count| count as u128).sum();
+    if counts.len() != blocks as usize {
+        return Err(format!("the {} needs {blocks} counts, but has {}", whole.name, counts.len()));
+    } else if total != whole.count as u128 {
+        return Err(format!("the {} has {} elements, but its counts add up to {total}", whole.name, whole.count));
+    }
+    let counts = counts.iter().map(|&count| count as i32);
+    Ok(counts.scan(0, |end, count| Some((count, std::mem::replace(end, *end + count)))).collect())
 }

@@ -42,7 +42,7 @@ use lane::lanes;
 pub use line::{Completion, is_testing_together};
 pub(crate) use lock::Lock;
 pub use service::without_service_thread;
-pub(crate) use service::{await_sync, is_quiet, submit};
+pub(crate) use service::{Submitted, await_sync, is_quiet, submit};
 pub use transfer::{Incoming, Outgoing, receive, send};
 pub use trial::Trial;
 pub use wait::{Ended, poll, wait_for_request, wait_until};

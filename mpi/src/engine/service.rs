@@ -94,8 +94,13 @@ struct Shared<T> {
 impl<T> Submitted<T> {
     pub async fn wait(self) -> Result<T> {
         await_sync(&self.call, &self.shared.sync).await?;
-        let result = lock(&self.shared.result).take();
-        result.ok_or_else(|| Error::cut_short(self.call))
+        self.try_take().expect("its `sync` is complete")
+    }
+
+    /// Gives the result if there is one by now. It must not be called again after that.
+    pub fn try_take(&self) -> Option<Result<T>> {
+        let take = || lock(&self.shared.result).take().ok_or_else(|| Error::cut_short(self.call));
+        (self.shared.sync.pending() == 0).then(take)
     }
 }
 

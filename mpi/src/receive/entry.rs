@@ -12,7 +12,7 @@ use mpi::ffi::{MPI_Request, MPI_Status};
 use super::parcel::{Body, Label, Parcel, copy};
 use crate::engine::matching::{Answer, Envelope, Leave, Receiver, Room, Seat, Want};
 use crate::reason::Reason;
-use crate::{Error, Result, Status, engine, raw};
+use crate::{Error, Result, Status, buffer, engine, raw};
 
 /// What is dropped outside the ledger's lock, since that runs the user's code: buffers, and wake-ups.
 pub(super) type Litter = Vec<Box<dyn Send>>;
@@ -117,11 +117,24 @@ impl Entry {
         self.leave = None;
         if was_cancelled == 0 {
             self.label.envelope = Envelope::of(&status);
-            self.state = State::Received(Error::check(code, &self.call).map(|()| Status(status)));
+            // SAFETY: the caller's promise, and the request is done.
+            unsafe { self.note_received(Error::check(code, &self.call).map(|()| Status(status))) };
         } else {
             self.state = State::Stopped;
         }
         true
+    }
+
+    /// MPI must be done with the room.
+    unsafe fn note_received(&mut self, outcome: Result<Status>) {
+        let mut room = self.goal.want().room().expect("only an entry with a room receives data");
+        // SAFETY: the caller's promise.
+        unsafe {
+            room.as_mut().lend(&mut |place| {
+                self.state = State::Received(buffer::after_receive(place, outcome.clone(), &self.call));
+                0
+            });
+        }
     }
 
     /// Takes it out of the matching, if it is there. It makes no MPI call.
@@ -164,12 +177,14 @@ impl Entry {
         unsafe {
             match (self.goal.want().room(), parcel.body) {
                 (None, body) => self.state = State::Holds(Parcel { body, ..parcel }),
-                (Some(room), Body::InMpi(message, _)) => {
-                    self.take_answer(Answer::start(room, Answer::Matched, |at, request| at.take(message, request)));
+                (Some(room), Body::InMpi(message, status)) => {
+                    self.take_answer(Answer::start(room, Answer::Matched, |at, request| {
+                        at.take(message, &status, request)
+                    }));
                 }
                 (Some(mut room), Body::Received(mut first, outcome)) => {
                     let outcome = outcome.and_then(|status| copy(&mut *first, status, room.as_mut(), &self.call));
-                    self.state = State::Received(outcome);
+                    self.note_received(outcome);
                     litter.push(first);
                 }
             }

@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -72,12 +73,17 @@ impl Ledger {
 
     fn with_book<T>(&self, change: impl FnOnce(&mut Book, &mut Litter) -> T) -> T {
         let mut litter = Vec::new();
-        gate::exclusive(|| {
+        let result = gate::exclusive(|| {
             let mut book = self.book.lock();
             let result = change(&mut book, &mut litter);
             self.is_in_use.store(!book.takers.is_empty() || !book.is_settled() || !book.kept.is_empty(), Relaxed);
             result
-        })
+        });
+        // These are other callers' buffers, and our caller may have lent MPI memory that it must not unwind past.
+        for each in litter {
+            _ = catch_unwind(AssertUnwindSafe(|| drop(each)));
+        }
+        result
     }
 
     /// Starts an entry, on this very message if one is given. Returns its number, and its receiver if it is queued.
@@ -189,7 +195,7 @@ impl Entry {
                 let code = raw::MPI_Iprobe(wanted.source, wanted.tag, comm, &mut 0, &mut status);
                 self.state = if code == 0 { State::Over(Status(status)) } else { State::Failed(code) };
             } else if let Some(room) = want.room().filter(|_| can_cancel())
-                && let Some(leave) = Leave::to_post(comm, wanted)
+                && let Some(leave) = Leave::to_post(comm, wanted, room)
             {
                 self.leave = Some(leave);
                 self.take_answer(Answer::start(room, Answer::Posted, |at, request| at.post(wanted, comm, request)));

@@ -5,6 +5,7 @@
 mod store;
 
 use crate::job::Job;
+use crate::support::on_runtime_first;
 
 fn words(line: &str) -> impl Iterator<Item = String> {
     line.split(' ').map(str::to_owned)
@@ -13,7 +14,7 @@ fn words(line: &str) -> impl Iterator<Item = String> {
 #[test]
 fn every_form_of_the_store_matches_the_serial_run() {
     for (ranks, workers) in [(1, 1), (2, 2), (3, 1)] {
-        Job::new(ranks).env("ROVING_WORKERS", workers).run(|mpi| {
+        on_runtime_first(Job::new(ranks).env("ROVING_WORKERS", workers), |mpi| {
             let load = store::parse(words("--clients 40 --lookups 3 --work 1")).unwrap();
             store::compare(&mpi.world(), load).unwrap();
         });

@@ -53,6 +53,14 @@ impl Job {
         }
     }
 
+    /// Runs `body` on each rank. The job must succeed, with these words on standard error.
+    pub fn says(self, words: &[&str], body: impl FnOnce()) {
+        if let Some(Output { status, stderr, .. }) = self.launch(body) {
+            let printed = String::from_utf8_lossy(&stderr);
+            assert!(status.success() && words.iter().all(|word| printed.contains(word)), "{status}\n{printed}");
+        }
+    }
+
     /// Runs `body` on each rank. The job must fail before its deadline, with these words on standard error.
     pub fn fails_with(self, words: &[&str], body: impl FnOnce()) {
         if let Some(Output { status, stderr, .. }) = self.launch(body) {

@@ -7,7 +7,7 @@ use roving::sync::Event;
 use roving_mpi::rsmpi;
 use roving_mpi::rsmpi::datatype::{Equivalence, MutView, UserDatatype, View};
 use roving_mpi::rsmpi::traits::{Communicator, CommunicatorCollectives};
-use roving_mpi::{Comm, ErrorKind, Mpi};
+use roving_mpi::{Comm, ErrorKind, Mpi, ThreadLevel};
 
 use crate::job::Job;
 use crate::support::assert_error;
@@ -93,12 +93,10 @@ fn a_killed_peer_ends_the_job() {
 }
 
 #[test]
-fn a_panic_on_one_rank_ends_the_job() {
-    // No words are asked for, since a launcher may drop a rank's last output at `MPI_Abort`.
-    Job::new(2).fails_with(&[], || {
-        let mpi = Mpi::init().unwrap();
-        assert!(mpi.world().rank() == 0, "a planted fault");
-        mpi.world().barrier().unwrap();
+fn mpi_is_asked_for_the_level_of_the_runtime() {
+    Job::new(1).run_bare(|| {
+        let _runtime = Runtime::builder().thread_level(ThreadLevel::Funneled).start().unwrap();
+        assert_eq!(Mpi::init().unwrap().thread_level(), ThreadLevel::Funneled);
     });
 }
 

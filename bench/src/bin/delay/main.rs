@@ -63,19 +63,15 @@ fn ping_pong(world: &Comm, delay: Duration) -> Result<f64> {
 }
 
 /// The slower rank's milliseconds for a step. The result is checked against a serial run.
-fn heat(
-    world: &Comm,
-    mut tiles: Vec<(Place, Grid)>,
-    solve: impl Fn(&mut [(Place, Grid)], usize) -> Result<()>,
-) -> Result<f64> {
+fn heat(world: &Comm, mut tiles: Vec<(Place, Grid)>, solve: impl Fn(&mut [(Place, Grid)], usize)) -> Result<f64> {
     const WARM_UP: usize = 2;
     const STEPS: usize = 50;
 
-    solve(&mut tiles, WARM_UP)?;
+    solve(&mut tiles, WARM_UP);
     // The ranks leave a barrier up to one delay apart. After the last step, the time is taken before they meet again.
     world.barrier()?;
     let start = Instant::now();
-    solve(&mut tiles, STEPS)?;
+    solve(&mut tiles, STEPS);
     let mut seconds = start.elapsed().as_secs_f64();
     world.all_reduce_in_place(&mut seconds, SystemOperation::max())?;
     let serial = Grid::solve_serially(WARM_UP + STEPS);
@@ -89,7 +85,9 @@ fn measure(world: &Comm, sample: &str, delay: Duration) -> Result<f64> {
     match sample {
         "ping-pong" => ping_pong(world, delay),
         "blocking" | "overlapped" => heat(world, halves(), |tiles, steps| {
-            world.with_rsmpi(|world| plain::solve(world, tiles, steps, sample == "overlapped"))
+            world
+                .with_rsmpi(|world| plain::solve(world, tiles, steps, sample == "overlapped"))
+                .expect("MPI is initialised")
         }),
         "halves" => {
             let _runtime = runtime();

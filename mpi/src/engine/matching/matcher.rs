@@ -22,7 +22,7 @@ use roving_sync::TimeShare;
 
 use super::accepted::Accepted;
 use super::quota::Quota;
-use super::receiver::Queued;
+use super::receiver::{Queued, is_cheap_to_post};
 use super::table::{Place, Table};
 use super::{Answer, Envelope, Receiver, Want, Woken};
 use crate::raw;
@@ -151,9 +151,9 @@ impl Matcher {
 
     /// Whether a new receive had better be posted, if it overtakes nobody.
     #[inline]
-    pub unsafe fn has_room(&mut self) -> bool {
+    pub unsafe fn has_room(&mut self, is_cheap: bool) -> bool {
         if self.spell == 0 {
-            return self.quota.has_room();
+            return is_cheap && self.quota.has_room();
         }
         self.spell -= 1;
         if self.spell == 0 {
@@ -351,6 +351,7 @@ impl Matcher {
             // With no wildcard it can take no other's message, so one call does.
             if let Want::Data(room) = want
                 && asked.shape() == 0
+                && is_cheap_to_post(room)
             {
                 self.answer(
                     position,
@@ -378,7 +379,7 @@ impl Matcher {
                     _ if !claims => return self.deliver(&status, woken),
                     Want::Message => Answer::Claimed(message, status),
                     Want::Data(room) | Want::DataUnlessWithdrawn(room) => {
-                        Answer::start(room, Answer::Matched, |place, request| place.take(message, request))
+                        Answer::start(room, Answer::Matched, |place, request| place.take(message, &status, request))
                     }
                 };
                 self.answer(position, answer, woken);

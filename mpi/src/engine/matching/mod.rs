@@ -34,6 +34,7 @@ pub(crate) use table::{Place as Seat, Table};
 use super::lane::Lane;
 use super::lock::Lock;
 use super::service;
+use crate::buffer::overrun;
 use crate::reason::{Reason, number};
 use crate::{gate, raw};
 
@@ -131,15 +132,16 @@ enum Grant {
 
 impl Leave {
     /// Gives `None` if the receive is to be a [`Receiver`].
-    pub(crate) unsafe fn to_post(comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
+    pub(crate) unsafe fn to_post(comm: MPI_Comm, wanted: Envelope, room: NonNull<dyn Room>) -> Option<Self> {
         // SAFETY: the caller's promise.
-        with_matcher(comm, |matcher, _| unsafe { Self::ask(matcher, comm, wanted) })
+        with_matcher(comm, |matcher, _| unsafe { Self::ask(matcher, comm, wanted, receiver::is_cheap_to_post(room)) })
     }
 
     #[inline]
-    unsafe fn ask(matcher: &mut Matcher, comm: MPI_Comm, wanted: Envelope) -> Option<Self> {
+    unsafe fn ask(matcher: &mut Matcher, comm: MPI_Comm, wanted: Envelope, is_cheap: bool) -> Option<Self> {
         // SAFETY: the caller's promise.
-        let is_granted = (unsafe { matcher.has_room() } || POSTS_ALWAYS.load(Relaxed)) && !matcher.overlaps(wanted);
+        let is_granted =
+            (unsafe { matcher.has_room(is_cheap) } || POSTS_ALWAYS.load(Relaxed)) && !matcher.overlaps(wanted);
         is_granted.then(|| Self(Grant::Counted(comm, matcher.quota.begin(true))))
     }
 }
@@ -183,26 +185,26 @@ impl Receiver {
     /// Queues one that wants data in `place`, unless it may be posted, or has arguments that MPI may refuse.
     #[inline(always)]
     pub(super) unsafe fn begin(&self, place: Place) -> Begun {
-        let lacks_spare = &STRIPES[index_of(self.comm)].lacks_spare;
+        let (lacks_spare, is_cheap) = (&STRIPES[index_of(self.comm)].lacks_spare, overrun::is_cheap(place));
         if is_inside_round(self.comm) {
             return Begun::ToPost(Leave(Grant::Uncounted));
-        } else if !is_busy(self.comm) && !lacks_spare.load(Relaxed) {
+        } else if is_cheap && !is_busy(self.comm) && !lacks_spare.load(Relaxed) {
             // Two threads may both take it, which only posts one more.
             lacks_spare.store(true, Relaxed);
             return Begun::ToPost(Leave(Grant::Spare(lacks_spare)));
         }
         let mut is_first = false;
         // SAFETY: the caller's promise.
-        let begun =
-            with_matcher(self.comm, |matcher, woken| match unsafe { Leave::ask(matcher, self.comm, self.wanted) } {
+        let begun = with_matcher(self.comm, |matcher, woken| unsafe {
+            match Leave::ask(matcher, self.comm, self.wanted, is_cheap) {
                 Some(leave) => Begun::ToPost(leave),
                 None if !matcher.accepted.covers(place, self.wanted) => Begun::Unchecked,
                 None => {
-                    // SAFETY: the caller's promise.
-                    is_first = unsafe { push_into(matcher, Queued::Borrowed(NonNull::from(self)), woken) };
+                    is_first = push_into(matcher, Queued::Borrowed(NonNull::from(self)), woken);
                     Begun::Queued
                 }
-            });
+            }
+        });
         if is_first {
             service::watch_receivers();
         }

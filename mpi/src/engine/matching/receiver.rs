@@ -14,6 +14,7 @@ use mpi::raw::AsRaw;
 use roving_sync::WaitSync;
 
 use super::{Envelope, table};
+use crate::buffer::overrun;
 use crate::engine::abort_on_unwind;
 use crate::raw;
 
@@ -36,7 +37,11 @@ impl Place {
     #[inline(always)]
     pub unsafe fn post(self, wanted: Envelope, comm: MPI_Comm, request: *mut MPI_Request) -> i32 {
         // SAFETY: the caller's promise.
-        unsafe { raw::MPI_Irecv(self.0, self.1, self.2, wanted.source, wanted.tag, comm, request) }
+        unsafe {
+            overrun::guarded(self, |Self(at, count, of)| {
+                raw::MPI_Irecv(at, count, of, wanted.source, wanted.tag, comm, request)
+            })
+        }
     }
 
     /// `MPI_Imrecv`.
@@ -45,9 +50,11 @@ impl Place {
     ///
     /// As for that call.
     #[inline(always)]
-    pub(crate) unsafe fn take(self, mut message: MPI_Message, request: *mut MPI_Request) -> i32 {
+    pub(crate) unsafe fn take(self, mut message: MPI_Message, status: &MPI_Status, request: *mut MPI_Request) -> i32 {
         // SAFETY: the caller's promise.
-        unsafe { raw::MPI_Imrecv(self.0, self.1, self.2, &mut message, request) }
+        unsafe {
+            overrun::fitted(self, status, |Self(at, count, of)| raw::MPI_Imrecv(at, count, of, &mut message, request))
+        }
     }
 }
 
@@ -72,6 +79,17 @@ impl<B: BufferMut> Room for B {
             call(Place(self.pointer_mut(), count, datatype.as_raw()))
         })
     }
+}
+
+/// Whether a room is better posted than probed for, other things being equal.
+///
+/// # Safety
+///
+/// It must be live, and the caller's to lend.
+#[inline(always)]
+pub(crate) unsafe fn is_cheap_to_post(mut room: NonNull<dyn Room>) -> bool {
+    // SAFETY: the caller's promise.
+    !overrun::is_needed() || unsafe { room.as_mut() }.lend(&mut |place| overrun::is_cheap(place).into()) != 0
 }
 
 /// What a receiver wants of its message.

@@ -64,7 +64,7 @@ pub fn large_by_hand(world: &Comm) -> f64 {
 }
 
 pub fn heat(sample: &Sample) -> f64 {
-    time_heat(&sample.world, |world, tiles, steps| solver::solve(world, tiles, steps, || ()).unwrap())
+    time_heat(&sample.world, |world, tiles, steps| solver::solve(world, tiles, steps, || ()))
 }
 
 pub fn heat_by_hand(world: &Comm) -> f64 {
