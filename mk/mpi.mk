@@ -43,7 +43,8 @@ ON_TWO_RANKS = DEADLINE=120 $(RUNNER)='scripts/mpirun 2'
 test-mpi: setup-mpis
 	set -e; for compiler in $(TEST_MPICCS); do \
 		MPICC=$$compiler scripts/mpi-cargo test -p roving-mpi -- $(FILTER); \
-		MPICC=$$compiler $(ON_TWO_RANKS) scripts/mpi-cargo test -p roving-mpi --doc -- $(FILTER); \
+		MPICC=$$compiler $(ON_TWO_RANKS) scripts/mpi-cargo test -p roving-mpi --doc -- --skip Testing $(FILTER); \
+		MPICC=$$compiler $(RUNNER)=scripts/without-mpirun scripts/mpi-cargo test -p roving-mpi --doc -- Testing; \
 	done
 	ROVING_SWITCH=corosensei $(MPI_CARGO) test -p roving-mpi --test ranks -- $(or $(FILTER),ults:: matching::)
 

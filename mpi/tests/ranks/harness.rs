@@ -5,16 +5,10 @@ use std::process::Command;
 
 /// Whether the child passed, and all that it printed.
 fn run_samples(filter: &str, deadline: &str) -> (bool, String) {
-    // The script reads the same variable, so `env` takes it away again.
-    let launcher = "env -u MPIRUN ../scripts/mpirun";
-    let output = Command::new("timeout")
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .arg("240")
+    let output = Command::new("../scripts/without-mpirun")
         .arg(env::current_exe().unwrap())
         .args(["--ignored", "--test-threads=4", filter])
-        .envs([("MPIRUN", launcher), ("MPICC", env!("BUILT_WITH_MPICC")), ("TEST_DEADLINE", deadline)])
-        .envs([("ROVING_WORKERS", "1"), ("UCX_TLS", "self,sm"), ("OMPI_MCA_ess_singleton_isolated", "1")])
-        .envs([("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self"), ("OMPI_MCA_osc", "^ucx")])
+        .envs([("MPICC", env!("BUILT_WITH_MPICC")), ("TEST_DEADLINE", deadline), ("ROVING_WORKERS", "1")])
         .output()
         .unwrap();
     (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
