@@ -75,12 +75,14 @@ impl Comm {
 
     fn start_duplicate(&self) -> Result<Request<Duplicate>> {
         let (call, unborn) = (reason!("MPI_Comm_dup", self.as_raw()), Duplicate(raw::comm_null()));
-        let (parent, turn) = (self.as_raw(), Arc::new(Turn::take(self)));
-        // SAFETY: the request holds the place that MPI writes the handle to, and the turn holds the parent.
+        let (parent, turn) = (self.clone(), Arc::new(Turn::take(self)));
+        // MPICH's takes its place in the order at once.
+        let kept_turn = (raw::OPEN_MPI != 0).then(|| turn.clone());
+        // SAFETY: the request holds the place that MPI writes the handle to, and the parent.
         unsafe {
-            let own_turn = turn.clone();
-            let start =
-                move |new: &mut Duplicate, request| (raw::MPI_Comm_idup(parent, &raw mut new.0, request), own_turn);
+            let start = move |new: &mut Duplicate, request| {
+                (raw::MPI_Comm_idup(parent.as_raw(), &raw mut new.0, request), (parent, kept_turn))
+            };
             Request::start_in_turn(call, Some(turn), unborn, start, |_, _| Ok(()))
         }
     }
@@ -124,8 +126,13 @@ impl<F: Make> Creation<F> {
             unsafe { turn.wait(&call) };
         }
         let mut new = raw::comm_null();
+        // The turn ends on that thread, since this ULT's worker may be held by then.
+        let make = || {
+            let _turn = turn;
+            make(parent.as_raw(), &mut new)
+        };
         // SAFETY: `make` is `Send`, and handles mean the same on every thread.
-        let code = unsafe { offload::run(&call, || make(parent.as_raw(), &mut new)) };
+        let code = unsafe { offload::run(&call, make) };
         Error::check(code.map_err(|cause| offload::no_thread(&call, cause))?, &call)?;
         // SAFETY: it is a new intracommunicator, and ours alone.
         (new != raw::comm_null()).then(|| unsafe { Comm::from_raw(new) }).transpose()

@@ -10,6 +10,9 @@ use roving_pthread::lock;
 use crate::reason::Reason;
 use crate::{gate, raw};
 
+/// How every error begins that the end of MPI causes.
+pub(crate) const FINALISED: &str = "MPI has been finalised";
+
 static LATEST: Mutex<Option<Error>> = Mutex::new(None);
 
 /// The result of an MPI call.
@@ -64,7 +67,7 @@ impl Error {
     /// For a call that the end of MPI has cut short.
     #[cold]
     pub(crate) fn cut_short(call: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Lifecycle, call, "MPI was finalised before it completed")
+        Self::new(ErrorKind::Lifecycle, call, format_args!("{FINALISED}, and this call had not completed"))
     }
 
     /// An [`InvalidArgument`](ErrorKind::InvalidArgument) error.

@@ -6,12 +6,16 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use roving::testing::message_of;
 use roving::{Runtime, RuntimeBuilder, diagnosis};
 use roving_pthread::lock;
 
-use crate::{Error, ErrorKind, Mpi, engine, gate, raw};
+use crate::error::FINALISED;
+use crate::{Mpi, engine, gate, raw};
 
 /// The statuses that Rust gives a `main` which returns an error, and one which panics.
 const FAILED: i32 = 1;
@@ -23,6 +27,7 @@ const KEPT_PANICS: usize = 4;
 
 /// The latest panics as Rust prints them, since a test harness holds that text back and an abort would lose it.
 static PANICS: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
+static HAS_PRIMARY_PANICKED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the runtime and MPI, calls `body`, finalises, and returns what `body` gave.
 ///
@@ -30,7 +35,7 @@ static PANICS: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
 /// [aborts](abort) the job, if `body` returns an error or panics, if either start fails, or as soon as a ULT whose
 /// handle has been dropped panics.
 ///
-/// Once `body` has returned, a ULT that still waits in a receive or a probe gets [`ErrorKind::Lifecycle`], as does every
+/// Once `body` has returned, a ULT that still waits in a receive or a probe gets [`Lifecycle`](crate::ErrorKind::Lifecycle), as does every
 /// new call. `run` then waits for all ULTs to end.
 ///
 /// ```standalone_crate
@@ -51,7 +56,7 @@ pub fn run_with<T, E: Display>(settings: RuntimeBuilder, body: impl FnOnce(&Mpi)
     let mpi = Mpi::init().unwrap_or_else(|error| abort(FAILED, format_args!("cannot start: {error}")));
     roving_ult::ext::on_unjoinable_panic(|name, panic| {
         // A ULT that unwraps the error with which it was told to end has not made the job fail.
-        if Error::latest().is_none_or(|error| error.kind() != ErrorKind::Lifecycle) {
+        if !(engine::are_receives_ended() && message_of(panic).contains(FINALISED)) {
             abort_for(name, panic);
         }
     });
@@ -72,14 +77,18 @@ pub fn abort(status: i32, cause: impl Display) -> ! {
     end_job(status, &format!("{}: {cause}", who(roving::current_name())))
 }
 
-/// For a caller that is unwinding, and so does not have its panic's payload.
-pub(crate) fn abort_while_unwinding() -> ! {
-    let panics = Vec::from(lock(&PANICS).clone()).join("\n");
-    abort(PANICKED, format_args!("a panic has dropped `Mpi`. The latest panics were:\n{panics}"))
+/// Ends the job if the caller is unwinding.
+pub(crate) fn abort_if_unwinding() {
+    // The scheduler misses a ULT that began to unwind while a neighbour already was.
+    let is_second = std::thread::panicking() && roving::is_primary() && HAS_PRIMARY_PANICKED.load(Relaxed);
+    if is_second || roving_ult::ext::is_unwinding() {
+        let panics = Vec::from(lock(&PANICS).clone()).join("\n");
+        abort(PANICKED, format_args!("a panic has dropped `Mpi`. The latest panics were:\n{panics}"));
+    }
 }
 
 fn abort_for(name: Option<String>, panic: &(dyn Any + Send)) -> ! {
-    let message = roving::testing::message_of(panic);
+    let message = message_of(panic);
     let with_place = lock(&PANICS).iter().rfind(|text| text.ends_with(message)).cloned();
     let cause = with_place.unwrap_or_else(|| format!("panicked: {message}"));
     end_job(PANICKED, &format!("{} {cause}", who(name)))
@@ -99,6 +108,7 @@ pub(crate) fn keep_panics() {
     let earlier = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         earlier(panic);
+        HAS_PRIMARY_PANICKED.fetch_or(roving::is_primary(), Relaxed);
         let mut panics = lock(&PANICS);
         if panics.len() == KEPT_PANICS {
             panics.pop_front();

@@ -76,7 +76,7 @@ impl Mpi {
         // SAFETY: this is the thread that initialised it.
         unsafe {
             receive::prepare()?;
-            collective::find_swaps();
+            collective::find_arrivals();
         }
         // SAFETY: the handle is valid until MPI is finalised.
         let world = unsafe { Comm::from_raw(raw::comm_world()) }?;
@@ -107,9 +107,7 @@ impl Mpi {
 impl Drop for Mpi {
     fn drop(&mut self) {
         let End::Finalises(universe) = &mut self.end else { return };
-        if roving_ult::ext::is_unwinding() {
-            job::abort_while_unwinding();
-        }
+        job::abort_if_unwinding();
         // SAFETY: it never leaves the main thread, and is the only one that finalises.
         unsafe { finalise(universe.take()) };
     }

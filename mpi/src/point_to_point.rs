@@ -260,7 +260,7 @@ impl Comm {
             let (mut test, mut is_cancelled) = (raw::transfer_test(), 0);
             let test = |request, done: &mut _| {
                 if engine::are_receives_ended() && mem::replace(&mut is_cancelled, 1) == 0 {
-                    raw::MPI_Cancel(request);
+                    engine::without_service_thread(|| raw::MPI_Cancel(request));
                 }
                 test(request, done, &mut status)
             };

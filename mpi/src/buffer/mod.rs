@@ -48,6 +48,17 @@ fn as_number(datatype: MPI_Datatype) -> Option<(usize, usize)> {
 
 const NUMBERS: usize = 10;
 
+/// Whether the place has no bytes. The caller must be allowed to call MPI, inside `gate::exclusive`.
+#[inline(always)]
+unsafe fn is_empty(Place(_, count, datatype): Place) -> bool {
+    let mut size = 1;
+    if as_number(datatype).is_none() {
+        // SAFETY: the caller's promise.
+        unsafe { raw::MPI_Type_size(datatype, &mut size) };
+    }
+    count == 0 || size == 0
+}
+
 /// Makes a place valid again after a receive, however that ended, and gives the receive's final outcome.
 ///
 /// # Safety
@@ -56,14 +67,18 @@ const NUMBERS: usize = 10;
 #[inline(always)]
 pub(crate) unsafe fn after_receive(place: Place, outcome: Result<Status>, call: &Reason) -> Result<Status> {
     #[inline(never)]
-    unsafe fn check(Place(at, room, datatype): Place, outcome: Result<Status>, call: &Reason) -> Result<Status> {
+    unsafe fn check(
+        place @ Place(at, room, datatype): Place,
+        outcome: Result<Status>,
+        call: &Reason,
+    ) -> Result<Status> {
         let mut count = raw::undefined();
         // SAFETY: the caller's promise, and MPI filled the status.
         gate::exclusive(|| unsafe {
             if let Ok(Status(status)) = &outcome {
-                raw::MPI_Get_count(status, if room == 0 { raw::PACKED } else { datatype }, &mut count);
+                raw::MPI_Get_count(status, if is_empty(place) { raw::PACKED } else { datatype }, &mut count);
                 // The byte that `overrun` gives an empty buffer has hidden this from MPI.
-                if room == 0 && count != 0 {
+                if count != 0 && is_empty(place) {
                     return Err(Error::from_code(ffi::MPI_ERR_TRUNCATE as i32, call));
                 }
             }

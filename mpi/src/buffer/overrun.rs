@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicU8;
 
 use mpi::ffi::{self, MPI_Aint, MPI_Datatype, MPI_Status};
 
-use super::{NUMBERS, as_number};
+use super::{NUMBERS, as_number, is_empty};
 use crate::engine::matching::Place;
 use crate::raw;
 
@@ -57,7 +57,7 @@ pub(crate) unsafe fn guarded(mut place: Place, start: impl FnOnce(Place) -> i32)
     }
     // SAFETY: the caller's promise. MPI keeps a datatype for the receive that uses it.
     unsafe {
-        if place.1 == 0 {
+        if is_empty(place) {
             place = Place(SINK.as_ptr().cast(), 1, ffi::RSMPI_UINT8_T);
         }
         let kept = kept_guard(place);
@@ -76,10 +76,12 @@ pub(crate) unsafe fn fitted(place: Place, message: &MPI_Status, start: impl FnOn
     let mut count = 0;
     // SAFETY: the caller's promise, and MPI filled the status.
     unsafe {
-        if is_needed() {
+        let fits = !is_needed() || {
             raw::MPI_Get_count(message, place.2, &mut count);
-        }
-        if (0..=place.1).contains(&count) { start(place) } else { guarded(place, start) }
+            // An empty datatype gives a count of zero for any message.
+            (1..=place.1).contains(&count)
+        };
+        if fits { start(place) } else { guarded(place, start) }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::blocking::run_in_turn;
 use crate::buffer::{after_collective, count_of};
 use crate::order::Turn;
 use crate::{Comm, Request, Result, reason};
-pub(crate) use neighbours::find_swaps;
+pub(crate) use neighbours::find_arrivals;
 use span::Span;
 use start::{Arrays, Start};
 

@@ -1,7 +1,7 @@
 //! A communicator's neighbours, and the MPIs' fault with a grid in which one rank is two of them.
 //!
 //! On a periodic dimension of 1 or 2, the block sent to the left must arrive as the block from the right. Some MPIs'
-//! nonblocking all-to-alls match the two in order instead, which swaps them. Which do is found by trying.
+//! nonblocking all-to-alls match a rank's blocks in another way. How this MPI does it is found by trying.
 //!
 //! Every unsafe function here needs a caller that may call MPI, inside `gate::exclusive`.
 
@@ -19,25 +19,40 @@ pub(super) enum Form {
     Varying,
 }
 
-/// Whether each [`Form`] swaps.
-static SWAPS: OnceLock<[bool; 2]> = OnceLock::new();
+/// Where a rank's several blocks for one peer arrive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrival {
+    Right,
+    InOrder,
+    /// Which is right for the two blocks of one dimension.
+    Reversed,
+}
+
+/// That of each [`Form`].
+static ARRIVALS: OnceLock<[Arrival; 2]> = OnceLock::new();
 
 /// Call this when MPI has just been initialised, since it may hang if communicators are made side by side.
-pub(crate) unsafe fn find_swaps() {
-    let (mut ring, mut request, of) = (raw::comm_null(), raw::request_null(), datatype::<u8>());
-    let (sent, mut received, counts, places) = ([0_u8, 1], [[0_u8; 2]; 2], [1, 1], [0, 1]);
-    let (from, counts, places) = (sent.as_ptr().cast(), counts.as_ptr(), places.as_ptr());
-    // SAFETY: the caller's promise. A ring of one has two neighbours, and each call ends before its arrays do.
+pub(crate) unsafe fn find_arrivals() {
+    let (mut torus, mut request, of) = (raw::comm_null(), raw::request_null(), datatype::<u8>());
+    let (sent, mut received, ones, places) = ([0_u8, 1, 2, 3], [[0_u8; 4]; 2], [1; 4], [0, 1, 2, 3]);
+    let (from, ones, places) = (sent.as_ptr().cast(), ones.as_ptr(), places.as_ptr());
+    // SAFETY: the caller's promise. A torus of one has four neighbours, and each call ends before its arrays do.
     unsafe {
-        raw::MPI_Cart_create(raw::comm_self(), 1, &1, &1, 0, &mut ring);
-        raw::MPI_Ineighbor_alltoall(from, 1, of, received[0].as_mut_ptr().cast(), 1, of, ring, &mut request);
+        raw::MPI_Cart_create(raw::comm_self(), 2, ones, ones, 0, &mut torus);
+        raw::MPI_Ineighbor_alltoall(from, 1, of, received[0].as_mut_ptr().cast(), 1, of, torus, &mut request);
         raw::MPI_Wait(&mut request, raw::status_ignore());
         let to = received[1].as_mut_ptr().cast();
-        raw::MPI_Ineighbor_alltoallv(from, counts, places, of, to, counts, places, of, ring, &mut request);
+        raw::MPI_Ineighbor_alltoallv(from, ones, places, of, to, ones, places, of, torus, &mut request);
         raw::MPI_Wait(&mut request, raw::status_ignore());
-        raw::MPI_Comm_free(&mut ring);
+        raw::MPI_Comm_free(&mut torus);
     }
-    SWAPS.get_or_init(|| received.map(|blocks| blocks == sent));
+    ARRIVALS.get_or_init(|| {
+        received.map(|blocks| match blocks {
+            [0, 1, 2, 3] => Arrival::InOrder,
+            [3, 2, 1, 0] => Arrival::Reversed,
+            _ => Arrival::Right,
+        })
+    });
 }
 
 /// How many neighbours this rank receives from, and how many it sends to.
@@ -55,15 +70,27 @@ pub(super) unsafe fn count(comm: MPI_Comm) -> Result<(i32, i32), String> {
     Err("the communicator has no neighbours: make one with `grid` or `graph`".to_owned())
 }
 
-/// The dimensions whose two blocks this form would swap.
-pub(super) unsafe fn swapped_dimensions(comm: MPI_Comm, form: Form) -> Vec<usize> {
-    let swaps = SWAPS.get().is_some_and(|swaps| swaps[form as usize]);
+/// The pairs of received blocks that this form would put in each other's place.
+pub(super) unsafe fn swaps(comm: MPI_Comm, form: Form) -> Vec<(usize, usize)> {
+    let arrival = ARRIVALS.get().map_or(Arrival::Right, |arrivals| arrivals[form as usize]);
     // SAFETY: the caller's promise.
-    let Some(count) = unsafe { dimensions(comm) }.filter(|_| swaps) else { return Vec::new() };
+    let Some(count) = unsafe { dimensions(comm) }.filter(|_| arrival != Arrival::Right) else { return Vec::new() };
     let [mut lengths, mut wraps, mut place] = [(); 3].map(|()| vec![0; count as usize]);
     // SAFETY: as above, and each array has an element for each dimension.
     unsafe { raw::MPI_Cart_get(comm, count, lengths.as_mut_ptr(), wraps.as_mut_ptr(), place.as_mut_ptr()) };
-    (0..count as usize).filter(|&dimension| wraps[dimension] != 0 && lengths[dimension] <= 2).collect()
+    let left_blocks = |longest| {
+        (0..count as usize)
+            .filter(|&each| wraps[each] != 0 && lengths[each] <= longest)
+            .map(|each| 2 * each)
+            .collect::<Vec<_>>()
+    };
+    if arrival == Arrival::InOrder {
+        return left_blocks(2).into_iter().map(|left| (left, left + 1)).collect();
+    }
+    // Only the dimensions of 1 share a peer, which is this rank.
+    let own = left_blocks(1);
+    let mirrored = own.iter().zip(own.iter().rev()).take(own.len() / 2);
+    mirrored.flat_map(|(&one, &other)| [(one, other), (one + 1, other + 1)]).collect()
 }
 
 /// How many dimensions a grid has.

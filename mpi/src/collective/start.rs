@@ -177,7 +177,7 @@ impl<'a> Start<'a> {
     pub fn neighbour_all_to_all(self, from: Span, to: Span) -> Started {
         let (sources, destinations) = self.neighbours()?;
         let lengths = (from.block(destinations)?, to.block(sources)?);
-        if self.swapped_dimensions(Form::Equal).is_empty() {
+        if self.swaps(Form::Equal).is_empty() {
             return self.exchange(raw::MPI_Ineighbor_alltoall, from, to, lengths);
         }
         let [sent, received] = [lengths.0, lengths.1].map(|length| vec![length as usize; sources as usize]);
@@ -187,8 +187,8 @@ impl<'a> Start<'a> {
     pub fn neighbour_all_to_all_varying(mut self, from: Span, to: Span, sent: &[usize], received: &[usize]) -> Started {
         let (sources, destinations) = self.neighbours()?;
         let (out, mut back) = (self.lay_out(&from, sent, destinations)?, blocks_of(&to, received, sources)?);
-        for dimension in self.swapped_dimensions(Form::Varying) {
-            back.swap(2 * dimension, 2 * dimension + 1);
+        for (one, other) in self.swaps(Form::Varying) {
+            back.swap(one, other);
         }
         let layouts = [out, self.keep(&back)];
         self.exchange_varying(raw::MPI_Ineighbor_alltoallv, from, to, layouts)
@@ -230,9 +230,9 @@ impl<'a> Start<'a> {
         unsafe { neighbours::count(self.comm) }
     }
 
-    fn swapped_dimensions(&self, form: Form) -> Vec<usize> {
+    fn swaps(&self, form: Form) -> Vec<(usize, usize)> {
         // SAFETY: see `new`.
-        unsafe { neighbours::swapped_dimensions(self.comm, form) }
+        unsafe { neighbours::swaps(self.comm, form) }
     }
 
     /// Lays so many blocks end to end over `whole`.

@@ -15,6 +15,7 @@ use roving_pthread::CachePadded;
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number};
 use roving_sync::wait::is_inside_poll;
 
+use crate::error::FINALISED;
 use crate::reason::Reason;
 use crate::{Error, ErrorKind, Result, raw};
 
@@ -122,7 +123,7 @@ pub(crate) fn check_may_wait(call: &Reason) -> Result<()> {
 #[cold]
 fn refusal(call: &Reason) -> Error {
     if !is_open() {
-        return Error::new(ErrorKind::Lifecycle, call, "MPI has been finalised");
+        return Error::new(ErrorKind::Lifecycle, call, FINALISED);
     }
     let rule = match level() {
         ThreadLevel::Serialized => "one call cannot be made inside another; make it outside `with_rsmpi`",

@@ -63,6 +63,24 @@ fn a_long_message_never_overruns_a_short_buffer() {
 }
 
 #[test]
+fn a_datatype_with_no_bytes_is_no_room() {
+    #[derive(Equivalence)]
+    struct Nothing([u8; 0]);
+    #[repr(C)]
+    struct Before(Nothing, [u8; 1 << 16]);
+
+    on_ranks(2, |mpi| {
+        let (world, mut memory) = (mpi.world(), Before(Nothing([]), [0; _]));
+        if world.rank() == 0 {
+            return world.send(&memory.0, 1, 0).and_then(|()| world.send(&[1_u8; 1 << 16], 1, 0)).unwrap();
+        }
+        world.recv(&mut memory.0, 0, 0).unwrap();
+        assert_truncated(world.recv(&mut memory.0, 0, 0).unwrap_err());
+        assert!(!memory.1.contains(&1));
+    });
+}
+
+#[test]
 fn a_request_or_a_vector_that_is_too_short_gives_an_error() {
     for level in ["funneled", "multiple"] {
         on_runtime(Job::new(2).env("ROVING_THREAD_LEVEL", level), |world| {

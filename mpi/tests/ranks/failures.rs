@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use roving::sync::Event;
-use roving::{Builder, Runtime};
+use roving::{Builder, JoinHandle, Runtime};
 use roving_mpi::rsmpi::traits::{Communicator, CommunicatorCollectives, Source};
 use roving_mpi::{Any, Comm, ErrorKind, Mpi, Result, Team, Window, abort, run, wait_any};
 
@@ -135,6 +135,17 @@ fn detached_receives_of_every_kind_get_an_error_at_the_end() {
 }
 
 #[test]
+fn a_detached_ult_that_fails_after_the_body_still_fails_the_job() {
+    Job::new(1).fails_with(&["rank 0]: planted"], || {
+        run(|mpi| {
+            let world = mpi.world();
+            spawn_and_run(move || assert!(wait_for_ever(&world).is_ok(), "planted"));
+            Result::<()>::Ok(())
+        })
+    });
+}
+
+#[test]
 fn a_rank_that_is_stuck_finalising_says_so_with_its_last_error() {
     Job::new(2).says(&["rank 1]: this rank has waited", "roving_mpi::run", "MPI_Send peer 9"], || {
         let mpi = Mpi::init().unwrap();
@@ -154,26 +165,39 @@ fn a_panic_that_drops_mpi_ends_the_job_and_repeats_what_a_harness_holds_back() {
     });
 }
 
-#[test]
-fn a_neighbour_that_is_unwinding_changes_no_drop() {
-    static MAY_END: Event = Event::new();
+static MAY_END: Event = Event::new();
+
+/// A ULT that has panicked, and waits in a destructor for [`MAY_END`].
+fn unwinding_neighbour() -> JoinHandle<()> {
     struct Waits;
     impl Drop for Waits {
         fn drop(&mut self) {
             MAY_END.wait();
         }
     }
+    spawn_and_run(|| {
+        let _waits = Waits;
+        panic!("the neighbour's")
+    })
+}
 
+#[test]
+fn a_panic_ends_the_job_while_a_neighbour_is_unwinding_too() {
+    Job::new(2).fails_with(&["rank 1]: planted"], || {
+        let (_runtime, mpi) = (Runtime::new().unwrap(), Mpi::init().unwrap());
+        let _neighbour = unwinding_neighbour();
+        assert!(mpi.world().rank() == 0, "planted");
+        mpi.world().barrier().unwrap();
+    });
+}
+
+#[test]
+fn a_neighbour_that_is_unwinding_changes_no_drop() {
     Job::new(2).run_bare(|| {
         let (_runtime, mpi) = (Runtime::new().unwrap(), Mpi::init().unwrap());
         let team = Team::world(&mpi).unwrap();
         let window = Window::<i32>::new(&team, 1).unwrap();
-        let neighbour = (team.rank() == 0).then(|| {
-            spawn_and_run(|| {
-                let _waits = Waits;
-                panic!("planted")
-            })
-        });
+        let neighbour = (team.rank() == 0).then(unwinding_neighbour);
         assert_eq!(std::thread::panicking(), neighbour.is_some());
         drop(window);
         team.barrier().unwrap();

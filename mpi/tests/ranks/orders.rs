@@ -9,22 +9,22 @@ use crate::support::{on_runtime, spawn_and_run};
 
 #[test]
 fn a_block_sent_to_the_left_arrives_from_the_right() {
-    for (ranks, lengths) in [(2, [2, 1]), (2, [1, 2]), (3, [3, 1])] {
+    for (ranks, lengths) in [(1, [1, 1, 1]), (2, [2, 1, 1]), (2, [1, 2, 1]), (3, [1, 1, 3])] {
         on_ranks(ranks, |mpi| {
             let grid = mpi.world().grid(&lengths.map(|length| (length, true))).unwrap().unwrap();
             let me = grid.rank() as usize;
             // Sides 0 and 1 are the first dimension's. Only one dimension is longer than 1.
             let neighbour =
                 |side: usize| if lengths[side / 2] == 1 { me } else { (me + [ranks - 1, 1][side % 2]) % ranks };
-            for counts in [[1; 4], [2, 3, 0, 1]] {
+            for counts in [[1; 6], [2, 3, 0, 1, 4, 2]] {
                 let block = |rank, side| vec![10 * rank + side; counts[side]];
-                let data = Vec::from_iter((0..4).flat_map(|side| block(me, side)));
-                let expected = Vec::from_iter((0..4).flat_map(|side| block(neighbour(side), side ^ 1)));
-                let (mut got, received) = (vec![99; expected.len()], [1, 0, 3, 2].map(|side| counts[side]));
+                let data = Vec::from_iter((0..6).flat_map(|side| block(me, side)));
+                let expected = Vec::from_iter((0..6).flat_map(|side| block(neighbour(side), side ^ 1)));
+                let (mut got, received) = (vec![99; expected.len()], [1, 0, 3, 2, 5, 4].map(|side| counts[side]));
                 grid.neighbour_all_to_all_varying(&data, &mut got, &counts, &received).unwrap();
                 assert_eq!(got, expected);
-                if counts == [1; 4] {
-                    let ((_, got), _) = grid.ineighbour_all_to_all(data, vec![99; 4]).unwrap().wait().unwrap();
+                if counts == [1; 6] {
+                    let ((_, got), _) = grid.ineighbour_all_to_all(data, vec![99; 6]).unwrap().wait().unwrap();
                     assert_eq!(got, expected);
                 }
             }
@@ -79,7 +79,7 @@ fn a_request_that_has_to_wait_for_its_turn_still_starts_at_once() {
         if world.rank() == 1 {
             world.recv(&mut 0, 0, 0).unwrap();
         }
-        let (made, barrier) = (MAKERS[0](world), world.ibarrier().unwrap());
+        let (made, barrier) = (MAKERS[2](world), world.ibarrier().unwrap());
         if world.rank() == 0 {
             let misshapen = world.iall_gather(0, vec![0; 3]).unwrap();
             world.send(&0, 1, 0).unwrap();
