@@ -4,7 +4,7 @@ use mpi::Rank;
 
 use super::Team;
 use super::exchange::Exchange;
-use crate::element::{Element, check_operation, check_size};
+use crate::element::{Element, check_operation, check_size, mpi_can_reduce};
 use crate::reason::Reason;
 use crate::{Comm, Error, Result, SystemOperation, gate, reason};
 
@@ -29,7 +29,7 @@ impl Team {
         let call = reason!("Team::reduce");
         self.world_rank(root, &call)?;
         check_operation::<T>(operation, &call)?;
-        match self.route(buffer, &call)? {
+        match self.route(buffer, &call)?.filter(|_| mpi_can_reduce::<T>(operation)) {
             Some(comm) => comm.reduce(&buffer.to_vec(), buffer, operation, root),
             None => Exchange::run(self, &call, |exchange| exchange.reduce(buffer, operation, root as usize)),
         }
@@ -39,7 +39,7 @@ impl Team {
     pub fn all_reduce<T: Element>(&self, buffer: &mut [T], operation: SystemOperation) -> Result<()> {
         let call = reason!("Team::all_reduce");
         check_operation::<T>(operation, &call)?;
-        match self.route(buffer, &call)? {
+        match self.route(buffer, &call)?.filter(|_| mpi_can_reduce::<T>(operation)) {
             Some(comm) => comm.all_reduce_in_place(buffer, operation),
             None => Exchange::run(self, &call, |exchange| exchange.all_reduce(buffer, operation)),
         }

@@ -1,19 +1,18 @@
-//! Collectives for a team that has no communicator. Each takes about log2(size) steps.
+//! Collectives for a team that has no communicator, and the reductions that an MPI gets wrong. Each takes about
+//! log2(size) steps.
 //!
 //! In none of them does a member send to another twice, so the team's id and a count of its collectives address a
 //! message.
-#![allow(unsafe_code)]
 
 use std::iter::successors;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mpi::Rank;
-use mpi::raw::AsRaw;
 
 use super::Team;
-use crate::element::{Element, bytes, bytes_mut, datatype};
+use crate::element::{Element, bytes, bytes_mut};
 use crate::reason::Reason;
-use crate::{Error, Result, SystemOperation, gate, raw};
+use crate::{Error, Result, SystemOperation, gate};
 
 /// One collective, on one member.
 pub(super) struct Exchange<'a> {
@@ -69,7 +68,7 @@ impl<'a> Exchange<'a> {
             }
             if place + distance < self.size {
                 self.receive(self.rank + distance, &mut theirs)?;
-                self.combine(&theirs, &mut partial, operation)?;
+                T::combine(operation, &theirs, &mut partial);
             }
         }
         buffer.copy_from_slice(&partial);
@@ -86,7 +85,7 @@ impl<'a> Exchange<'a> {
         let (extra, mut theirs) = (Some(self.rank + core).filter(|&extra| extra < self.size), buffer.to_vec());
         if let Some(extra) = extra {
             self.receive(extra, &mut theirs)?;
-            self.combine(&theirs, buffer, operation)?;
+            T::combine(operation, &theirs, buffer);
         }
         for distance in self.distances().take_while(|&distance| distance < core) {
             let partner = self.rank ^ distance;
@@ -95,7 +94,7 @@ impl<'a> Exchange<'a> {
             if partner > self.rank {
                 buffer.swap_with_slice(&mut theirs);
             }
-            self.combine(&theirs, buffer, operation)?;
+            T::combine(operation, &theirs, buffer);
         }
         extra.map_or(Ok(()), |extra| self.send(extra, buffer))
     }
@@ -172,17 +171,5 @@ impl<'a> Exchange<'a> {
             }
         }
         Ok(())
-    }
-
-    fn combine<T: Element>(&self, from: &[T], into: &mut [T], operation: SystemOperation) -> Result<()> {
-        if into.is_empty() {
-            return Ok(());
-        }
-        let _pass = gate::enter(self.call)?;
-        let (count, to) = (from.len().min(into.len()) as i32, into.as_mut_ptr().cast());
-        // SAFETY: both buffers hold so many elements of that type.
-        let reduce =
-            || unsafe { raw::MPI_Reduce_local(from.as_ptr().cast(), to, count, datatype::<T>(), operation.as_raw()) };
-        Error::check(gate::exclusive(reduce), self.call)
     }
 }

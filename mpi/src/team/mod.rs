@@ -226,8 +226,12 @@ impl Team {
 
     /// Whether all members can share memory. They all give the same answer.
     pub(crate) fn shares_memory(&self) -> bool {
+        self.members_on_this_machine() == self.size() as usize
+    }
+
+    pub(crate) fn members_on_this_machine(&self) -> usize {
         let (_, shared) = ROOTS.get().expect("every team descends from the roots");
-        self.0.map.world_ranks().all(|rank| shared.map().member(rank).is_some())
+        shared.map().world_ranks().filter(|&rank| self.0.map.member(rank).is_some()).count()
     }
 }
 

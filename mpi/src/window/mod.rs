@@ -143,7 +143,7 @@ impl<T: Element> Window<T> {
 /// than its machine has, which MPI would tell only some of them.
 fn agree_on_bytes<T>(team: &Team, length: usize, is_shared: bool, call: &Reason) -> Result<usize> {
     let bytes = length.max(1).saturating_mul(size_of::<T>()).checked_next_multiple_of(GRAIN).unwrap_or(usize::MAX);
-    let on_this_machine = bytes.saturating_mul(if is_shared { team.size() as usize } else { 1 });
+    let on_this_machine = bytes.saturating_mul(team.members_on_this_machine());
     let fits = on_this_machine <= machine_memory().unwrap_or(isize::MAX as usize);
     let wishes = [length as i64, size_of::<T>() as i64, is_shared.into(), fits.into()];
     // The largest of the complements is the complement of the smallest.

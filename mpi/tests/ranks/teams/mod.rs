@@ -1,5 +1,6 @@
 //! Teams, contexts and windows. A job of many ranks is slow to start, so each such test makes several checks.
 
+mod arithmetic;
 mod collectives;
 mod costs;
 mod examples;

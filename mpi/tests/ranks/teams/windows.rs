@@ -221,6 +221,20 @@ fn what_outlives_mpi_gives_errors() {
 }
 
 #[test]
+fn a_window_that_fits_one_rank_but_not_all_of_a_machine_is_refused() {
+    on_team(Job::new(2), |_, world| {
+        let report = fs::read_to_string("/proc/meminfo").unwrap();
+        let totals = report.lines().filter(|line| line.starts_with("MemTotal:") || line.starts_with("SwapTotal:"));
+        let kibibytes: usize =
+            totals.map(|line| line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()).sum();
+        for new in [Window::<u8>::new, Window::unshared] {
+            let error = new(world, kibibytes * 1024 / 4 * 3).unwrap_err();
+            assert!(error.to_string().ends_with("elements do not fit in memory"), "{error}");
+        }
+    });
+}
+
+#[test]
 fn a_window_too_large_for_the_machine_is_an_error_on_every_member() {
     on_team(Job::new(2), |_, world| {
         for new in [Window::<u8>::new, Window::unshared] {
