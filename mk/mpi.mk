@@ -45,6 +45,7 @@ test-mpi: setup-mpis
 		MPICC=$$compiler scripts/mpi-cargo test -p roving-mpi -- $(FILTER); \
 		MPICC=$$compiler $(ON_TWO_RANKS) scripts/mpi-cargo test -p roving-mpi --doc -- $(FILTER); \
 	done
+	$(MPI_CARGO) test -p roving-mpi --features derive,user-operations --test ranks -- $(or $(FILTER),features::)
 	ROVING_SWITCH=corosensei $(MPI_CARGO) test -p roving-mpi --test ranks -- $(or $(FILTER),ults:: matching::)
 
 # With two MPIs, the second must be refused in the first one's folder.

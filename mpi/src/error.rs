@@ -41,6 +41,10 @@ pub enum ErrorKind {
     NoThread,
     /// A blocking call was made inside an async poll, where it could deadlock with the executor's other tasks.
     InsidePoll,
+    /// A file ended before all was read, or took only part of what was written.
+    ShortTransfer,
+    /// A collective call on a file failed on another rank. The message has that rank's error.
+    OtherRank,
 }
 
 /// A failed call. The runtime and the communicator stay usable.

@@ -22,8 +22,10 @@ mod element;
 #[doc(hidden)]
 pub mod engine;
 mod error;
+mod file;
 #[doc(hidden)]
 pub mod gate;
+mod grid;
 mod job;
 mod lending;
 mod library;
@@ -37,21 +39,28 @@ pub mod raw;
 pub mod reason;
 mod receive;
 mod request;
+mod scope;
 mod status;
+mod subarray;
 mod team;
 pub mod testing;
+mod timeout;
 mod window;
 
 pub use comm::Comm;
 pub use element::{Element, Integer};
 pub use error::{Error, ErrorKind, Result};
+pub use file::File;
+pub use grid::{balanced_dimensions, null_rank};
 pub use job::{abort, run, run_with};
 pub use library::Mpi;
 pub use mpi::collective::SystemOperation;
 pub use mpi::{self as rsmpi, Rank, Tag};
 pub use request::{Request, wait_all, wait_any, wait_some};
 pub use roving::ThreadLevel;
+pub use scope::{Scope, ScopedRequest, scope};
 pub use status::{Any, Select, Status};
+pub use subarray::{Subarray, View, ViewMut};
 pub use team::{Team, TeamConfig};
 pub use window::{Access, Context, Strided, Window};
 
@@ -66,4 +75,6 @@ mod manual {
     struct Teams;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../../docs/grids.md")]
+    struct Grids;
 }

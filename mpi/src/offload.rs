@@ -73,6 +73,18 @@ pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32
     roving::blocking_for(reason, move || { call }.0())
 }
 
+/// Like [`run`], but with no thread to be had it makes `call` in place, since peers may be waiting for it.
+///
+/// # Safety
+///
+/// As for [`run`].
+pub(crate) unsafe fn run_anyhow(reason: &Reason, call: impl FnOnce() -> i32) -> i32 {
+    let mut call = Some(call);
+    let mut make = || call.take().map_or(0, |call| call());
+    // SAFETY: the caller's promise.
+    unsafe { run(reason, &mut make).unwrap_or_else(|_| in_place(reason, || gate::exclusive(make))) }
+}
+
 /// Makes a call that holds up the caller's worker, so that a dump can say which.
 ///
 /// # Safety

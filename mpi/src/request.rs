@@ -310,6 +310,32 @@ impl<B: Send + 'static> Request<B> {
         self.wait_until_done(Some(deadline))
     }
 
+    pub(crate) fn is_receive(&self) -> bool {
+        matches!(self.0, Some(Operation { kind: Kind::Receive(_), .. }))
+    }
+
+    /// Waits until MPI is done with the buffer, which nothing can refuse. With `cancels`, a receive ends as a dropped
+    /// one does.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold a pass.
+    pub(crate) unsafe fn see_out(mut self, cancels: bool) -> Result<()> {
+        let operation = self.operation();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (&operation.outcome, &operation.kind) {
+                (Some(_), _) => {}
+                (None, Kind::Receive(receive)) if cancels => {
+                    receive.vacate();
+                    return Ok(());
+                }
+                (None, _) => operation.wait_until(None),
+            }
+        }
+        self.take().finish().map(drop)
+    }
+
     fn wait_until_done(&mut self, deadline: Option<Instant>) -> Result<bool> {
         let operation = self.operation();
         if operation.outcome.is_none() {

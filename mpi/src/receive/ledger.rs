@@ -160,6 +160,25 @@ impl Ledger {
         })
     }
 
+    /// Stops an entry, and moves any message out of its room, which it never uses again. Returns `false` while MPI
+    /// still uses the room. The entry is then to be given up.
+    pub unsafe fn vacate(&self, number: u64) -> bool {
+        self.with_book(|book, litter| {
+            let Some(entry) = book.entries.get_mut(&number) else { return true };
+            // SAFETY: the caller's promise, and the message is moved only once the state is final.
+            unsafe {
+                if !entry.stop(litter) {
+                    return false;
+                }
+                entry.state = entry.evict().map_or(State::Stopped, State::Holds);
+                if let Goal::Owned(room) = std::mem::replace(&mut entry.goal, Goal::Parcel) {
+                    litter.push(Box::from_raw(room.as_ptr()));
+                }
+            }
+            true
+        })
+    }
+
     /// Goes on with what the drops have begun, and returns whether that is done.
     pub unsafe fn settle(&self) -> bool {
         // SAFETY: the caller's promise.

@@ -103,6 +103,16 @@ impl Receive {
         unsafe { self.wait_until(None) }.expect("a wait with no deadline cannot time out")
     }
 
+    /// Waits until its room is out of use for good. Dropping it then loses no message, even if the room was borrowed.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold a pass.
+    pub unsafe fn vacate(&self) {
+        // SAFETY: the caller's promise, and nothing here is tied to a thread.
+        unsafe { engine::wait_until(&self.call, || self.comm.ledger().vacate(self.number).then_some(())) }
+    }
+
     /// Waits in an async task. The report comes in the last poll, so that dropping the future loses nothing.
     ///
     /// The outer error means that it could not be waited for, and is still under way.

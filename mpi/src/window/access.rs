@@ -17,7 +17,7 @@ use crate::blocking::run;
 use crate::element::{Element, Integer, bytes, check_operation, check_size, datatype};
 use crate::engine::Lane;
 use crate::reason::Reason;
-use crate::{Error, Result, SystemOperation, engine, gate, raw, reason};
+use crate::{Error, Request, Result, SystemOperation, engine, gate, raw, reason};
 
 /// In a shared window, a block of up to this many elements is copied sooner than MPI can be asked to.
 const FEW: usize = 64;
@@ -70,6 +70,26 @@ impl<T: Element> Access<'_, T> {
     /// Fills `buffer` from blocks of `rank`'s array.
     pub fn get_strided(&self, buffer: &mut [T], rank: Rank, blocks: Strided) -> Result<()> {
         self.get_as(&reason!("Window::get_strided"), rank, blocks, buffer)
+    }
+
+    /// Starts to fill `buffer` from `rank`'s array, from `index` on.
+    ///
+    /// # Safety
+    ///
+    /// The buffer and the window must stay borrowed until the request is done. `held` is what the request holds.
+    pub(crate) unsafe fn start_get<H>(&self, held: H, buffer: &mut [T], rank: Rank, index: usize) -> Result<Request<H>>
+    where
+        H: Send + 'static,
+    {
+        let (call, window) = (reason!("Scope::iget"), self.segment().handle.raw);
+        let target = self.target(&call, rank, Strided::run(index, buffer.len()), buffer)?;
+        let (to, at, count, of) = (buffer.as_mut_ptr(), displacement::<T>(index), buffer.len() as i32, datatype::<T>());
+        // SAFETY: the elements are in range, and the caller's promise.
+        unsafe {
+            Request::start(call, held, |_, request| {
+                raw::MPI_Rget(to.cast(), count, of, target, at, count, of, window, request)
+            })
+        }
     }
 
     /// Combines `data` into `rank`'s array, from `index` on. Each element is updated atomically.

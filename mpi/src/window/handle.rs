@@ -112,15 +112,12 @@ impl Handle {
     }
 }
 
-/// Offloads `calls`. With no thread to be had it makes them in place, since peers may be waiting for them.
+/// Offloads `calls`.
 ///
 /// # Safety
 ///
 /// They may run on another OS thread, as though they were `Send`. MPI must stay initialised meanwhile.
-unsafe fn blocking(call: &Reason, mut calls: impl FnMut() -> i32) -> Result<()> {
+unsafe fn blocking(call: &Reason, calls: impl FnMut() -> i32) -> Result<()> {
     // SAFETY: the caller vouches for it.
-    let code = unsafe {
-        offload::run(call, &mut calls).unwrap_or_else(|_| offload::in_place(call, || gate::exclusive(calls)))
-    };
-    Error::check(code, call)
+    Error::check(unsafe { offload::run_anyhow(call, calls) }, call)
 }

@@ -9,6 +9,8 @@ mod counts;
 mod crowds;
 mod demo;
 mod failures;
+mod features;
+mod grids;
 mod harness;
 mod held;
 mod job;
