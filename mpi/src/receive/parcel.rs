@@ -104,21 +104,36 @@ impl Parcel {
 
 /// Copies the message that has this status from one room to another.
 pub(super) unsafe fn copy(from: &mut dyn Room, status: Status, to: &mut dyn Room, call: &Reason) -> Result<Status> {
-    let copy = |Place(from, _, sent), Place(to, most, received)| {
-        let (copier, mut count, mut sizes) = (lock(&COPIER), 0, [0; 2]);
+    let copy = |from: Place, to: Place| {
+        let (copier, mut bytes) = (lock(&COPIER), 0);
         let &Copier(comm) = copier.as_ref().expect("it was made with the world");
         // SAFETY: the status counts what the first buffer holds, and the lock keeps other copies apart.
         unsafe {
-            raw::MPI_Get_count(&status.0, sent, &mut count);
-            raw::MPI_Type_size(sent, &mut sizes[0]);
-            raw::MPI_Type_size(received, &mut sizes[1]);
-            if count == raw::undefined() {
-                return ffi::MPI_ERR_TYPE as i32;
-            } else if i64::from(count) * i64::from(sizes[0]) > i64::from(most) * i64::from(sizes[1]) {
-                // Open MPI could write it all.
+            let pass = |from: Place, to: Place| {
+                raw::MPI_Sendrecv(from.0, from.1, from.2, 0, 0, to.0, to.1, to.2, 0, 0, comm, raw::status_ignore())
+            };
+            let size_of = |place: Place| {
+                let mut size = 0;
+                raw::MPI_Type_size(place.2, &mut size);
+                size as usize
+            };
+            raw::MPI_Get_count(&status.0, raw::PACKED, &mut bytes);
+            // Open MPI could write it all.
+            let Some(bytes) = usize::try_from(bytes).ok().filter(|&bytes| bytes <= to.1 as usize * size_of(to)) else {
                 return ffi::MPI_ERR_TRUNCATE as i32;
+            };
+            let size = size_of(from).max(1);
+            let elements = Place(from.0, bytes.div_ceil(size) as i32, from.2);
+            if bytes.is_multiple_of(size) {
+                return pass(elements, to);
             }
-            raw::MPI_Sendrecv(from, count, sent, 0, 0, to, most, received, 0, 0, comm, raw::status_ignore())
+            // The message ends inside an element, and only whole ones can be sent.
+            let mut packed = vec![0_u8; bytes.next_multiple_of(size)];
+            let mut first = |length| Place(packed.as_mut_ptr().cast(), length as i32, raw::PACKED);
+            match pass(elements, first(bytes.next_multiple_of(size))) {
+                0 => pass(first(bytes), to),
+                code => code,
+            }
         }
     };
     Error::check(from.lend(&mut |from| to.lend(&mut |to| copy(from, to))), call).map(|()| status)

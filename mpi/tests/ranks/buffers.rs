@@ -172,6 +172,19 @@ fn the_destructor_of_a_kept_message_cannot_unwind_another_call() {
 }
 
 #[test]
+fn a_kept_message_that_ends_inside_an_element_is_not_lost() {
+    on_ranks(1, |mpi| {
+        let world = mpi.world();
+        let dropped = world.irecv([Flagged::default(); 2], 0, 0).unwrap();
+        world.ssend(&[7_u8, 1, 0, 8, 1, 9], 0, 0).unwrap();
+        drop(dropped);
+        let mut got = [0_u8; 7];
+        world.recv(&mut got, 0, 0).unwrap();
+        assert_eq!(got, [7, 1, 0, 8, 1, 9, 0]);
+    });
+}
+
+#[test]
 fn a_buffer_that_mpi_cannot_count_is_an_error() {
     on_ranks(1, |mpi| {
         let (world, huge) = (mpi.world(), || vec![0_u8; 1 << 31]);
