@@ -8,9 +8,12 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};
-use std::fmt;
+use std::fs::OpenOptions;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+use std::{fmt, io};
 
 use mpi::datatype::{Pointer, PointerMut};
 use mpi::ffi::{self, MPI_Datatype, MPI_File, MPI_Status};
@@ -25,6 +28,8 @@ use crate::{Comm, Error, ErrorKind, Result, Subarray, SystemOperation, View, Vie
 const NATIVE: &CStr = c"native";
 /// Open MPI copies the path and a suffix into 256 bytes, without a check.
 const LONGEST_IN_OPEN_MPI: usize = 220;
+/// How long a rank whose part of a collective transfer has failed waits for the others. ROMIO may never let them out.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A file that all ranks of a communicator have open. Offsets are in bytes, and elements are stored as in memory.
 ///
@@ -40,6 +45,8 @@ pub struct File {
     comm: Comm,
     path: PathBuf,
     is_writable: bool,
+    /// A failure that the other ranks have not heard of, after which no collective call can match theirs.
+    unshared: OnceLock<Error>,
 }
 
 struct Handle(MPI_File);
@@ -64,8 +71,15 @@ impl File {
     fn new(comm: &Comm, path: &Path, is_writable: bool, call: &Reason) -> Result<Self> {
         // SAFETY: it is a C constant.
         let handle = Mutex::new(Handle(unsafe { ffi::RSMPI_FILE_NULL }));
-        let file = Self { handle, comm: comm.duplicate()?, path: path.to_owned(), is_writable };
+        let file =
+            Self { handle, comm: comm.duplicate()?, path: path.to_owned(), is_writable, unshared: OnceLock::new() };
         let name = file.agree(call, file.name(call))?;
+        // Open MPI hangs if only some ranks can open it.
+        if raw::OPEN_MPI != 0 {
+            let makes = is_writable && comm.rank() == 0;
+            file.agree(call, if makes { file.try_path(call, true) } else { Ok(()) })?;
+            file.agree(call, file.try_path(call, false))?;
+        }
         let mode = if is_writable { ffi::MPI_MODE_CREATE | ffi::MPI_MODE_RDWR } else { ffi::MPI_MODE_RDONLY };
         // SAFETY: the name ends with a NUL, and it writes only the handle. A file's errors return by default.
         file.together(call, |handle| unsafe {
@@ -155,7 +169,21 @@ impl File {
             let cause = format!("Open MPI takes a path of at most {LONGEST_IN_OPEN_MPI} bytes; give a relative one");
             return Err(self.invalid(call, cause));
         }
-        CString::new(bytes).map_err(|_| self.invalid(call, "the path has a NUL byte"))
+        // Open MPI 4 fails on a name of one character.
+        let folder: &[u8] = if matches!(bytes, [byte] if *byte != b'/') { b"./" } else { b"" };
+        CString::new([folder, bytes].concat()).map_err(|_| self.invalid(call, "the path has a NUL byte"))
+    }
+
+    fn try_path(&self, call: &Reason, creates: bool) -> Result<()> {
+        let open = || OpenOptions::new().read(true).write(self.is_writable).create(creates).open(&self.path).map(drop);
+        roving::blocking_for(call, open).flatten().map_err(|error| {
+            let class = match error.kind() {
+                io::ErrorKind::NotFound => ffi::MPI_ERR_NO_SUCH_FILE,
+                io::ErrorKind::PermissionDenied => ffi::MPI_ERR_ACCESS,
+                _ => ffi::MPI_ERR_IO,
+            } as i32;
+            self.error(ErrorKind::Mpi { code: class, class }, call, error)
+        })
     }
 
     fn size_for(&self, call: &Reason) -> Result<u64> {
@@ -201,9 +229,17 @@ impl File {
                 raw::MPI_File_set_view(*file, offset as _, element, layout, NATIVE.as_ptr(), raw::info_null())
             })
         };
-        let moved = set_view(offset, datatype::<T>(), block.layout().1)
-            .and_then(|()| self.agree(call, self.transfer(call, local.layout(), make)));
-        moved.and(set_view(0, datatype::<u8>(), datatype::<u8>()))
+        let moved = set_view(offset, datatype::<T>(), block.layout().1).and_then(|()| {
+            let (own, mut all_out) = (self.transfer(call, local.layout(), make), self.comm.ibarrier()?);
+            if let Err(error) = &own
+                && !all_out.wait_for(PATIENCE)?
+            {
+                let cause = "other ranks are still inside this call, so the job has to end";
+                self.unshared.get_or_init(|| Error::new(error.kind(), error, cause));
+            }
+            self.agree(call, own)
+        });
+        if self.unshared.get().is_some() { moved } else { moved.and(set_view(0, datatype::<u8>(), datatype::<u8>())) }
     }
 
     /// Makes a read or a write, and checks that it has moved `count` of the datatype.
@@ -240,6 +276,9 @@ impl File {
 
     /// Gives `own` back, unless it is a success and another rank's is not. It is collective.
     fn agree<T>(&self, call: &Reason, own: Result<T>) -> Result<T> {
+        if let Some(error) = self.unshared.get() {
+            return Err(error.clone());
+        }
         let mut failed = if own.is_err() { self.comm.rank() } else { self.comm.size() };
         self.comm.all_reduce_in_place(&mut failed, SystemOperation::min())?;
         if failed == self.comm.size() {

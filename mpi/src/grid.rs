@@ -19,22 +19,34 @@ pub fn null_rank() -> Rank {
 /// does. The new lengths do not ascend.
 ///
 /// ```standalone_crate
-/// # let _mpi = roving_mpi::Mpi::init()?;
 /// assert_eq!(roving_mpi::balanced_dimensions(12, [0, 1, 0])?, [4, 1, 3]);
 /// # Ok::<(), roving_mpi::Error>(())
 /// ```
 pub fn balanced_dimensions<const N: usize>(ranks: Rank, lengths: [usize; N]) -> Result<[usize; N]> {
-    let call = reason!("MPI_Dims_create");
+    let call = "balanced_dimensions";
     let fixed = lengths.iter().fold(1_usize, |places, &length| places.saturating_mul(length.max(1)));
     let is_possible = usize::try_from(ranks)
         .is_ok_and(|ranks| ranks == fixed || (ranks > 0 && lengths.contains(&0) && ranks.is_multiple_of(fixed)));
     if !is_possible {
         return Err(Error::invalid(call, format_args!("no grid with the lengths {lengths:?} has {ranks} places")));
     }
-    let (_pass, mut lengths) = (gate::enter(&call)?, lengths.map(|length| length as i32));
-    // SAFETY: the array has the length that is given.
-    Error::check(gate::exclusive(|| unsafe { raw::MPI_Dims_create(ranks, N as i32, lengths.as_mut_ptr()) }), &call)?;
-    Ok(lengths.map(|length| length as usize))
+    let free = lengths.iter().filter(|&&length| length == 0).count();
+    let mut found = factors(ranks as usize / fixed, free, usize::MAX).into_iter().flatten();
+    Ok(lengths.map(|length| if length == 0 { found.next().unwrap_or(1) } else { length }))
+}
+
+/// So many factors of `number`, none above `limit`, that do not ascend. Each is as small as it can be.
+fn factors(number: usize, count: usize, limit: usize) -> Option<Vec<usize>> {
+    if number == 1 || count == 0 {
+        return (number == 1).then(Vec::new);
+    }
+    let small = (1..=number.isqrt()).filter(|&divisor| number.is_multiple_of(divisor));
+    let divisors = small.clone().skip(1).chain(small.rev().map(|divisor| number / divisor));
+    let is_enough = |first: &usize| first.saturating_pow(count.min(64) as u32) >= number;
+    divisors
+        .take_while(|&first| first <= limit)
+        .filter(is_enough)
+        .find_map(|first| Some([vec![first], factors(number / first, count - 1, first)?].concat()))
 }
 
 impl Comm {

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
@@ -28,8 +29,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Calls `body`, which may start requests on borrowed buffers, and then waits for those that it has not waited for.
 ///
-/// The result is the body's error, or else the first error among those requests. If the body fails or panics, the
-/// receives that it left are cancelled, and their messages go to later receives. Sends and gets are still waited for.
+/// The result is the body's error, or else the first error among those requests. After either, or a panic, the
+/// receives that are left are cancelled, and their messages go to later receives. Sends and gets are still waited for.
 /// Finalising MPI waits for the scope to end.
 ///
 /// ```standalone_crate
@@ -73,16 +74,20 @@ pub fn scope<'env, T>(body: impl FnOnce(&Scope<'env>) -> Result<T>) -> Result<T>
     let _pass = gate::enter_to_wait(&reason!("roving_mpi::scope"))?;
     let scope = Scope { slots: RefCell::default(), datatypes: RefCell::default(), env: PhantomData };
     let outcome = catch_unwind(AssertUnwindSafe(|| body(&scope)));
-    let failure: Option<&dyn fmt::Display> = match &outcome {
+    let mut failure = match &outcome {
         Ok(Ok(_)) => None,
-        Ok(Err(error)) => Some(error),
-        Err(_) => Some(&"a panic"),
+        Ok(Err(error)) => Some(error.to_string()),
+        Err(_) => Some("a panic".to_owned()),
     };
-    let (mut left, mut ending) = (Vec::from_iter(scope.slots.take().iter().filter_map(|slot| slot.take())), Ok(()));
-    // Receives go last. If ranks that fail together cancelled them first, none of their sends could end.
-    left.sort_by_key(Request::is_receive);
-    for mut request in left {
-        if let Some(failure) = failure
+    let left = scope.slots.take().into_iter().filter_map(|slot| slot.take());
+    let (mut receives, mut others): (VecDeque<_>, VecDeque<_>) = left.partition(Request::is_receive);
+    let mut ending = Ok(());
+    // Receives go last: if ranks that fail together cancelled them first, none of their sends could end. The newest is
+    // cancelled first, so that none inherits a message that does not fit it.
+    while let Some(mut request) =
+        others.pop_front().or_else(|| if failure.is_some() { receives.pop_back() } else { receives.pop_front() })
+    {
+        if let Some(failure) = &failure
             && !request.is_receive()
             && request.wait_for(PATIENCE) == Ok(false)
         {
@@ -90,6 +95,7 @@ pub fn scope<'env, T>(body: impl FnOnce(&Scope<'env>) -> Result<T>) -> Result<T>
         }
         // SAFETY: we hold a pass.
         ending = ending.and(unsafe { request.see_out(failure.is_some()) });
+        failure = failure.or_else(|| ending.as_ref().err().map(ToString::to_string));
     }
     outcome.unwrap_or_else(|panic| resume_unwind(panic)).and_then(|value| ending.map(|()| value))
 }

@@ -89,8 +89,44 @@ fn a_failure_names_its_cause_on_every_rank_and_leaves_the_file_usable() {
     }
 }
 
-#[test]
 #[expect(unsafe_code, reason = "std cannot limit a file's size")]
+fn limit_files_to(bytes: u64) {
+    // SAFETY: the calls change only how this process's writes beyond the limit end.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        assert_eq!(libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes }), 0);
+    }
+}
+
+#[test]
+fn a_disk_that_fills_during_a_long_write_ends_the_job() {
+    let folder = Folder::new("fills");
+    folder.job(2).fails_with(&["File::write_block"], || {
+        roving_mpi::run(|mpi| {
+            let (rank, array) = (mpi.world().rank() as usize, vec![1.0; 2048 * 4096]);
+            let mut file = File::create(&mpi.world(), folder.0.join("full"))?;
+            let block = Subarray::new([2048, 4096], [0..2048, 2048 * rank..2048 * (rank + 1)])?;
+            limit_files_to(20 << 20);
+            file.write_block(0, &block, block.of(&array)?)
+        })
+    });
+}
+
+#[test]
+fn a_file_that_only_some_ranks_can_see_is_an_error() {
+    let folder = Folder::new("apart");
+    on_runtime(folder.job(2), |world| {
+        let own = folder.0.join(world.rank().to_string());
+        fs::create_dir(&own).and_then(|()| std::env::set_current_dir(own)).unwrap();
+        let alone = world.split(Some(world.rank()), 0).unwrap().unwrap();
+        if world.rank() == 0 {
+            File::create(&alone, "y").and_then(File::close).unwrap();
+        }
+        assert!(File::open(world, "y").is_err());
+    });
+}
+
+#[test]
 fn a_write_that_the_system_cuts_short_is_reported() {
     let folder = Folder::new("full");
     for component in COMPONENTS {
@@ -98,12 +134,7 @@ fn a_write_that_the_system_cuts_short_is_reported() {
             let (rank, array) = (world.rank() as usize, vec![1_u8; 2000]);
             let mut file = File::create(world, folder.0.join("full")).unwrap();
             file.write_at(4000, &[1_u8]).and(file.sync()).unwrap();
-            let limit = libc::rlimit { rlim_cur: 1500, rlim_max: libc::RLIM_INFINITY };
-            // SAFETY: the calls change only how this process's writes beyond the limit end.
-            unsafe {
-                libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-                assert_eq!(libc::setrlimit(libc::RLIMIT_FSIZE, &limit), 0);
-            }
+            limit_files_to(1500);
             file.write_at(0, &array).unwrap_err();
             for ranges in [[500 * rank..500 * (rank + 1), 0..2], [0..1000, rank..rank + 1]] {
                 let block = Subarray::new([1000, 2], ranges).unwrap();

@@ -16,6 +16,8 @@ fn dimensions_are_balanced_or_refused() {
         assert_eq!(balanced_dimensions(6, [0, 6]), Ok([1, 6]));
         assert_eq!(balanced_dimensions(6, [2, 3]), Ok([2, 3]));
         assert_eq!(balanced_dimensions(1, []), Ok([]));
+        assert_eq!(balanced_dimensions(72, [0; 2]), Ok([9, 8]));
+        assert_eq!(balanced_dimensions(i32::MAX, [0; 2]), Ok([i32::MAX as usize, 1]));
         for (ranks, lengths) in [(7, [0, 2]), (12, [2, 3]), (0, [0, 0]), (-4, [0, 0]), (4, [usize::MAX, 0])] {
             refused(&format!("has {ranks} places"), balanced_dimensions(ranks, lengths));
         }

@@ -100,17 +100,16 @@ fn a_scope_that_fails_says_so_while_a_send_holds_it_up() {
 }
 
 #[test]
-fn a_scope_reports_a_request_that_failed_and_finishes_the_others() {
+fn a_scope_reports_a_request_that_failed_and_waits_for_no_other_message() {
     on_runtime(Job::new(2), |world| {
         let (peer, mut short, mut word) = (1 - world.rank(), [0; 1], 0);
         let outcome = scope(|scope| {
             assert!(scope.isend(world, &0, 2, 0).is_err());
             scope.irecv(world, &mut short, peer, 0)?;
             scope.irecv(world, &mut word, peer, 1)?;
-            world.send(&[1, 2], peer, 0).and(world.send(&3, peer, 1))
+            world.send(&[1, 2], peer, 0)
         });
         assert!(outcome.unwrap_err().to_string().to_lowercase().contains("truncat"));
-        assert_eq!(word, 3);
         assert_error(roving::block_on(async { scope(|_| Ok(())) }).unwrap_err(), ErrorKind::InsidePoll, "scope");
     });
 }
@@ -140,4 +139,17 @@ fn gets_from_a_window_are_under_way_together() {
             }
         });
     }
+}
+
+#[test]
+fn a_failure_cancels_the_later_receives_and_spoils_no_message() {
+    at_every_level(1, |world| {
+        let (mut long, mut short) = ([0; 4], 0);
+        let failed = scope(|scope| {
+            scope.irecv(world, &mut long, 0, 0).and(scope.irecv(world, &mut short, 0, 0))?;
+            world.ssend(&[1, 2, 3, 4], 0, 0).and(world.send(&0, 9, 0))
+        });
+        assert!(failed.is_err());
+        assert_eq!(world.recv_vec::<i32>(0, 0).unwrap().0, [1, 2, 3, 4]);
+    });
 }
