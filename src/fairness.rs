@@ -10,10 +10,12 @@ const OPERATIONS_PER_TURN: u8 = 64;
 // Not inlined, so that a migrating ULT cannot keep the address of another thread's count.
 #[inline(never)]
 pub(crate) fn take_turns(reason: &Reason) {
-    thread_local!(static OPERATIONS: Cell<u8> = const { Cell::new(0) });
+    roving_pthread::shim::thread_local!(static OPERATIONS: Cell<u8> = Cell::new(0));
 
-    let operations = (OPERATIONS.get() + 1) % OPERATIONS_PER_TURN;
-    OPERATIONS.set(operations);
+    let operations = OPERATIONS.with(|operations| {
+        operations.set((operations.get() + 1) % OPERATIONS_PER_TURN);
+        operations.get()
+    });
     if operations == 0 {
         host::yield_waiting(reason);
     }

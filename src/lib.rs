@@ -31,6 +31,8 @@ pub mod fs;
 mod future;
 pub mod io;
 mod latch;
+#[cfg(all(loom, feature = "loom"))]
+mod model;
 pub mod net;
 mod offload;
 mod runtime;
@@ -41,6 +43,8 @@ pub mod tokio;
 
 pub use error::{Error, ErrorKind};
 pub use future::{First, block_on, first};
+#[cfg(all(loom, feature = "loom"))]
+pub use model::model;
 pub use offload::{Offloaded, blocking, blocking_async, try_blocking};
 #[doc(hidden)]
 pub use offload::{blocking_for, quiet_threads};
@@ -68,4 +72,6 @@ mod manual {
     struct Rust;
     #[doc = include_str!("../docs/settings.md")]
     struct Settings;
+    #[doc = include_str!("../docs/wait-sync.md")]
+    struct WaitSync;
 }

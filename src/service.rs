@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::thread::{self, Thread};
 use std::{fmt, io};
 
+use roving_pthread::shim;
+use roving_pthread::shim::thread::{self, Thread};
 use roving_sync::wait::{WaitClass, WaitKind};
 
 use crate::fork;
@@ -30,14 +31,14 @@ where
     T: Send + 'static,
     F: FnOnce() -> T + Send + 'static,
 {
-    thread_local!(static ON_EXIT: Cell<Option<OpenOnDrop>> = const { Cell::new(None) });
+    shim::thread_local!(static ON_EXIT: Cell<Option<OpenOnDrop>> = Cell::new(None));
 
     fork::check()?;
     let ended = Arc::new(Latch::default());
     let on_exit = OpenOnDrop(ended.clone());
-    let handle = roving_pthread::spawn_service(name, move || {
+    let handle = shim::spawn_service(name, move || {
         // The first thread-local is dropped last, so a joiner still yields while the body's own are dropped.
-        ON_EXIT.set(Some(on_exit));
+        ON_EXIT.with(|slot| slot.set(Some(on_exit)));
         body()
     })?;
     Ok(ServiceHandle { thread: handle.thread().clone(), handle: Some(handle), ended })

@@ -28,6 +28,9 @@ pub fn become_thread_main() {
 // Not inlined, so that a migrating ULT cannot keep the address of another thread's `LAST_INIT`.
 #[inline(never)]
 pub fn is_thread_main() -> bool {
+    if let Some(number) = crate::shim::number_in_model() {
+        return number == 0;
+    }
     match INITS.load(Relaxed) {
         // SAFETY: neither call has a precondition.
         0 => unsafe { libc::gettid() == libc::getpid() },

@@ -21,7 +21,7 @@ impl Backoff {
     pub fn snooze(&mut self) {
         if shim::MODEL {
             // Two spinners could take turns for ever, and a further fruitless turn shows the model nothing new.
-            #[cfg(roving_loom)]
+            #[cfg(any(roving_loom, all(loom, feature = "loom")))]
             if self.step == 2 {
                 loom::skip_branch();
             }

@@ -6,7 +6,7 @@
 /// Defines a module `$name` with `get` and `set` for a thread-local `*const ()`, which starts null.
 ///
 /// On x86-64 it is two instructions of initial-exec TLS, in a shared library too, where `thread_local!` is a call.
-#[cfg(all(target_arch = "x86_64", not(roving_loom)))]
+#[cfg(all(target_arch = "x86_64", not(any(roving_loom, all(loom, feature = "loom")))))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! thread_pointer {
@@ -60,7 +60,7 @@ macro_rules! thread_pointer {
 }
 
 /// Defines a module `$name` with `get` and `set` for a thread-local `*const ()`, which starts null.
-#[cfg(not(all(target_arch = "x86_64", not(roving_loom))))]
+#[cfg(not(all(target_arch = "x86_64", not(any(roving_loom, all(loom, feature = "loom"))))))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! thread_pointer {

@@ -99,6 +99,7 @@ impl Registration {
     }
 
     fn new(fd: RawFd, is_lasting: bool) -> io::Result<Self> {
+        roving_pthread::shim::refuse_in_model("wait for I/O: put a channel in the place of the socket or pipe");
         fork::check()?;
         let mut stripe = Stripe::of(fd);
         stripe.register(fd, is_lasting).inspect_err(|_| stripe.release_if_unused())

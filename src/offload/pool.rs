@@ -68,6 +68,7 @@ pub(super) fn submit(job: Job) -> io::Result<()> {
 }
 
 pub(super) fn submit_to(pool: usize, job: Job) -> io::Result<()> {
+    roving_pthread::shim::refuse_in_model("offload a call, as `blocking` and `fs` do: use `spawn_service`");
     fork::check()?;
     let home = &POOLS[pool];
     let mut pool = lock(home);

@@ -92,6 +92,7 @@ impl Runtime {
     /// Starts a runtime with settings that the caller has read, and perhaps adjusted.
     #[doc(hidden)]
     pub fn start(settings: Settings) -> Result<Self, Error> {
+        roving_pthread::shim::refuse_in_model("start a `Runtime`: use `roving::model`, which has one running");
         fork::check()?;
         if wait::is_inside_poll() {
             let message = "a runtime cannot start inside an async poll, since its worker would run there: \

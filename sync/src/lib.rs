@@ -31,7 +31,7 @@ pub use mutex::{Mutex, MutexGuard};
 pub use reentrant_mutex::{ReentrantMutex, ReentrantMutexGuard};
 pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use semaphore::{Semaphore, SemaphorePermit};
-pub use wait_sync::{Completer, Failures, Progress, WaitSync, Waiting};
+pub use wait_sync::{Completer, Failures, OwnedCompleter, Progress, WaitLabel, WaitSync, Waiting};
 #[doc(hidden)]
 pub use {
     mutex::RawMutex, reentrant_mutex::RawReentrantMutex, rwlock::RawRwLock, wait_sync::PollBackoff,

@@ -106,7 +106,7 @@ impl ExtraWorker {
     }
 
     /// Its OS thread.
-    #[cfg(not(roving_loom))]
+    #[cfg(not(any(roving_loom, all(loom, feature = "loom"))))]
     pub fn os_thread(&self) -> libc::pthread_t {
         std::os::unix::thread::JoinHandleExt::as_pthread_t(&self.thread)
     }

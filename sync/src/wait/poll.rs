@@ -83,6 +83,10 @@ pub(super) fn limit_sleep(reason: &Reason, deadline: Option<Instant>, grace: &mu
         refuse_in_forked_child(reason, deadline);
     }
     if reason.kind.class == WaitClass::Mutex && is_inside_poll() {
+        // The grace would end in some execution of every model, and loom reports a wait that never ends.
+        if shim::USER_MODEL {
+            return deadline;
+        }
         let end = *grace.get_or_insert_with(|| shim::now() + MUTEX_GRACE);
         if shim::now() < end {
             return Some(deadline.map_or(end, |deadline| deadline.min(end)));

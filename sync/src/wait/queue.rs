@@ -8,7 +8,7 @@ use std::task::Waker;
 
 use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
-use roving_pthread::shim::{Cell, UnsafeCell};
+use roving_pthread::shim::{Cell, Uninterrupted, UnsafeCell};
 use roving_pthread::{Backoff, const_fn};
 
 use super::waiter::{Link, Node};
@@ -50,13 +50,13 @@ impl<S> WaitQueue<S> {
         if !self.try_acquire() {
             self.lock_contended();
         }
-        Locked { queue: self, claimed: Claimed::default() }
+        self.locked()
     }
 
     /// Takes the lock if it is free, as a signal handler must.
     #[inline]
     pub fn try_lock(&self) -> Option<Locked<'_, S>> {
-        self.try_acquire().then(|| Locked { queue: self, claimed: Claimed::default() })
+        self.try_acquire().then(|| self.locked())
     }
 
     /// Queues a waiter whose owner is suspended already.
@@ -69,6 +69,12 @@ impl<S> WaitQueue<S> {
         let mut queue = self.lock();
         // SAFETY: the caller's promise.
         queue.link_node(unsafe { &mut *waiter }.fill(waker()), self.tail.get(), None);
+    }
+
+    /// The caller has just taken the lock.
+    #[inline(always)]
+    fn locked(&self) -> Locked<'_, S> {
+        Locked { queue: self, _section: Uninterrupted::begin(), claimed: Claimed::default() }
     }
 
     #[inline]
@@ -101,6 +107,8 @@ impl<S> WaitQueue<S> {
 /// A locked [`WaitQueue`]. Dropping it unlocks, and then wakes the waiters that were claimed through it.
 pub struct Locked<'q, S = ()> {
     queue: &'q WaitQueue<S>,
+    /// Ends before the waking, which may block.
+    _section: Uninterrupted,
     claimed: Claimed,
 }
 

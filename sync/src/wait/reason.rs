@@ -66,7 +66,13 @@ pub struct Reason {
 
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(self.kind.name)?;
+        // A program may have chosen the name, which must not end a report's line or steer a terminal.
+        for character in self.kind.name.chars() {
+            match character {
+                '"' | '\'' | '\\' => write!(out, "{character}")?,
+                _ => write!(out, "{}", character.escape_debug())?,
+            }
+        }
         (self.kind.describe)(self.details, out)
     }
 }

@@ -5,6 +5,8 @@
 #![allow(unsafe_code)]
 
 mod failures;
+mod label;
+mod owned;
 mod poll_backoff;
 mod progress;
 #[cfg(all(test, not(roving_loom)))]
@@ -15,10 +17,13 @@ mod waiting;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use roving_pthread::const_fn;
 
 pub use failures::Failures;
+pub use label::WaitLabel;
+pub use owned::OwnedCompleter;
 pub use poll_backoff::PollBackoff;
 pub use progress::Progress;
 pub use time_share::TimeShare;
@@ -50,7 +55,7 @@ pub struct WaitSync {
 
 struct State {
     count: u32,
-    /// How many tokens `completers` has given out.
+    /// How many tokens have been given out.
     issued: u32,
     /// Tokens not yet completed or detached. An error ends waits, but leaves this alone.
     outstanding: u32,
@@ -68,7 +73,7 @@ impl UnwindSafe for WaitSync {}
 impl RefUnwindSafe for WaitSync {}
 
 impl WaitSync {
-    /// The error left by a [`Completer`] that is dropped unused, as in a panic.
+    /// The error left by a [`Completer`] or an [`OwnedCompleter`] that is dropped unused, as in a panic.
     pub const ABANDONED: i32 = i32::MIN;
 
     const_fn! {
@@ -95,13 +100,21 @@ impl WaitSync {
 
     /// The tokens that have not been taken yet, in order of index.
     pub fn completers(&self) -> impl Iterator<Item = Completer<'_>> {
-        std::iter::from_fn(|| {
-            let mut state = self.queue.lock();
-            let index = state.issued;
-            (index < state.count).then(|| {
-                state.issued += 1;
-                Completer { sync: self, index }
-            })
+        std::iter::from_fn(|| Some(Completer { sync: self, index: self.issue()? }))
+    }
+
+    /// Like [`completers`](Self::completers), but each token keeps the object alive, and so can be stored anywhere.
+    pub fn owned_completers(self: &Arc<Self>) -> impl Iterator<Item = OwnedCompleter> {
+        std::iter::from_fn(|| self.issue().map(|index| OwnedCompleter::new(self.clone(), index)))
+    }
+
+    /// Takes the next token, and returns its index.
+    fn issue(&self) -> Option<u32> {
+        let mut state = self.queue.lock();
+        let index = state.issued;
+        (index < state.count).then(|| {
+            state.issued += 1;
+            index
         })
     }
 

@@ -82,6 +82,10 @@ impl PollBackoff {
             self.time_share.charge(start);
         }
         self.has_company = yield_waiting(reason);
+        if shim::USER_MODEL {
+            // There a nap ends at once and lets the other threads run. A deadline passes only if it cuts a nap short.
+            return (events == 0).then(|| shim::now() + Duration::from_secs(u32::MAX.into()));
+        }
         if shim::MODEL {
             self.model.snooze();
             return None;

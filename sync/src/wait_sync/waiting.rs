@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use roving_pthread::shim;
 
 use super::progress::Duty;
-use super::{Failures, PollBackoff, Progress, State, WaitSync};
+use super::{Failures, PollBackoff, Progress, State, WaitLabel, WaitSync};
 use crate::wait::host::Span;
 use crate::wait::{Caller, Reason, WaitClass, WaitKind, WaitQueue, Waiter, block_on};
 
@@ -68,6 +68,19 @@ impl<'a> Waiting<'a> {
     #[inline]
     pub fn polling(self, progress: impl Into<Option<&'a Progress>>) -> Self {
         Self { progress: progress.into(), ..self }
+    }
+
+    /// Names the wait of a ULT in dumps, stall reports and traces, with up to two numbers such as a peer and a tag.
+    ///
+    /// [`WaitLabel`] has an example. More numbers do not compile:
+    ///
+    /// ```compile_fail,E0080
+    /// # static RECEIVE: roving_sync::WaitLabel = roving_sync::WaitLabel::new("receive");
+    /// let _ = roving_sync::WaitSync::new(0).all().labelled(&RECEIVE, [1, 2, 3]);
+    /// ```
+    #[inline]
+    pub fn labelled<const N: usize>(self, label: &'static WaitLabel, numbers: [i64; N]) -> Self {
+        self.because(label.with(numbers))
     }
 
     /// Gives the reason that a dump shows.

@@ -136,7 +136,7 @@ impl Witness for () {}
 unsafe fn run<F: FnOnce() -> T, T, W: Witness>(ult: &Ult) -> Option<Runnable> {
     // SAFETY: the caller's promise. The handle touches the payload only once there is a result.
     let (f, witness) = unsafe { ult.payload().take::<(F, W)>() };
-    let result = catch_unwind(AssertUnwindSafe(f));
+    let result = catch_unwind(AssertUnwindSafe(|| roving_pthread::shim::or_fail_model(f)));
     if fork::is_stranded() {
         abort_after_fork();
     }

@@ -29,6 +29,16 @@ pub fn yield_now() {
         Some(worker) => _ = unsafe { worker.yield_running(false) },
         None => shim::thread::yield_now(),
     }
+    if shim::USER_MODEL
+        && let Some(worker) = Worker::suspendable()
+    {
+        // The caller may be spinning until a neighbour's timer fires or another worker acts. Neither happens by itself.
+        if let Some(deadline) = worker.next_deadline() {
+            roving_pthread::sleep_until(deadline);
+            worker.next_deadline();
+        }
+        shim::thread::yield_now();
+    }
 }
 
 /// Waits for at least `duration`, using no CPU.
@@ -93,6 +103,6 @@ pub fn current_worker() -> Option<usize> {
 pub fn current_name() -> Option<String> {
     match Worker::current() {
         Some(worker) => worker.running().name(),
-        None => std::thread::current().name().map(String::from),
+        None => shim::thread::current().name().map(String::from),
     }
 }

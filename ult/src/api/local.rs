@@ -8,7 +8,7 @@ use crate::task::locals::Locals;
 use crate::task::{StackKind, Ult};
 use crate::worker::Worker;
 
-thread_local! {
+roving_pthread::shim::thread_local! {
     static OF_THREAD: Locals = Locals::default();
 }
 

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use roving_pthread::shim;
+
 use super::queues::timers::{Firing, Key};
 use super::remote::Remote;
 use crate::timekeeper::{Duty, Timekeeper};
@@ -57,7 +59,7 @@ impl Deadlines {
     pub fn fire(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
         self.next.take()?;
         let now = now();
-        let next = self.remote.timers.fire(Firing::ByWorker, |deadline| deadline <= now)?;
+        let next = self.remote.timers.fire(Firing::ByWorker, |deadline| shim::is_due(deadline, now))?;
         self.expect(next);
         Some(next)
     }

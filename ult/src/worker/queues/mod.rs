@@ -1,6 +1,6 @@
 //! Where ULTs wait for their worker, or for their time.
 
-#[cfg_attr(roving_loom, path = "deque_model.rs")]
+#[cfg_attr(any(roving_loom, all(loom, feature = "loom")), path = "deque_model.rs")]
 pub(super) mod deque;
 pub(super) mod fifo;
 pub(super) mod inbox;
