@@ -99,6 +99,23 @@ loom:
 loom-mutants:
 	ulimit -c 0; nice $(CARGO) run -q -p roving-loom-tests --features mutants -- $(FILTER)
 
+# Models of a program that uses Roving, and the examples of docs/loom.md. They are small, so they are not optimised.
+
+LINTS += lint-loom-downstream
+TESTS += loom-downstream
+
+DOWNSTREAM_ENV := RUSTFLAGS="--cfg loom" RUSTDOCFLAGS="--cfg loom"
+DOWNSTREAM_FLAGS := -p roving-loom-downstream --target-dir target/loom-downstream
+
+.PHONY: lint-loom-downstream loom-downstream
+
+lint-loom-downstream:
+	$(DOWNSTREAM_ENV) $(CARGO) clippy $(DOWNSTREAM_FLAGS) --all-targets -- -D warnings
+
+# The planted faults panic, and their backtraces would take longer than the models.
+loom-downstream:
+	$(DOWNSTREAM_ENV) RUST_BACKTRACE=0 timeout 900 $(CARGO) test $(DOWNSTREAM_FLAGS) -- $(FILTER)
+
 # `make sanitize` runs ASan, TSan and valgrind. FILTER=word picks checks by name.
 
 .PHONY: sanitize

@@ -33,6 +33,7 @@ impl Mpi {
     pub fn init_with(settings: &Settings) -> Result<Self> {
         static TRIED: AtomicBool = AtomicBool::new(false);
 
+        roving_pthread::shim::refuse_in_model("use MPI: put a channel in the place of each peer");
         let call = reason!("MPI_Init_thread");
         let (mut initialised, mut granted) = (0, 0);
         // SAFETY: this may be called at any time, from any thread.

@@ -6,12 +6,19 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
-/// What runs a model: [`plain`] or [`with_runtime`].
+/// What runs a model: [`plain`], [`bounded`] or [`with_runtime`].
 pub type Checker = fn(Box<dyn Fn() + Send + Sync>);
 
 /// `loom::model`.
 pub fn plain(body: Box<dyn Fn() + Send + Sync>) {
     loom::model(body);
+}
+
+/// `loom::model`, with at most two preemptions in an execution.
+pub fn bounded(body: Box<dyn Fn() + Send + Sync>) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(2);
+    builder.check(body);
 }
 
 /// `roving::model`.

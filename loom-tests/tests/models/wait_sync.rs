@@ -9,7 +9,7 @@ use roving_loom_tests::{
     Freeable, Handle, Kind, Plain, Polled, deadline, model, model_each, model_each_with, model_with, race_deadlines,
     share,
 };
-use roving_sync::{Failures, Progress, WaitSync, Waiting};
+use roving_sync::{Failures, OwnedCompleter, Progress, WaitSync, Waiting};
 
 fn wait(kind: Kind, waiting: Waiting<'_>) -> Result<(), i32> {
     kind.wait(|| waiting.wait(), waiting.wait_async())
@@ -260,5 +260,52 @@ fn a_failed_waiter_sees_what_the_raiser_wrote() {
         }
         assert_eq!(cause.get(), 1);
         raiser.join();
+    });
+}
+
+#[test]
+fn an_owned_completer_publishes_however_it_ends() {
+    let endings: [(fn(OwnedCompleter), _); 3] = [
+        (|completer| completer.complete(15), (Err(15), Some(1))),
+        (OwnedCompleter::detach, (Ok(()), None)),
+        (drop, (Err(WaitSync::ABANDONED), Some(1))),
+    ];
+    for (end, expected) in endings {
+        model_each([Kind::ALL], move |[waiter]| {
+            let (sync, payload) = (Arc::new(WaitSync::new(2)), share(Plain::default()));
+            sync.completers().next().unwrap().detach();
+            let completer = sync.owned_completers().next().unwrap();
+            let ender = Kind::Thread.spawn(move || {
+                payload.set(7);
+                end(completer);
+            });
+            waiter.run(|| assert_eq!(((wait(waiter, sync.all()), sync.first()), payload.get()), (expected, 7)));
+            ender.join();
+        });
+    }
+}
+
+#[test]
+fn an_owned_completer_outlives_a_waiter_that_times_out_and_then_frees_the_object() {
+    model_each([Kind::BLOCKING], |[waiter]| {
+        let sync = Arc::new(WaitSync::new(1));
+        let (completer, watched) = (sync.owned_completers().next().unwrap(), Arc::downgrade(&sync));
+        let (deadline, clock) = (deadline(), race_deadlines());
+        let late = Kind::Thread.spawn(move || completer.complete(15));
+        waiter.run(move || assert!(matches!(sync.all().wait_until(deadline), None | Some(Err(15)))));
+        late.join();
+        clock.join();
+        assert_eq!(watched.strong_count(), 0);
+    });
+}
+
+#[test]
+fn two_threads_never_take_the_same_token() {
+    model(|| {
+        let sync = Arc::new(WaitSync::new(2));
+        let lent = sync.clone();
+        let other = Kind::Thread.spawn(move || lent.owned_completers().next().unwrap());
+        let (borrowed, owned) = (sync.completers().next().unwrap(), other.join());
+        assert_eq!((borrowed.index() + owned.index(), sync.owned_completers().count()), (1, 0));
     });
 }

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use roving::io::{Interest, ready};
-use roving::sync::{Barrier, Event, Mutex, Progress, RwLock, WaitSync};
+use roving::sync::{Barrier, Event, Mutex, Progress, RwLock, WaitLabel, WaitSync};
 use roving::{Builder, Runtime};
 
 use super::{Stderr, named, section};
@@ -126,6 +126,24 @@ fn polling_inside_a_wait_counts_as_waiting() {
         assert_once(text, "no wait has ended");
         assert_mentions(text, &["with 2 ULTs waiting"]);
         assert_mentions(section(text, "\"main\""), &["the end of ULT \"poller\", which waits for wait_sync"]);
+    });
+}
+
+#[test]
+fn a_labelled_wait_shows_its_text_on_one_line_and_its_numbers() {
+    static RECEIVE: WaitLabel = WaitLabel::new("a peer's \"reply\"");
+    static UNRULY: WaitLabel = WaitLabel::new("{0} %s\nroving: \u{1b}[2J");
+
+    let program = || {
+        let progress: &Progress = Box::leak(Box::new(Progress::new(|| 0)));
+        named("unruly", || _ = WaitSync::new(1).all().labelled(&UNRULY, []).wait());
+        named("sleeper", || _ = WaitSync::new(1).any().labelled(&RECEIVE, [5]).wait());
+        let poll = move || _ = WaitSync::new(1).all().labelled(&RECEIVE, [3, -1]).polling(progress).wait();
+        named("poller", poll).join().unwrap();
+    };
+    watched(1, program, &["no wait has ended", "\"poller\" on", "\"sleeper\" on", "\"unruly\" on"], |text| {
+        assert_mentions(section(text, "\"main\""), &["which waits for a peer's \"reply\" (3, -1)\n"]);
+        assert_mentions(text, &["for a peer's \"reply\" (5)\n", "for {0} %s\\nroving: \\u{1b}[2J\n"]);
     });
 }
 

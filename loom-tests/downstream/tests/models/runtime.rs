@@ -151,9 +151,11 @@ fn a_service_thread_spawns_ults_and_has_its_own_locals() {
     roving::ult_local!(static DEPTH: Cell<u32> = Cell::new(0));
 
     roving::model(|| {
-        let body = || (DEPTH.with(|depth| depth.replace(1)), roving::current_name(), spawn(roving::is_ult));
-        let (depth, name, ult) = spawn_service("spawner", body).unwrap().join().unwrap();
-        assert_eq!((depth, name.as_deref(), ult.join().unwrap()), (0, Some("spawner"), true));
+        let body = || {
+            assert_eq!((DEPTH.with(|depth| depth.replace(1)), roving::current_name()), (0, Some("spawner".into())));
+            spawn_on(0, || assert!(roving::is_ult()));
+        };
+        spawn_service("spawner", body).unwrap().join().unwrap();
     });
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use roving::sync::{Barrier, Condvar, Event, Mutex, Progress, ReentrantMutex, RwLock, Semaphore, WaitSync, channel};
-use roving_loom_downstream::{fails, outcomes, plain, with_runtime};
+use roving_loom_downstream::{bounded, fails, outcomes, plain, with_runtime};
 
 use crate::race;
 
@@ -13,7 +13,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// Requires `wait` to succeed in some executions and to time out in others, while a thread runs `other`.
 #[track_caller]
 fn ends_both_ways<T: Send + Sync + 'static>(make: fn() -> T, other: fn(&T), wait: fn(&T) -> bool) {
-    let seen = outcomes(plain, move || {
+    let seen = outcomes(bounded, move || {
         let mut has_succeeded = false;
         race(make(), other, |shared| has_succeeded = wait(shared));
         has_succeeded
@@ -87,7 +87,7 @@ fn a_ults_wait_ends_both_ways() {
 #[test]
 fn trying_again_ends_if_the_signal_comes_and_fails_if_it_does_not() {
     let try_for_ever = |event: &Event| while !event.wait_for(HOUR) {};
-    loom::model(move || assert!(race(Event::new(), |event| _ = event.set(), try_for_ever).is_set()));
+    bounded(Box::new(move || assert!(race(Event::new(), |event| _ = event.set(), try_for_ever).is_set())));
     fails(plain, "exceeded maximum number of branches", move || try_for_ever(&Event::new()));
     fails(with_runtime, "exceeded maximum number of branches", move || try_for_ever(&Event::new()));
 }
