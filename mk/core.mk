@@ -101,20 +101,26 @@ loom-mutants:
 
 # Models of a program that uses Roving, and the examples of docs/loom.md. They are small, so they are not optimised.
 
-LINTS += lint-loom-downstream
+LINTS += lint-loom-downstream lint-loom-mpi
 TESTS += loom-downstream
 
 DOWNSTREAM_ENV := RUSTFLAGS="--cfg loom" RUSTDOCFLAGS="--cfg loom"
 DOWNSTREAM_FLAGS := -p roving-loom-downstream --target-dir target/loom-downstream
 
-.PHONY: lint-loom-downstream loom-downstream
+.PHONY: lint-loom-downstream lint-loom-mpi loom-downstream
 
 lint-loom-downstream:
 	$(DOWNSTREAM_ENV) $(CARGO) clippy $(DOWNSTREAM_FLAGS) --all-targets -- -D warnings
 
+# A program that has models may use MPI too. With `--target`, the build scripts get no flags, and so are not rebuilt.
+lint-loom-mpi: setup-mpi
+	$(DOWNSTREAM_ENV) $(MPI_CARGO) check -p roving-mpi --features roving/loom --target $(shell rustc --print host-tuple)
+
 # The planted faults panic, and their backtraces would take longer than the models.
+# The second command has the flag without the feature, and its examples would panic if loom ran under them.
 loom-downstream:
 	$(DOWNSTREAM_ENV) RUST_BACKTRACE=0 timeout 900 $(CARGO) test $(DOWNSTREAM_FLAGS) -- $(FILTER)
+	$(DOWNSTREAM_ENV) timeout 900 $(CARGO) test -p roving-pthread --doc --target-dir target/loom-downstream
 
 # `make sanitize` runs ASan, TSan and valgrind. FILTER=word picks checks by name.
 

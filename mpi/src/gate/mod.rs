@@ -6,12 +6,13 @@ mod passes;
 mod serial;
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use passes::Passes;
 use roving::ThreadLevel;
 use roving_pthread::CachePadded;
+use roving_pthread::shim::atomic::{AtomicBool, AtomicUsize};
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number};
 use roving_sync::wait::is_inside_poll;
 

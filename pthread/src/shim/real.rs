@@ -8,7 +8,7 @@ pub fn is_due(deadline: Instant, now: Instant) -> bool {
     deadline <= now
 }
 
-/// Runs the body of a ULT. In a program's model, a panic in `body` fails the model.
+/// Runs the body of a ULT or a scope. In a program's model, a panic in `body` fails the model.
 #[inline(always)]
 pub fn or_fail_model<T>(body: impl FnOnce() -> T) -> T {
     body()

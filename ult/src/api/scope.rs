@@ -45,7 +45,7 @@ where
 {
     let _loan = Loan::open();
     let scope = Scope { members: Members::new(), _scope: PhantomData, _env: PhantomData };
-    let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
+    let result = catch_unwind(AssertUnwindSafe(|| roving_pthread::shim::or_fail_model(|| f(&scope))));
     let unseen_panics = scope.members.wait_for_all();
     let value = result.unwrap_or_else(|panic| resume_unwind(panic));
     assert!(unseen_panics == 0, "a scoped ULT panicked, and was not joined");

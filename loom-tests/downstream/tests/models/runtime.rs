@@ -100,6 +100,32 @@ fn a_race_is_found_in_ults_that_nobody_joins() {
 }
 
 #[test]
+fn a_ult_fails_while_its_scope_is_inside_one_of_looms_own_calls() {
+    finds(with_runtime, "came early", |is_faulty| {
+        let (flags, held) = (loom::sync::Arc::new([(); 2].map(|()| AtomicBool::new(false))), Mutex::new(()));
+        scope(|scope| {
+            let _held = held.lock();
+            scope.spawn(|| assert!(!flags[1].load(Acquire) || flags[0].load(Relaxed), "came early"));
+            for index in if is_faulty { [1, 0] } else { [0, 1] } {
+                // Release: pairs with the acquire above.
+                flags[index].store(true, Release);
+            }
+        });
+    });
+}
+
+#[test]
+fn a_scope_that_panics_fails_the_model_though_its_ult_never_ends() {
+    fails(with_runtime, "planted", || {
+        let never = Event::new();
+        scope(|scope| {
+            scope.spawn(|| never.wait());
+            panic!("planted");
+        });
+    });
+}
+
+#[test]
 fn a_ult_may_spin_on_a_flag_and_a_relaxed_flag_orders_nothing() {
     finds(with_runtime, "Causality violation", |is_faulty| {
         let shared = Arc::new((AtomicBool::new(false), Unguarded::default()));

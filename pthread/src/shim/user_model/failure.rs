@@ -66,7 +66,7 @@ pub(super) fn with_exit<T: 'static>(body: impl FnOnce() -> T + 'static) -> T {
     }
 }
 
-/// Runs the body of a ULT, or a call to loom. A panic in it fails the model, whoever might have caught that.
+/// Runs the body of a ULT or a scope, or a call to loom. A panic in it fails the model, whoever might catch that.
 pub fn or_fail_model<T>(body: impl FnOnce() -> T) -> T {
     let before = exit().unwrap_or_else(|outside_any_model| resume_unwind(outside_any_model));
     let panic = match catch_unwind(AssertUnwindSafe(body)) {
