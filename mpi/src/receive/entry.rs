@@ -12,7 +12,7 @@ use mpi::ffi::{MPI_Request, MPI_Status};
 use super::parcel::{Body, Label, Parcel, copy};
 use crate::engine::matching::{Answer, Envelope, Leave, Receiver, Room, Seat, Want};
 use crate::reason::Reason;
-use crate::{Error, Result, Status, raw};
+use crate::{Error, Result, Status, buffer, engine, raw};
 
 /// What is dropped outside the ledger's lock, since that runs the user's code: buffers, and wake-ups.
 pub(super) type Litter = Vec<Box<dyn Send>>;
@@ -95,6 +95,10 @@ impl Entry {
             let Some(answer) = receiver.answer() else { return false };
             self.take_answer(answer);
         }
+        if engine::are_receives_ended() {
+            // SAFETY: the caller's promise.
+            unsafe { self.cancel() };
+        }
         let (State::Posted(request) | State::Cancelled(request) | State::Arriving(request)) = &mut self.state else {
             return true;
         };
@@ -113,11 +117,24 @@ impl Entry {
         self.leave = None;
         if was_cancelled == 0 {
             self.label.envelope = Envelope::of(&status);
-            self.state = State::Received(Error::check(code, &self.call).map(|()| Status(status)));
+            // SAFETY: the caller's promise, and the request is done.
+            unsafe { self.note_received(Error::check(code, &self.call).map(|()| Status(status))) };
         } else {
             self.state = State::Stopped;
         }
         true
+    }
+
+    /// MPI must be done with the room.
+    unsafe fn note_received(&mut self, outcome: Result<Status>) {
+        let mut room = self.goal.want().room().expect("only an entry with a room receives data");
+        // SAFETY: the caller's promise.
+        unsafe {
+            room.as_mut().lend(&mut |place| {
+                self.state = State::Received(buffer::after_receive(place, outcome.clone(), &self.call));
+                0
+            });
+        }
     }
 
     /// Takes it out of the matching, if it is there. It makes no MPI call.
@@ -132,16 +149,20 @@ impl Entry {
     /// Keeps it from matching a message, unless it has one, and returns whether its state is final.
     pub unsafe fn stop(&mut self, litter: &mut Litter) -> bool {
         self.withdraw(litter);
-        // SAFETY: the caller's promise, and the request is an active receive.
+        // SAFETY: the caller's promise.
         unsafe {
-            if matches!(self.state, State::Posted(_))
-                && !self.advance()
-                && let State::Posted(mut request) = self.state
-            {
-                raw::MPI_Cancel(&mut request);
-                self.state = State::Cancelled(request);
+            if matches!(self.state, State::Posted(_)) && !self.advance() {
+                self.cancel();
             }
             self.advance()
+        }
+    }
+
+    unsafe fn cancel(&mut self) {
+        if let State::Posted(mut request) = self.state {
+            // SAFETY: the caller's promise, and the request is an active receive.
+            unsafe { raw::MPI_Cancel(&mut request) };
+            self.state = State::Cancelled(request);
         }
     }
 
@@ -156,12 +177,14 @@ impl Entry {
         unsafe {
             match (self.goal.want().room(), parcel.body) {
                 (None, body) => self.state = State::Holds(Parcel { body, ..parcel }),
-                (Some(room), Body::InMpi(message, _)) => {
-                    self.take_answer(Answer::start(room, Answer::Matched, |at, request| at.take(message, request)));
+                (Some(room), Body::InMpi(message, status)) => {
+                    self.take_answer(Answer::start(room, Answer::Matched, |at, request| {
+                        at.take(message, &status, request)
+                    }));
                 }
                 (Some(mut room), Body::Received(mut first, outcome)) => {
                     let outcome = outcome.and_then(|status| copy(&mut *first, status, room.as_mut(), &self.call));
-                    self.state = State::Received(outcome);
+                    self.note_received(outcome);
                     litter.push(first);
                 }
             }

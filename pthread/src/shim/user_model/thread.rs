@@ -72,7 +72,8 @@ pub fn yield_now() {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! model_thread_local {
-    (static $name:ident: $type:ty = $value:expr $(;)?) => {
+    ($(#[$attribute:meta])* static $name:ident: $type:ty = $value:expr $(;)?) => {
+        $(#[$attribute])*
         static $name: $crate::shim::thread::LocalKey<$type> = $crate::shim::thread::LocalKey {
             key: {
         $crate::shim::thread::loom_thread_local!(static KEY: $type = $value);
