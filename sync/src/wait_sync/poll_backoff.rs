@@ -83,8 +83,7 @@ impl PollBackoff {
         }
         self.has_company = yield_waiting(reason);
         if shim::USER_MODEL {
-            // There a nap ends at once and lets the other threads run. A deadline passes only if it cuts a nap short.
-            return (events == 0).then(|| shim::now() + Duration::from_secs(u32::MAX.into()));
+            return self.pause_in_user_model(events);
         }
         if shim::MODEL {
             self.model.snooze();
@@ -97,6 +96,20 @@ impl PollBackoff {
         let is_busy = self.has_company && self.yield_until_due(reason);
         self.rounds = self.rounds.saturating_add(1);
         if self.is_long() { self.back_off(is_busy) } else { None }
+    }
+
+    /// There a nap ends at once, and a deadline passes only if it cuts a nap short.
+    fn pause_in_user_model(&mut self, events: usize) -> Option<Instant> {
+        if events > 0 {
+            (self.rounds, self.model) = Default::default();
+            return None;
+        }
+        // Not at first, since making the completer take a step could rule a timeout out.
+        if self.rounds > 0 {
+            self.model.snooze();
+        }
+        self.rounds += 1;
+        Some(shim::now() + Duration::from_secs(u32::MAX.into()))
     }
 
     /// Returns whether the worker still has other ULTs to run.

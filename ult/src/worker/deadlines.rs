@@ -6,6 +6,8 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -42,7 +44,11 @@ impl Deadlines {
     }
 
     pub fn set(&self, deadline: Instant, firing: Firing, waker: Waker) -> Timer {
-        let key = (deadline, waker.data().addr());
+        // Addresses differ between a model's executions, and the order of timers must not.
+        static TICKETS: AtomicUsize = AtomicUsize::new(0);
+        let id =
+            if shim::USER_MODEL { shim::per_execution(&TICKETS).fetch_add(1, Relaxed) } else { waker.data().addr() };
+        let key = (deadline, id);
         self.remote.timers.add(firing, key, waker);
         self.expect(deadline);
         Timer(self.remote.clone(), firing, key)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use roving::sync::{
     Barrier, Condvar, Event, Failures, Mutex, Progress, ReentrantMutex, RwLock, Semaphore, WaitSync, channel,
 };
-use roving_loom_downstream::{Unguarded, finds, outcomes, plain};
+use roving_loom_downstream::{Unguarded, bounded, finds, outcomes, plain};
 
 use crate::{race, twice};
 
@@ -171,6 +171,18 @@ fn a_poller_sees_either_a_completion_or_a_failure() {
         outcome
     });
     assert_eq!(seen, [Ok(()), Err(9)]);
+}
+
+#[test]
+fn two_pollers_do_not_starve_the_thread_that_completes() {
+    let seen = outcomes(bounded, || {
+        let sync = Arc::new(WaitSync::new(1));
+        let completer = sync.owned_completers().next().unwrap();
+        loom::thread::spawn(|| completer.complete(4));
+        let poll = |sync: &Arc<WaitSync>| assert_eq!(sync.all().polling(&Progress::new(|| 0)).wait(), Err(4));
+        twice(sync, poll).pending()
+    });
+    assert_eq!(seen, [0]);
 }
 
 #[test]

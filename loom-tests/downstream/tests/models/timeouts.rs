@@ -85,6 +85,25 @@ fn a_ults_wait_ends_both_ways() {
 }
 
 #[test]
+fn ults_that_share_a_deadline_time_out_in_the_order_in_which_they_came() {
+    let seen = outcomes(with_runtime, || {
+        let (deadline, order) = (Instant::now() + HOUR, Arc::new(Mutex::new(Vec::new())));
+        let sleepers = [0, 1, 2].map(|number| {
+            let order = order.clone();
+            roving::spawn_local(move || {
+                roving::sleep_until(deadline);
+                order.lock().push(number);
+            })
+        });
+        // Something for loom to vary, so that there are many executions, whose ULTs have other addresses.
+        roving::spawn_on(1, || ());
+        sleepers.into_iter().for_each(|sleeper| sleeper.join().unwrap());
+        order.lock().clone()
+    });
+    assert_eq!(seen, [[0, 1, 2]]);
+}
+
+#[test]
 fn trying_again_ends_if_the_signal_comes_and_fails_if_it_does_not() {
     let try_for_ever = |event: &Event| while !event.wait_for(HOUR) {};
     bounded(Box::new(move || assert!(race(Event::new(), |event| _ = event.set(), try_for_ever).is_set())));
