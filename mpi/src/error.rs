@@ -10,6 +10,9 @@ use roving_pthread::lock;
 use crate::reason::Reason;
 use crate::{gate, raw};
 
+/// How every error begins that the end of MPI causes.
+pub(crate) const FINALISED: &str = "MPI has been finalised";
+
 static LATEST: Mutex<Option<Error>> = Mutex::new(None);
 
 /// The result of an MPI call.
@@ -41,6 +44,10 @@ pub enum ErrorKind {
     NoThread,
     /// A blocking call was made inside an async poll, where it could deadlock with the executor's other tasks.
     InsidePoll,
+    /// A file ended before all was read, or took only part of what was written.
+    ShortTransfer,
+    /// A collective call on a file failed on another rank. The message has that rank's error.
+    OtherRank,
 }
 
 /// A failed call. The runtime and the communicator stay usable.
@@ -64,7 +71,7 @@ impl Error {
     /// For a call that the end of MPI has cut short.
     #[cold]
     pub(crate) fn cut_short(call: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Lifecycle, call, "MPI was finalised before it completed")
+        Self::new(ErrorKind::Lifecycle, call, format_args!("{FINALISED}, and this call had not completed"))
     }
 
     /// An [`InvalidArgument`](ErrorKind::InvalidArgument) error.

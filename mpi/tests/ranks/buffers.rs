@@ -63,6 +63,24 @@ fn a_long_message_never_overruns_a_short_buffer() {
 }
 
 #[test]
+fn a_datatype_with_no_bytes_is_no_room() {
+    #[derive(Equivalence)]
+    struct Nothing([u8; 0]);
+    #[repr(C)]
+    struct Before(Nothing, [u8; 1 << 16]);
+
+    on_ranks(2, |mpi| {
+        let (world, mut memory) = (mpi.world(), Before(Nothing([]), [0; _]));
+        if world.rank() == 0 {
+            return world.send(&memory.0, 1, 0).and_then(|()| world.send(&[1_u8; 1 << 16], 1, 0)).unwrap();
+        }
+        world.recv(&mut memory.0, 0, 0).unwrap();
+        assert_truncated(world.recv(&mut memory.0, 0, 0).unwrap_err());
+        assert!(!memory.1.contains(&1));
+    });
+}
+
+#[test]
 fn a_request_or_a_vector_that_is_too_short_gives_an_error() {
     for level in ["funneled", "multiple"] {
         on_runtime(Job::new(2).env("ROVING_THREAD_LEVEL", level), |world| {
@@ -150,6 +168,19 @@ fn the_destructor_of_a_kept_message_cannot_unwind_another_call() {
         let mut got = Fragile(0);
         world.recv(&mut got, 0, 0).unwrap();
         assert_eq!(got.0, 5);
+    });
+}
+
+#[test]
+fn a_kept_message_that_ends_inside_an_element_is_not_lost() {
+    on_ranks(1, |mpi| {
+        let world = mpi.world();
+        let dropped = world.irecv([Flagged::default(); 2], 0, 0).unwrap();
+        world.ssend(&[7_u8, 1, 0, 8, 1, 9], 0, 0).unwrap();
+        drop(dropped);
+        let mut got = [0_u8; 7];
+        world.recv(&mut got, 0, 0).unwrap();
+        assert_eq!(got, [7, 1, 0, 8, 1, 9, 0]);
     });
 }
 
