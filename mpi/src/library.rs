@@ -40,6 +40,7 @@ impl Mpi {
 
     /// Like [`init`](Self::init), with these settings.
     pub fn init_with(settings: &Settings) -> Result<Self> {
+        roving_pthread::shim::refuse_in_model("use MPI: put a channel in the place of each peer");
         // Through rsmpi, whose derived datatypes refuse an MPI that it has not seen start.
         let wanted = gate::level_to_raw(settings.thread_level.value).into();
         let Some((universe, _)) = offload::counting_threads(|| mpi::initialize_with_threading(wanted)) else {

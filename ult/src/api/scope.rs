@@ -45,7 +45,7 @@ where
 {
     let _loan = Loan::open();
     let scope = Scope { members: Members::new(), _scope: PhantomData, _env: PhantomData };
-    let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
+    let result = catch_unwind(AssertUnwindSafe(|| roving_pthread::shim::or_fail_model(|| f(&scope))));
     if let Err(panic) = &result
         && scope.members.is_any_running()
     {

@@ -6,8 +6,12 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::{Duration, Instant};
+
+use roving_pthread::shim;
 
 use super::queues::timers::{Firing, Key};
 use super::remote::Remote;
@@ -40,7 +44,11 @@ impl Deadlines {
     }
 
     pub fn set(&self, deadline: Instant, firing: Firing, waker: Waker) -> Timer {
-        let key = (deadline, waker.data().addr());
+        // Addresses differ between a model's executions, and the order of timers must not.
+        static TICKETS: AtomicUsize = AtomicUsize::new(0);
+        let id =
+            if shim::USER_MODEL { shim::per_execution(&TICKETS).fetch_add(1, Relaxed) } else { waker.data().addr() };
+        let key = (deadline, id);
         self.remote.timers.add(firing, key, waker);
         self.expect(deadline);
         Timer(self.remote.clone(), firing, key)
@@ -57,7 +65,7 @@ impl Deadlines {
     pub fn fire(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
         self.next.take()?;
         let now = now();
-        let next = self.remote.timers.fire(Firing::ByWorker, |deadline| deadline <= now)?;
+        let next = self.remote.timers.fire(Firing::ByWorker, |deadline| shim::is_due(deadline, now))?;
         self.expect(next);
         Some(next)
     }
