@@ -1,6 +1,7 @@
 //! Service threads that a ULT can join without holding up its worker.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -35,13 +36,27 @@ where
 
     fork::check()?;
     let ended = Arc::new(Latch::default());
-    let on_exit = OpenOnDrop(ended.clone());
+    let (on_exit, own_name) = (OpenOnDrop(ended.clone()), name.to_owned());
     let handle = shim::spawn_service(name, move || {
         // The first thread-local is dropped last, so a joiner still yields while the body's own are dropped.
         ON_EXIT.with(|slot| slot.set(Some(on_exit)));
-        body()
+        Outcome { name: own_name, result: Some(catch_unwind(AssertUnwindSafe(|| shim::or_fail_model(body)))) }
     })?;
     Ok(ServiceHandle { thread: handle.thread().clone(), handle: Some(handle), ended })
+}
+
+/// What the thread leaves. It is dropped with the result still in it if nobody can join the thread.
+struct Outcome<T> {
+    name: String,
+    result: Option<thread::Result<T>>,
+}
+
+impl<T> Drop for Outcome<T> {
+    fn drop(&mut self) {
+        if let Some(Err(panic)) = &self.result {
+            roving_ult::ext::report_unjoinable_panic("service thread", Some(self.name.clone()), &**panic);
+        }
+    }
 }
 
 struct OpenOnDrop(Arc<Latch>);
@@ -55,7 +70,7 @@ impl Drop for OpenOnDrop {
 /// The right to join a service thread. A task awaits it instead. Dropping it detaches the thread.
 pub struct ServiceHandle<T> {
     thread: Thread,
-    handle: Option<thread::JoinHandle<T>>,
+    handle: Option<thread::JoinHandle<Outcome<T>>>,
     ended: Arc<Latch>,
 }
 
@@ -83,7 +98,8 @@ impl<T> ServiceHandle<T> {
 
     /// All that the thread has left to do is to exit, so this is brief.
     fn reap(&mut self) -> thread::Result<T> {
-        self.handle.take().expect("the service thread's result was already taken").join()
+        let handle = self.handle.take().expect("the service thread's result was already taken");
+        handle.join()?.result.take().expect("only this takes it")
     }
 }
 

@@ -32,8 +32,8 @@ static HAS_PRIMARY_PANICKED: AtomicBool = AtomicBool::new(false);
 /// Starts the runtime and MPI, calls `body`, finalises, and returns what `body` gave.
 ///
 /// The other ranks would wait for ever for one that has failed. So this prints the rank, the ULT and the cause, and
-/// [aborts](abort) the job, if `body` returns an error or panics, if either start fails, or as soon as a ULT whose
-/// handle has been dropped panics.
+/// [aborts](abort) the job, if `body` returns an error or panics, if either start fails, or as soon as a ULT or a
+/// service thread whose handle has been dropped panics.
 ///
 /// Once `body` has returned, a ULT that still waits in a receive or a probe gets [`Lifecycle`](crate::ErrorKind::Lifecycle), as does every
 /// new call. `run` then waits for all ULTs to end.
@@ -54,10 +54,10 @@ pub fn run<T, E: Display>(body: impl FnOnce(&Mpi) -> Result<T, E>) -> T {
 pub fn run_with<T, E: Display>(settings: RuntimeBuilder, body: impl FnOnce(&Mpi) -> Result<T, E>) -> T {
     let _runtime = settings.start().unwrap_or_else(|error| abort(FAILED, format_args!("cannot start: {error}")));
     let mpi = Mpi::init().unwrap_or_else(|error| abort(FAILED, format_args!("cannot start: {error}")));
-    roving_ult::ext::on_unjoinable_panic(|name, panic| {
+    roving_ult::ext::on_unjoinable_panic(|kind, name, panic| {
         // A ULT that unwraps the error with which it was told to end has not made the job fail.
         if !(engine::are_receives_ended() && message_of(panic).contains(FINALISED)) {
-            abort_for(name, panic);
+            abort_for(&who(kind, name), panic);
         }
     });
     match panic::catch_unwind(AssertUnwindSafe(|| body(&mpi))) {
@@ -66,7 +66,7 @@ pub fn run_with<T, E: Display>(settings: RuntimeBuilder, body: impl FnOnce(&Mpi)
             value
         }
         Ok(Err(error)) => abort(FAILED, format_args!("{error:#}")),
-        Err(panic) => abort_for(roving::current_name(), &*panic),
+        Err(panic) => abort_for(&caller(), &*panic),
     }
 }
 
@@ -74,7 +74,7 @@ pub fn run_with<T, E: Display>(settings: RuntimeBuilder, body: impl FnOnce(&Mpi)
 ///
 /// The launcher exits with `status`, or with 1 if a shell would read `status` as success. No destructor runs.
 pub fn abort(status: i32, cause: impl Display) -> ! {
-    end_job(status, &format!("{}: {cause}", who(roving::current_name())))
+    end_job(status, &format!("{}: {cause}", caller()))
 }
 
 /// Ends the job if the caller is unwinding.
@@ -87,15 +87,18 @@ pub(crate) fn abort_if_unwinding() {
     }
 }
 
-fn abort_for(name: Option<String>, panic: &(dyn Any + Send)) -> ! {
+fn abort_for(who: &str, panic: &(dyn Any + Send)) -> ! {
     let message = message_of(panic);
     let with_place = lock(&PANICS).iter().rfind(|text| text.ends_with(message)).cloned();
     let cause = with_place.unwrap_or_else(|| format!("panicked: {message}"));
-    end_job(PANICKED, &format!("{} {cause}", who(name)))
+    end_job(PANICKED, &format!("{who} {cause}"))
 }
 
-fn who(name: Option<String>) -> String {
-    let kind = if roving::is_ult() { "ULT" } else { "thread" };
+fn caller() -> String {
+    who(if roving::is_ult() { "ULT" } else { "thread" }, roving::current_name())
+}
+
+fn who(kind: &str, name: Option<String>) -> String {
     name.map_or_else(|| format!("an unnamed {kind}"), |name| format!("{kind} {name:?}"))
 }
 

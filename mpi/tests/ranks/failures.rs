@@ -53,6 +53,10 @@ fn a_panic_that_nobody_can_join_ends_the_job_at_once() {
         }
         Ok(())
     });
+    ends_saying(Job::new(2), &words, |_| {
+        drop(roving::spawn_service("tile", || panic!("planted")));
+        Ok(())
+    });
     ends_saying(Job::new(2), &words, |world| {
         roving::scope(|scope| {
             scope.spawn(|| wait_for_ever(world));
