@@ -12,7 +12,6 @@ use std::{fmt, io, mem, thread};
 use pool::Job;
 use roving_pthread::lock;
 use roving_sync::wait::{self, Reason, WaitClass, WaitKind, host};
-use roving_ult::Loan;
 
 use crate::future::idle;
 use crate::latch::Latch;
@@ -51,7 +50,6 @@ pub fn blocking_for<T: Send>(reason: &Reason, call: impl FnOnce() -> T + Send) -
         wait::refuse_inside_poll(reason);
         return Ok(call());
     }
-    let _loan = Loan::open();
     let mut result = None;
     let body: Box<dyn FnOnce() + Send + '_> = Box::new(|| result = Some(panic::catch_unwind(AssertUnwindSafe(call))));
     // SAFETY: only the lifetime changes, and the body is gone before this function is left: either `submit` fails and

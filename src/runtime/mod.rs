@@ -11,7 +11,7 @@ pub use builder::RuntimeBuilder;
 use claim::Claim;
 use components::Threads;
 pub use components::{Collectives, Components};
-use roving_sync::wait::{self, host};
+use roving_sync::wait;
 use roving_ult::{Canaries, Config, OsThreads, Scheduler};
 
 use crate::component::Report;
@@ -143,12 +143,14 @@ impl Drop for Runtime {
             // The threads to wait for are the parent's.
             return mem::forget((backend, diagnosis, claim));
         }
-        if matches!(backend, Backend::Workers(_)) && !(roving_ult::is_primary() && host::can_suspend()) {
+        let must_abandon = match &backend {
             // The scheduler says that it cannot stop from here, and keeps running.
-            return mem::forget((diagnosis, claim));
-        }
-        // A panicking caller may never do what the offloaded calls wait for.
-        let drain_pool = || (!thread::panicking()).then(pool::drain);
+            Backend::Workers(scheduler) if !scheduler.can_stop() => return mem::forget((diagnosis, claim)),
+            Backend::Workers(scheduler) => scheduler.must_abandon(),
+            Backend::OsThreads(_) => false,
+        };
+        // Abandoned ULTs, or a panicking caller, may never do what the offloaded calls wait for.
+        let drain_pool = || (!must_abandon && !thread::panicking()).then(pool::drain);
         // Offloaded calls may spawn, and ULTs may offload.
         drain_pool();
         drop(backend);

@@ -20,6 +20,7 @@ mod settings;
 mod stacks;
 mod support;
 mod tcp;
+mod thread_end;
 mod thread_locals;
 #[cfg(feature = "tokio")]
 mod with_tokio;

@@ -1,9 +1,13 @@
 //! The runtime's life: starting, being the only one, and shutting down.
 
+use std::cell::Cell;
 use std::ffi::{CString, c_void};
 use std::io::{Read, Write};
+use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::{Context, Wake, Waker};
 use std::{env, io, mem, thread};
 
 use roving::io::Polled;
@@ -134,9 +138,9 @@ fn shutdown_waits_for_an_offloaded_call_and_a_late_wake_does_nothing() {
         drop(runtime);
         assert_eq!(STEPS.load(Relaxed), 3);
 
-        wakers.iter().for_each(std::task::Waker::wake_by_ref);
+        wakers.iter().for_each(Waker::wake_by_ref);
         let _next = Runtime::new().unwrap();
-        thread::spawn(|| wakers.map(std::task::Waker::wake)).join().unwrap();
+        thread::spawn(|| wakers.map(Waker::wake)).join().unwrap();
         roving::spawn(roving::yield_now).join().unwrap();
     });
 }
@@ -194,5 +198,57 @@ fn an_offloaded_call_can_have_a_runtime_of_its_own() {
     isolated(BACKENDS, || {
         let whole_life = || Runtime::new().map(|_runtime| roving::spawn(use_every_service).join().unwrap());
         roving::block_on(roving::blocking_async(whole_life)).unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_runtime_that_is_dropped_in_the_callback_of_a_wait_keeps_running() {
+    thread_local!(static RUNTIME: Cell<Option<Runtime>> = const { Cell::new(None) });
+    struct ShutsDown;
+    impl Wake for ShutsDown {
+        fn wake(self: Arc<Self>) {
+            drop(RUNTIME.take());
+        }
+    }
+    let in_a_write = || {
+        let (_reader, writer) = io::pipe().unwrap();
+        let writer = Polled::new(writer).unwrap();
+        writer.set_write_timeout(Some(MILLISECOND)).unwrap();
+        let outcome = writer.write_with(|_| {
+            drop(RUNTIME.take());
+            Err::<(), _>(io::ErrorKind::WouldBlock.into())
+        });
+        assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    };
+    // The condvar's wait unlocks the mutex, which wakes a task.
+    let in_a_waker = || {
+        let (mutex, waker) = (Mutex::new(()), Waker::from(Arc::new(ShutsDown)));
+        let (mut guard, mut task) = (mutex.lock(), pin!(mutex.lock_async()));
+        assert!(task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        assert!(Condvar::new().wait_for(&mut guard, MILLISECOND).timed_out());
+    };
+    let scenario = || {
+        RUNTIME.set(Some(Runtime::new().unwrap()));
+        if env::var("CALLBACK").unwrap() == "write" {
+            in_a_write()
+        } else {
+            in_a_waker()
+        }
+        assert!(RUNTIME.take().is_none() && roving::is_primary());
+        assert_eq!(roving::spawn(|| 7).join().unwrap(), 7);
+    };
+    observed(&["CALLBACK=write", "CALLBACK=waker"], scenario, |ended| {
+        ended.assert_completed();
+        assert_mentions(&ended.output, &["callbacks of a wait", "keeps running"]);
+    });
+}
+
+#[test]
+fn a_wait_that_a_panic_has_left_does_not_prevent_the_shutdown() {
+    isolated(ONE_WORKER, || {
+        let runtime = Runtime::new().unwrap();
+        assert_eq!(panic_of(|| roving::block_on(async { panic!("in a poll") })), "in a poll");
+        drop(runtime);
+        assert!(!Runtime::is_running());
     });
 }

@@ -54,6 +54,5 @@ pub use {
     api::{os_threads::OsThreads, spawner::Spawner},
     context::Switch,
     stack::{canary::Canaries, guard::Guard},
-    worker::loan::Loan,
     worker::{scheduler::Scheduler, shared::Config},
 };

@@ -58,15 +58,15 @@ pub fn block_on<T>(
     deadline: Option<Instant>,
     mut poll: impl FnMut(Caller<'_>) -> Poll<T>,
 ) -> Option<T> {
-    let (ult, kind) = Host::with(|host| match host {
+    let (ult, _kept, kind) = Host::with(|host| match host {
         Some(host) if host.may_suspend() => {
-            // SAFETY: `Host::install` demands that `current` suit the vtable. The ULT outlives its own call, so this
-            // waker needs no reference of its own, and it is never dropped.
+            // SAFETY: `Host::install` demands that `current` suit the vtable. The ULT is kept for the whole call,
+            // so this waker needs no reference of its own, and it is never dropped.
             let waker = ManuallyDrop::new(unsafe { Waker::new(host.current.get(), host.ops().waker) });
-            (Some(waker), CallerKind::Blocking)
+            (Some(waker), host.keep_ult(), CallerKind::Blocking)
         }
-        Some(_) => (None, CallerKind::Stalling),
-        None => (None, CallerKind::Blocking),
+        Some(_) => (None, None, CallerKind::Stalling),
+        None => (None, None, CallerKind::Blocking),
     });
     let (mut sleeper, mut grace) = (None, None);
     let result = loop {

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 use std::task::{RawWakerVTable, Waker};
 use std::time::Instant;
 
@@ -42,13 +43,18 @@ pub struct Host {
     pub current: Watched<*const ()>,
     /// While this is above zero the running ULT must keep its thread, so a wait blocks the whole worker.
     pub suspension_bans: Cell<u32>,
+    /// How many calls of `block_on` the first ULT is inside.
+    first_ult_waits: Cell<u32>,
+    /// The ULT on the thread's own stack, which alone can remove the host.
+    first_ult: *const (),
 }
 
 impl Host {
     /// A host that `number` tells apart from the others, and which is running `current`.
     pub fn new(ops: &'static HostOps, number: usize, current: *const ()) -> Self {
         let tag = (number % 0xffff + 1) << Identity::ADDRESS_BITS;
-        Self { ops, tag, current: Watched::new(current), suspension_bans: Cell::new(0) }
+        let (suspension_bans, first_ult_waits) = Default::default();
+        Self { ops, tag, current: Watched::new(current), suspension_bans, first_ult_waits, first_ult: current }
     }
 
     /// Makes `host` this thread's host, or with null removes it.
@@ -56,7 +62,7 @@ impl Host {
     /// # Safety
     ///
     /// The host must stay valid until it is removed, and whenever code outside the scheduler runs on this thread,
-    /// `current` must suit the functions in `ops`.
+    /// `current` must suit the functions in `ops`. It must not be removed while [`Self::is_first_ult_waiting`].
     pub unsafe fn install(host: *const Host) {
         installed::set(host.cast());
     }
@@ -83,6 +89,31 @@ impl Host {
     #[inline(always)]
     pub fn may_suspend(&self) -> bool {
         self.suspension_bans.get() == 0
+    }
+
+    /// Whether the ULT that was running when the host was made is inside `block_on`, and so perhaps in a callback.
+    pub fn is_first_ult_waiting(&self) -> bool {
+        self.first_ult_waits.get() > 0
+    }
+
+    /// Keeps the running ULT in being until the result is dropped. Only the first can cease to be one in mid-call.
+    #[inline(always)]
+    pub(super) fn keep_ult(&self) -> Option<FirstUltWait> {
+        if self.current.get() != self.first_ult {
+            return None;
+        }
+        self.first_ult_waits.set(self.first_ult_waits.get() + 1);
+        Some(FirstUltWait(NonNull::from(&self.first_ult_waits)))
+    }
+}
+
+pub(super) struct FirstUltWait(NonNull<Cell<u32>>);
+
+impl Drop for FirstUltWait {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the first ULT never leaves its thread, and this count has kept the host there.
+        unsafe { self.0.as_ref() }.update(|waits| waits - 1);
     }
 }
 

@@ -10,7 +10,6 @@ use super::error::SpawnError;
 use super::join::JoinHandle;
 use super::members::Members;
 use super::request::Place;
-use crate::worker::loan::Loan;
 
 /// Runs `f`, in which ULTs may borrow from the caller, and then waits for all of them, even those whose handles were
 /// forgotten.
@@ -43,7 +42,6 @@ pub fn scope<'env, F, T>(f: F) -> T
 where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
-    let _loan = Loan::open();
     let scope = Scope { members: Members::new(), _scope: PhantomData, _env: PhantomData };
     let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
     let unseen_panics = scope.members.wait_for_all();

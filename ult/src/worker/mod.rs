@@ -19,6 +19,7 @@
 //! | `park`, `waker` | Waiting and waking, for `roving-sync` |
 //! | `inline`, `helping`, `join` | A joiner that runs its target, and shares the worker meanwhile; one that waits |
 //! | `life`, `extra`, `scheduler` | The worker's loop, and starting and ending workers and runtimes |
+//! | `thread_end` | Refusing to let worker 0's thread end under its ULTs |
 #![allow(unsafe_code)]
 
 mod belongings;
@@ -30,7 +31,6 @@ mod idle;
 mod inline;
 pub(crate) mod join;
 mod life;
-pub(crate) mod loan;
 mod overflow;
 mod park;
 mod queues;
@@ -44,6 +44,7 @@ mod search;
 pub(crate) mod shared;
 mod spread;
 pub(crate) mod switch;
+mod thread_end;
 mod waker;
 
 use std::sync::Arc;

@@ -11,7 +11,7 @@ use roving_sync::wait::host::Host;
 
 use super::life::{Parts, pinned_unit};
 use super::shared::{Config, PUBLISHED, Shared};
-use super::{Worker, loan};
+use super::{Worker, thread_end};
 use crate::stack::bounds::Stack;
 use crate::task::{Runnable, StackKind, Ult, UltRef};
 
@@ -61,6 +61,7 @@ impl Scheduler {
         let (remote, deque) = members.next().expect("there is a worker");
         let (worker, (primary, running)) = Parts::new(&shared, remote, deque)?.install();
         primary.set_name(Some("main".into()));
+        thread_end::watch();
         let mut scheduler =
             Self { shared: shared.clone(), threads: Vec::new(), worker, primary, own_units: vec![running] };
 
@@ -85,28 +86,38 @@ impl Scheduler {
         &self.shared
     }
 
-    /// Waits until every other ULT has finished. Foreign threads can spawn none afterwards.
-    fn drain(&self) -> bool {
-        let is_primary = Worker::suspendable().is_some_and(|worker| ptr::eq::<Ult>(worker.running(), &*self.primary));
-        if !is_primary {
-            eprintln!(
-                "roving: only the primary ULT, outside `no_suspend`, can shut the runtime down. It keeps running."
-            );
-            return false;
+    /// Whether dropping it here would shut it down. Otherwise it would keep running.
+    pub fn can_stop(&self) -> bool {
+        Worker::suspendable().is_some_and(|worker| {
+            // A wait that has called the program back goes on using the primary ULT afterwards.
+            ptr::eq::<Ult>(worker.running(), &*self.primary) && !worker.current.host.is_first_ult_waiting()
+        })
+    }
+
+    /// Whether dropping it here would abandon its ULTs at once. The caller must then not wait for anything before.
+    pub fn must_abandon(&self) -> bool {
+        thread_end::is_too_late_to_resume()
+    }
+
+    /// Waits until every other ULT has finished, or says why it cannot. Foreign threads can spawn none afterwards.
+    fn drain(&self) -> Result<(), &'static str> {
+        if self.must_abandon() {
+            return Err("the runtime is dropped by a thread-local's destructor");
         }
         // A destructor may spawn, so these go first.
         self.primary.locals.clear();
         // Panics are counted per OS thread, so one that is over after the grace was a neighbour's.
         let drained = self.shared.drain(std::thread::panicking().then(|| shim::now() + PANIC_GRACE))
             || !std::thread::panicking() && self.shared.drain(None);
-        if !drained {
-            loan::abort_if_any_is_open();
-            eprintln!("roving: the primary ULT is panicking, so the ULTs that have not finished are abandoned");
-            PUBLISHED.withdraw(&self.shared);
-            // SAFETY: the worker is leaked, with everything that its ULTs use, and they are never resumed.
-            unsafe { Host::install(ptr::null()) };
-        }
-        drained
+        if drained { Ok(()) } else { Err("the primary ULT is panicking") }
+    }
+
+    fn abandon(&self, cause: &str) {
+        eprintln!("roving: {cause}, so the ULTs that have not finished are abandoned");
+        thread_end::abandon();
+        PUBLISHED.withdraw(&self.shared);
+        // SAFETY: the worker is leaked, with everything that its ULTs use, and they are never resumed.
+        unsafe { Host::install(ptr::null()) };
     }
 }
 
@@ -118,8 +129,14 @@ unsafe fn schedule_for_ever(_: &Ult) -> Option<Runnable> {
 
 impl Drop for Scheduler {
     fn drop(&mut self) {
-        if !self.drain() {
-            return;
+        if !self.can_stop() {
+            return eprintln!(
+                "roving: only the primary ULT, outside `no_suspend` and outside the callbacks of a wait, can shut the \
+                 runtime down. It keeps running."
+            );
+        }
+        if let Err(cause) = self.drain() {
+            return self.abandon(cause);
         }
         let hook = *lock(&SHUTDOWN_HOOK);
         if let Some(hook) = hook {

@@ -178,6 +178,12 @@ impl Shared {
         self.admitted_if(0).is_some_and(close)
     }
 
+    /// Whether a ULT that shutdown would wait for has yet to finish.
+    pub fn has_unfinished(&self) -> bool {
+        let admitted = self.admitted.load(Relaxed);
+        admitted & CLOSED == 0 && self.admitted_if(0) != Some(admitted)
+    }
+
     /// Whether shutdown is waiting, and for one ULT alone.
     pub fn drains_its_last(&self) -> bool {
         self.draining.load(Relaxed) && self.admitted_if(1) == Some(self.admitted.load(Relaxed))
