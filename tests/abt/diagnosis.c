@@ -117,6 +117,33 @@ TEST(the_signal_prints_a_dump_and_writes_the_trace)
     CHECK(has(trace, "\"cat\":\"ult\",\"name\":\"patient\"") && has(trace, "\"ult\":\"patient\",\"ended\":false"));
 }
 
+/* With pointer authentication, each of these signs its return address. What follows a call keeps it from being a jump. */
+__attribute__((noinline)) static void inner_frame(ABT_eventual eventual) { OK(ABT_eventual_wait(eventual, NULL)); }
+
+__attribute__((noinline)) static void middle_frame(ABT_eventual eventual)
+{
+    inner_frame(eventual);
+    OK(ABT_thread_yield());
+}
+
+static void outer_frame(void *eventual)
+{
+    middle_frame(eventual);
+    OK(ABT_thread_yield());
+}
+
+TEST(a_backtrace_goes_through_every_frame_of_the_program)
+{
+    FILE *dump = tmpfile();
+    ABT_eventual eventual;
+    OK(ABT_init(0, NULL));
+    OK(ABT_eventual_create(0, &eventual));
+    start_ult(outer_frame, eventual);
+    OK(ABT_thread_yield());
+    EQUAL(roving_dump(dump), 0);
+    CHECK(has(fileno(dump), "inner_frame at") && strstr(text, "middle_frame at") && strstr(text, "outer_frame at"));
+}
+
 TEST(idle_schedulers_and_a_lone_yielder_are_no_stall)
 {
     int log = capture_stderr();

@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 use std::{ptr, slice};
 
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule};
-use gimli::{UnwindContext, UnwindSection};
+use gimli::{UnwindContext, UnwindSection, Vendor};
 use roving_ult::inspect::{Registers, peek};
 
 const WORD: usize = size_of::<usize>();
@@ -100,13 +100,28 @@ impl Unwinder {
             None => Some(unsaved),
         };
         // The byte before the return address is part of the call, which may be its function's last instruction.
-        let pc = restore(rule.return_address, frame.lr).filter(|_| top >= frame.sp)?.checked_sub(1)?;
+        let pc = unsigned(restore(rule.return_address, frame.lr).filter(|_| top >= frame.sp)?).checked_sub(1)?;
         Some(Registers { sp: top, pc, fp: restore(rule.fp, frame.fp).unwrap_or(frame.fp), lr: 0 })
     }
 
     fn rule(&mut self, pc: usize) -> Option<Rule> {
         *self.rules.entry(pc).or_insert_with(|| look_up(pc))
     }
+}
+
+/// A return address without the signature that pointer authentication may have put in its top bits.
+///
+/// An address that has none stays as it is, so `RA_SIGN_STATE` need not be asked.
+#[cfg(target_arch = "aarch64")]
+fn unsigned(mut address: usize) -> usize {
+    // SAFETY: this is `xpaclri`, which changes only that register, and does nothing on a processor that cannot sign.
+    unsafe { std::arch::asm!("hint #7", inout("lr") address, options(pure, nomem, nostack, preserves_flags)) };
+    address
+}
+
+#[cfg(not(target_arch = "aarch64"))]
+fn unsigned(address: usize) -> usize {
+    address
 }
 
 fn look_up(pc: usize) -> Option<Rule> {
@@ -143,7 +158,11 @@ unsafe fn rule_in(base: usize, headers: &[libc::Elf64_Phdr], pc: usize) -> Optio
     let bases = BaseAddresses::default().set_eh_frame_hdr(index as u64);
     let index = EhFrameHdr::new(from(index)?, NativeEndian).parse(&bases, WORD as u8).ok()?;
     let tables = index.eh_frame_ptr().direct().ok()?;
-    let (bases, tables) = (bases.set_eh_frame(tables), EhFrame::new(from(tables as usize)?, NativeEndian));
+    let (bases, mut tables) = (bases.set_eh_frame(tables), EhFrame::new(from(tables as usize)?, NativeEndian));
+    if cfg!(target_arch = "aarch64") {
+        // Or else the instruction that flips `RA_SIGN_STATE`, in each function that signs its return address, is an error.
+        tables.set_vendor(Vendor::AArch64);
+    }
     let mut context = UnwindContext::new();
     let row = index
         .table()?
