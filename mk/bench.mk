@@ -25,7 +25,7 @@ bench-threads: $(BENCH_C)/threads $(BENCH_C)/stacks $(BENCH_GO)
 
 lint-bench:
 	$(CC) -std=c11 -D_GNU_SOURCE $(CFLAGS_STRICT) -Iabt/include -fsyntax-only bench/c/threads.c bench/c/stacks.c
-	$(CARGO) clippy -p roving-bench --all-targets --features threads,diagnosis -- -D warnings
+	$(CARGO) clippy -p roving-bench --all-targets --features threads,diagnosis,compute -- -D warnings
 
 # The MPI rows. bench/src/bin/mpi/rows.rs looks for the command and the C programs here.
 MPI_BENCH := target/mpi-bench
@@ -68,6 +68,15 @@ BENCHES += bench-io
 
 bench-io:
 	@$(CARGO) run -q --release -p roving-bench --features threads --bin io -- $(BENCH_ARGS)
+
+# Uneven work, with `compute` and with rayon.
+
+BENCHES += bench-compute
+
+.PHONY: bench-compute
+
+bench-compute:
+	@$(CARGO) run -q --release -p roving-bench --features compute --bin compute -- $(BENCH_ARGS)
 
 # What diagnosis costs.
 

@@ -16,6 +16,7 @@
 //! | Run ULTs | [`spawn`], [`scope`], [`Builder`] |
 //! | Share data | [`sync`], [`ult_local!`] |
 //! | Do I/O | [`net`], [`io`], [`fs`] |
+//! | Compute on any free core | [`compute`] |
 //! | Block an OS thread | [`blocking`], [`spawn_service`] |
 //! | Wait for futures | [`block_on`], [`first`] |
 //! | Explain a hang | [`diagnosis`] |
@@ -41,6 +42,7 @@ pub mod tokio;
 
 pub use error::{Error, ErrorKind};
 pub use future::{First, block_on, first};
+pub use offload::compute::compute;
 pub use offload::{Offloaded, blocking, blocking_async, try_blocking};
 #[doc(hidden)]
 pub use offload::{blocking_for, quiet_threads};

@@ -33,6 +33,7 @@ pub use {
     errno::Errno,
     main_thread::become_thread_main,
     parker::sleep_until,
+    service::SignalMask,
     spin::{Backoff, Spinner},
     watched::{HAS_DIAGNOSIS, Watched, Word},
 };

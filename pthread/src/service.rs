@@ -1,9 +1,8 @@
 //! Service threads: OS threads of the runtime that never run a ULT.
 #![allow(unsafe_code)]
 
-use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
-use std::{io, ptr};
+use std::{io, mem, ptr};
 
 /// Runs `body` on a new, named OS thread, whoever calls this.
 ///
@@ -25,34 +24,53 @@ where
         return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
     }
     // The mask is inherited, so setting it here leaves no moment in which the new thread could take a signal.
-    let _blocked = BlockedSignals::new();
-    Builder::new()
-        .name(name.to_owned())
-        .spawn(body)
+    SignalMask::all_but_faults()
+        .during(|| Builder::new().name(name.to_owned()).spawn(body))
         .map_err(|error| io::Error::new(error.kind(), format!("cannot start the service thread {name:?}: {error}")))
 }
 
-/// Blocks asynchronous signals on this thread, and restores the earlier mask when dropped.
-struct BlockedSignals(MaybeUninit<libc::sigset_t>);
+/// The signals that a thread blocks. The threads and the processes that it starts inherit them.
+pub struct SignalMask(libc::sigset_t);
 
-impl BlockedSignals {
-    fn new() -> Self {
-        let (mut blocked, mut earlier) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
-        // SAFETY: `sigfillset` initialises `blocked` before anything reads it, and both pointers are to live sets.
-        unsafe {
-            libc::sigfillset(blocked.as_mut_ptr());
-            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS] {
-                libc::sigdelset(blocked.as_mut_ptr(), fault);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), earlier.as_mut_ptr());
-        }
-        Self(earlier)
+impl SignalMask {
+    /// The calling thread's.
+    pub fn current() -> Self {
+        Self::replace(None)
     }
-}
 
-impl Drop for BlockedSignals {
-    fn drop(&mut self) {
-        // SAFETY: `new` filled the set.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, self.0.as_ptr(), ptr::null_mut()) };
+    /// Gives the calling thread this mask while `call` runs.
+    pub fn during<R>(&self, call: impl FnOnce() -> R) -> R {
+        struct Restore(SignalMask);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                SignalMask::replace(Some(&self.0));
+            }
+        }
+
+        let _earlier = Restore(Self::replace(Some(self)));
+        call()
+    }
+
+    fn all_but_faults() -> Self {
+        // SAFETY: all zero is a valid set, and the pointers are to it.
+        unsafe {
+            let mut set = mem::zeroed();
+            libc::sigfillset(&mut set);
+            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS] {
+                libc::sigdelset(&mut set, fault);
+            }
+            Self(set)
+        }
+    }
+
+    /// Sets the calling thread's mask, if one is given, and returns the earlier one.
+    fn replace(mask: Option<&Self>) -> Self {
+        // SAFETY: all zero is a valid set, and each pointer is null or to a live set.
+        unsafe {
+            let mut earlier = mem::zeroed();
+            libc::pthread_sigmask(libc::SIG_SETMASK, mask.map_or(ptr::null(), |mask| &mask.0), &mut earlier);
+            Self(earlier)
+        }
     }
 }

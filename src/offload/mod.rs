@@ -1,6 +1,7 @@
-//! Runs calls that would block a worker on service threads instead.
+//! Runs calls that would hold up a worker on service threads instead.
 #![allow(unsafe_code)]
 
+pub(crate) mod compute;
 pub(crate) mod pool;
 
 use std::panic::{self, AssertUnwindSafe};
@@ -10,7 +11,7 @@ use std::task::{Context, Poll};
 use std::{fmt, io, mem, thread};
 
 use pool::Job;
-use roving_pthread::lock;
+use roving_pthread::{SignalMask, lock};
 use roving_sync::wait::{self, Reason, WaitClass, WaitKind, host};
 
 use crate::future::idle;
@@ -21,7 +22,7 @@ static OFFLOADED: WaitKind = WaitKind::plain("offloaded call", WaitClass::Idle);
 /// Runs `call`, which may block its OS thread, without holding up other ULTs.
 ///
 /// A ULT hands it to the offload pool and yields until it returns, so it may borrow. An OS thread just makes the call.
-/// The pool has no bound, so offloaded calls may wait for each other.
+/// The pool has no bound, so offloaded calls may wait for each other. `call` runs with its caller's signal mask.
 ///
 /// ```
 /// let mut manifest = String::new();
@@ -40,23 +41,45 @@ pub fn blocking<T: Send>(call: impl FnOnce() -> T + Send) -> T {
 
 /// Like [`blocking`], but if no thread is to be had it drops `call` and returns the cause.
 pub fn try_blocking<T: Send>(call: impl FnOnce() -> T + Send) -> io::Result<T> {
-    blocking_for(&OFFLOADED.with([0; 3]), call)
+    let reason = OFFLOADED.with([0; 3]);
+    if stays_here(&reason) { Ok(call()) } else { hand_over(pool::submit, &reason, with_callers_signals(call)) }
 }
 
-/// Like [`try_blocking`], with the reason that a dump gives for the wait.
+/// Like [`try_blocking`], for Roving's own calls: a dump gives `reason` for the wait, and the pool's signals stay blocked.
 #[doc(hidden)]
 pub fn blocking_for<T: Send>(reason: &Reason, call: impl FnOnce() -> T + Send) -> io::Result<T> {
-    if !host::can_suspend() {
+    if stays_here(reason) { Ok(call()) } else { hand_over(pool::submit, reason, call) }
+}
+
+/// Whether the caller cannot suspend, and so makes its call itself. Panics if that would hold up an executor.
+fn stays_here(reason: &Reason) -> bool {
+    let stays = !host::can_suspend();
+    if stays {
         wait::refuse_inside_poll(reason);
-        return Ok(call());
     }
+    stays
+}
+
+/// The program's code may start a process, which would inherit a service thread's mask and ignore `SIGTERM`.
+fn with_callers_signals<T>(call: impl FnOnce() -> T + Send) -> impl FnOnce() -> T + Send {
+    let mask = SignalMask::current();
+    move || mask.during(call)
+}
+
+/// Has a pool make the call while the caller waits.
+fn hand_over<T: Send>(
+    submit: fn(Job) -> io::Result<()>,
+    reason: &Reason,
+    call: impl FnOnce() -> T + Send,
+) -> io::Result<T> {
+    assert!(host::can_suspend(), "only a ULT that can suspend lends a call to a pool");
     let mut result = None;
     let body: Box<dyn FnOnce() + Send + '_> = Box::new(|| result = Some(panic::catch_unwind(AssertUnwindSafe(call))));
     // SAFETY: only the lifetime changes, and the body is gone before this function is left: either `submit` fails and
     // drops it, or the latch opens. A ULT that can suspend is not refused its wait, and is never dropped once started.
     let body = unsafe { mem::transmute::<Box<dyn FnOnce() + Send + '_>, Box<dyn FnOnce() + Send>>(body) };
     let done = Arc::new(Latch::default());
-    pool::submit(Job { body, done: done.clone() })?;
+    submit(Job { body, done: done.clone() })?;
     done.wait(reason);
     Ok(unpack(result))
 }
@@ -64,7 +87,7 @@ pub fn blocking_for<T: Send>(reason: &Reason, call: impl FnOnce() -> T + Send) -
 /// At least how many of the runtime's threads can run none of the program's code unless another thread asks them to.
 #[doc(hidden)]
 pub fn quiet_threads() -> usize {
-    pool::idle_in_first() + usize::from(crate::diagnosis::has_thread()) + roving_ult::inspect::timekeepers()
+    pool::idle_at_least() + usize::from(crate::diagnosis::has_thread()) + roving_ult::inspect::timekeepers()
 }
 
 /// Starts `call` on the offload pool at once, and returns a future for its result.
@@ -80,7 +103,7 @@ pub fn quiet_threads() -> usize {
 #[doc(alias = "spawn_blocking")]
 pub fn blocking_async<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Offloaded<T> {
     let (result, done) = (Arc::new(Mutex::new(None)), Arc::new(Latch::default()));
-    let slot = result.clone();
+    let (slot, call) = (result.clone(), with_callers_signals(call));
     let body = Box::new(move || {
         let outcome = panic::catch_unwind(AssertUnwindSafe(call));
         *lock(&slot) = Some(outcome);

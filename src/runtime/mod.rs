@@ -104,7 +104,7 @@ impl Runtime {
         let backend = Backend::start(&settings, &components)?;
         let diagnosis = Diagnosis::start(&settings)?;
         roving_pthread::become_thread_main();
-        pool::set_idle_limit(settings.offload_idle.value);
+        pool::configure(settings.offload_idle.value, roving_pthread::affinity::cpu_count());
         match &backend {
             Backend::Workers(scheduler) => scheduler.spawner().publish(),
             Backend::OsThreads(threads) => threads.spawner().publish(),

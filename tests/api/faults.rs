@@ -77,12 +77,15 @@ fn with_no_thread_to_be_had_each_service_says_so_and_recovers() {
         assert_mentions(roving::try_blocking(|| ()).unwrap_err(), &["cannot start", "offload"]);
         assert_mentions(panic_of(|| roving::blocking(|| ())), &["cannot start", "offload"]);
         assert_mentions(roving::block_on(roving::blocking_async(|| ())).unwrap_err(), &["cannot start", "offload"]);
+        assert_mentions(panic_of(|| roving::compute(|| ())), &["cannot start", "compute"]);
         assert_mentions(reader.read(&mut [0]).unwrap_err(), &["cannot start", "reactor"]);
         assert_mentions(roving::diagnosis::dump(), &["no thread could be started"]);
 
         allow_threads(2);
         roving::spawn(move || roving::blocking(|| writer.write_all(b"x").unwrap()));
         assert_eq!(reader.read(&mut [0]).unwrap(), 1);
+        allow_threads(1);
+        assert_eq!(roving::compute(|| 1), 1);
     });
 }
 

@@ -66,6 +66,7 @@ fn a_forked_child_is_refused_everything_and_disturbs_nothing() {
                 roving::block_on(roving::blocking_async(|| ())).unwrap_err().to_string(),
                 reader.take().unwrap().read(&mut [0]).unwrap_err().to_string(),
             ];
+            assert_eq!(roving::compute(|| 6 * 7), 42);
             if roving::is_ult() {
                 assert_mentions(panic_of(|| GO.wait()), &["cannot wait for event", "forked child"]);
             }

@@ -4,6 +4,7 @@
 #[cfg(feature = "command")]
 mod command;
 mod components;
+mod compute;
 mod descriptors;
 mod diagnosis;
 mod faults;

@@ -1,8 +1,10 @@
 //! The offload pool and service threads.
 
 use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 use std::sync::{Barrier, mpsc};
-use std::{io, thread};
+use std::{io, mem, ptr, thread};
 
 use roving::sync::Event;
 
@@ -71,6 +73,56 @@ fn a_panic_comes_back_to_the_caller_and_the_pool_lives_on() {
         drop(roving::blocking_async(move || released.recv().map(|()| OnDrop(|| panic!("abandoned")))));
         release.send(()).unwrap();
         assert_eq!(roving::blocking(|| 3), 3);
+    });
+}
+
+fn is_blocked(signal: libc::c_int) -> bool {
+    // SAFETY: all zero is a valid set, which the call only fills in.
+    unsafe {
+        let mut mask = mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
+        libc::sigismember(&mask, signal) == 1
+    }
+}
+
+fn block(signal: libc::c_int) {
+    // SAFETY: all zero is the empty set, and the pointers are to it.
+    unsafe {
+        let mut mask = mem::zeroed();
+        libc::sigaddset(&mut mask, signal);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &mask, ptr::null_mut());
+    }
+}
+
+fn in_each_pool<T: Send + 'static>(call: fn() -> T) -> [T; 3] {
+    [roving::blocking(call), roving::block_on(roving::blocking_async(call)).unwrap(), roving::compute(call)]
+}
+
+#[test]
+fn a_process_that_a_call_starts_can_be_terminated() {
+    in_runtime(BACKENDS, || {
+        for mut child in in_each_pool(|| Command::new("sleep").arg("20").spawn().unwrap()) {
+            // SAFETY: the process is our child, and has not been waited for.
+            unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
+            assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+        }
+    });
+}
+
+#[test]
+fn a_call_has_its_callers_signal_mask_and_an_idle_thread_takes_no_signal() {
+    in_runtime(&["ROVING_WORKERS=1 ROVING_OFFLOAD_IDLE=1h"], || {
+        let look = || [libc::SIGUSR1, libc::SIGUSR2].map(is_blocked);
+        assert_eq!(in_each_pool(look), [[false, false]; 3]);
+        block(libc::SIGUSR1);
+        assert_eq!(in_each_pool(look), [[true, false]; 3]);
+
+        // SAFETY: no precondition.
+        for idle in in_each_pool(|| unsafe { libc::gettid() }) {
+            // SAFETY: the thread is ours. If it took the signal, that would end the process.
+            assert_eq!(unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), idle, libc::SIGUSR2) }, 0);
+        }
+        roving::sleep(50 * MILLISECOND);
     });
 }
 

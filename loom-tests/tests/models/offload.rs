@@ -40,8 +40,17 @@ pub mod surroundings {
 }
 
 fn submit(body: impl FnOnce() + Send + 'static) -> Arc<Latch> {
+    submit_by(pool::submit, body)
+}
+
+/// The models have one core.
+fn compute(body: impl FnOnce() + Send + 'static) -> Arc<Latch> {
+    submit_by(pool::submit_computation, body)
+}
+
+fn submit_by(submit: fn(Job) -> std::io::Result<()>, body: impl FnOnce() + Send + 'static) -> Arc<Latch> {
     let done = Arc::new(Latch::default());
-    pool::submit(Job { body: Box::new(body), done: done.clone() }).unwrap();
+    submit(Job { body: Box::new(body), done: done.clone() }).unwrap();
     done
 }
 
@@ -118,6 +127,32 @@ fn a_job_that_races_a_drain_runs_once() {
         pool::drain();
         caller.join();
         assert_eq!(data.get(), 1);
+        pool::drain();
+    });
+}
+
+#[test]
+fn computations_take_the_core_in_turn_and_a_drain_empties_their_queue() {
+    model(|| {
+        let data = share(Plain::default());
+        for turn in 0..3 {
+            compute(move || {
+                assert_eq!(data.get(), turn);
+                data.increment();
+            });
+        }
+        pool::drain();
+        assert_eq!(data.get(), 3);
+    });
+}
+
+#[test]
+fn a_computation_that_steps_aside_lets_the_one_that_it_waits_for_run() {
+    model(|| {
+        let event = share(Event::new());
+        let waiting = compute(|| pool::step_aside(&|| event.wait()));
+        compute(|| _ = event.set());
+        wait(Kind::Thread, &waiting);
         pool::drain();
     });
 }

@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use roving_pthread::{Parker, Spinner, shim};
 
-use super::Reason;
 use super::host::{Host, Span};
 use super::poll::limit_sleep;
+use super::{Reason, long_sleep};
 
 /// What a waiter can be relied on to do once it is woken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,6 +130,6 @@ impl Sleeper {
     fn sleep(&self, reason: &Reason, deadline: Option<Instant>) {
         // For a ULT that holds up its worker.
         let _span = Span::begin(reason);
-        self.parker.spin_then_park(&self.spinner, deadline);
+        long_sleep::sleep(&self.parker, &self.spinner, deadline);
     }
 }

@@ -6,6 +6,7 @@
 
 mod block;
 pub mod host;
+mod long_sleep;
 mod poll;
 mod queue;
 mod reason;
@@ -13,6 +14,7 @@ mod waiter;
 mod worker_local;
 
 pub use block::{Caller, CallerKind, block_on};
+pub use long_sleep::wrapping_long_sleeps;
 #[cfg(feature = "tokio")]
 pub use poll::is_inside_tokio_poll;
 pub use poll::{is_inside_poll, polling, refuse_inside_poll};

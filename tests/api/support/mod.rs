@@ -40,9 +40,10 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Starts the offload pool and the reactor's thread.
+/// Starts the offload pools and the reactor's thread.
 pub fn use_every_service() {
     roving::block_on(roving::blocking_async(|| ())).unwrap();
+    roving::compute(|| ());
     let (reader, _writer) = io::pipe().unwrap();
     let waited = roving::io::wait(&reader, Interest::READ, Some(MILLISECOND));
     assert_eq!(waited.unwrap_err().kind(), io::ErrorKind::TimedOut);

@@ -1,0 +1,43 @@
+//! Tells a bounded pool that one of its threads sleeps in a wait, so that it can run something else meanwhile.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use roving_pthread::{Parker, Spinner, shim};
+
+/// A contended lock is usually had sooner, and is not worth another thread.
+const LONG: Duration = Duration::from_millis(1);
+
+/// Calls its argument, which sleeps.
+type Wrapper = fn(&dyn Fn());
+
+shim::thread_local! {
+    static WRAPPER: Cell<Option<Wrapper>> = Cell::new(None);
+}
+
+/// Runs `call` on an OS thread. A wait in it that sleeps for long finishes its sleep inside `wrapper`.
+pub fn wrapping_long_sleeps<R>(wrapper: Wrapper, call: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Wrapper>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            WRAPPER.with(|own| own.set(self.0));
+        }
+    }
+
+    let _earlier = Restore(WRAPPER.with(|own| own.replace(Some(wrapper))));
+    call()
+}
+
+/// Sleeps until the parker is woken or the deadline passes.
+pub(super) fn sleep(parker: &Parker, spinner: &Spinner, deadline: Option<Instant>) {
+    let Ok(Some(wrapper)) = WRAPPER.try_with(Cell::get) else {
+        parker.spin_then_park(spinner, deadline);
+        return;
+    };
+    let long = shim::now() + LONG;
+    let is_woken = parker.spin_then_park(spinner, Some(deadline.map_or(long, |deadline| deadline.min(long))));
+    if !is_woken && !shim::has_passed(deadline) {
+        wrapper(&|| _ = parker.park(deadline));
+    }
+}
