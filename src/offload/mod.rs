@@ -66,7 +66,7 @@ fn with_callers_signals<T>(call: impl FnOnce() -> T + Send) -> impl FnOnce() -> 
     move || mask.during(call)
 }
 
-/// Has a pool make the call while the caller waits.
+/// Has a pool make the call while the calling ULT waits.
 fn hand_over<T: Send>(
     submit: fn(Job) -> io::Result<()>,
     reason: &Reason,

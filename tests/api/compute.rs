@@ -10,6 +10,7 @@ use roving::sync::{Event, Mutex};
 use roving::{Runtime, compute};
 use roving_pthread::affinity;
 
+use crate::support::inject::allow_threads;
 use crate::support::process::threads_named;
 use crate::support::*;
 
@@ -108,6 +109,24 @@ fn a_computation_may_wait_for_a_later_one_and_the_bound_then_holds_again() {
             inside.fetch_sub(1, Relaxed);
         };
         roving::scope(|scope| (0..10).for_each(|_| drop(scope.spawn(|| compute(alone)))));
+    });
+}
+
+#[test]
+fn with_no_thread_to_take_its_core_a_waiting_computation_runs_the_next_itself() {
+    on_one_core(ONE_WORKER, || {
+        let (release, released) = mpsc::channel();
+        let first = roving::spawn(|| {
+            compute(move || {
+                released.recv().unwrap();
+                assert!(!Event::new().wait_for(20 * MILLISECOND));
+                thread::current().id()
+            })
+        });
+        roving::yield_now();
+        allow_threads(0);
+        roving::spawn(move || release.send(()));
+        assert_eq!(compute(|| thread::current().id()), first.join().unwrap());
     });
 }
 

@@ -11,7 +11,7 @@ use std::task::{Context, Wake, Waker};
 use std::{env, io, mem, thread};
 
 use roving::io::Polled;
-use roving::sync::{Condvar, Event, Mutex};
+use roving::sync::{Condvar, Event, Mutex, Progress, WaitSync};
 use roving::{Builder, ErrorKind, Runtime, SpawnError};
 
 use crate::support::process::{open_descriptors, threads};
@@ -227,17 +227,24 @@ fn a_runtime_that_is_dropped_in_the_callback_of_a_wait_keeps_running() {
         assert!(task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
         assert!(Condvar::new().wait_for(&mut guard, MILLISECOND).timed_out());
     };
+    let in_progress = || {
+        let progress = Progress::new(|| {
+            drop(RUNTIME.take());
+            0
+        });
+        assert!(WaitSync::new(1).all().polling(&progress).wait_for(MILLISECOND).is_none());
+    };
     let scenario = || {
         RUNTIME.set(Some(Runtime::new().unwrap()));
-        if env::var("CALLBACK").unwrap() == "write" {
-            in_a_write()
-        } else {
-            in_a_waker()
+        match &*env::var("CALLBACK").unwrap() {
+            "write" => in_a_write(),
+            "waker" => in_a_waker(),
+            _ => in_progress(),
         }
         assert!(RUNTIME.take().is_none() && roving::is_primary());
         assert_eq!(roving::spawn(|| 7).join().unwrap(), 7);
     };
-    observed(&["CALLBACK=write", "CALLBACK=waker"], scenario, |ended| {
+    observed(&["CALLBACK=write", "CALLBACK=waker", "CALLBACK=progress"], scenario, |ended| {
         ended.assert_completed();
         assert_mentions(&ended.output, &["callbacks of a wait", "keeps running"]);
     });

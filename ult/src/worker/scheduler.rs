@@ -90,7 +90,8 @@ impl Scheduler {
     pub fn can_stop(&self) -> bool {
         Worker::suspendable().is_some_and(|worker| {
             // A wait that has called the program back goes on using the primary ULT afterwards.
-            ptr::eq::<Ult>(worker.running(), &*self.primary) && !worker.current.host.is_first_ult_waiting()
+            let is_waiting = worker.current.host.is_first_ult_waiting() || self.primary.is_inside_wait();
+            ptr::eq::<Ult>(worker.running(), &*self.primary) && !is_waiting
         })
     }
 
