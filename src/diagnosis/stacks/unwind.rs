@@ -73,8 +73,13 @@ impl Unwinder {
         if last.fp == 0 && self.rule(last.pc).is_some_and(|rule| rule.top_is_from_fp) {
             // `/proc` gives no frame pointer. Of the places where it may point, the true one leads highest.
             let candidates = (last.sp..last.sp + SEARCH).step_by(WORD).rev();
-            let height = |&fp: &usize| self.climb(Registers { fp, ..last }, memory, &mut Vec::new()).sp;
-            last.fp = candidates.max_by_key(height).unwrap_or(0);
+            let merit = |&fp: &usize| {
+                let mut callers = Vec::new();
+                let height = self.climb(Registers { fp, ..last }, memory, &mut callers).sp;
+                // One address of code proves nothing: the switch keeps some above the stack's first frame.
+                (callers.get(1).is_some_and(|&pc| self.rule(pc).is_some()), height)
+            };
+            last.fp = candidates.max_by_key(merit).unwrap_or(0);
             self.climb(last, memory, &mut addresses);
         }
         addresses
