@@ -16,6 +16,7 @@
 //! | Run ULTs | [`spawn`], [`scope`], [`Builder`] |
 //! | Share data | [`sync`], [`ult_local!`] |
 //! | Do I/O | [`net`], [`io`], [`fs`] |
+//! | Compute on any free core | [`compute`] |
 //! | Block an OS thread | [`blocking`], [`spawn_service`] |
 //! | Wait for futures | [`block_on`], [`first`] |
 //! | Explain a hang | [`diagnosis`] |
@@ -47,6 +48,7 @@ pub use error::{Error, ErrorKind};
 pub use future::{First, block_on, first};
 #[cfg(all(loom, feature = "loom"))]
 pub use model::model;
+pub use offload::compute::compute;
 pub use offload::{Offloaded, blocking, blocking_async, try_blocking};
 #[doc(hidden)]
 pub use offload::{blocking_for, quiet_threads};

@@ -4,6 +4,7 @@
 #[cfg(feature = "command")]
 mod command;
 mod components;
+mod compute;
 mod descriptors;
 mod diagnosis;
 mod faults;
@@ -20,6 +21,7 @@ mod settings;
 mod stacks;
 mod support;
 mod tcp;
+mod thread_end;
 mod thread_locals;
 #[cfg(feature = "tokio")]
 mod with_tokio;
