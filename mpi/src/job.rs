@@ -2,17 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::collections::VecDeque;
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use roving::testing::message_of;
 use roving::{Runtime, RuntimeBuilder, diagnosis};
-use roving_pthread::lock;
+use roving_ult::inspect::panics;
 
 use crate::error::FINALISED;
 use crate::{Mpi, engine, gate, raw};
@@ -22,12 +18,6 @@ const FAILED: i32 = 1;
 const PANICKED: i32 = 101;
 /// How long the launcher is given to read a rank's last words.
 const LAST_WORDS: Duration = Duration::from_secs(1);
-/// One fault often makes a chain of panics: its own, its scope's, and its joiner's.
-const KEPT_PANICS: usize = 4;
-
-/// The latest panics as Rust prints them, since a test harness holds that text back and an abort would lose it.
-static PANICS: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
-static HAS_PRIMARY_PANICKED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the runtime and MPI, calls `body`, finalises, and returns what `body` gave.
 ///
@@ -80,16 +70,16 @@ pub fn abort(status: i32, cause: impl Display) -> ! {
 /// Ends the job if the caller is unwinding.
 pub(crate) fn abort_if_unwinding() {
     // The scheduler misses a ULT that began to unwind while a neighbour already was.
-    let is_second = std::thread::panicking() && roving::is_primary() && HAS_PRIMARY_PANICKED.load(Relaxed);
+    let is_second = std::thread::panicking() && roving::is_primary() && panics::has_primary_panicked();
     if is_second || roving_ult::ext::is_unwinding() {
-        let panics = Vec::from(lock(&PANICS).clone()).join("\n");
+        let panics = panics::latest().join("\n");
         abort(PANICKED, format_args!("a panic has dropped `Mpi`. The latest panics were:\n{panics}"));
     }
 }
 
 fn abort_for(who: &str, panic: &(dyn Any + Send)) -> ! {
     let message = message_of(panic);
-    let with_place = lock(&PANICS).iter().rfind(|text| text.ends_with(message)).cloned();
+    let with_place = panics::latest().into_iter().rfind(|text| text.ends_with(message));
     let cause = with_place.unwrap_or_else(|| format!("panicked: {message}"));
     end_job(PANICKED, &format!("{who} {cause}"))
 }
@@ -100,24 +90,6 @@ fn caller() -> String {
 
 fn who(kind: &str, name: Option<String>) -> String {
     name.map_or_else(|| format!("an unnamed {kind}"), |name| format!("{kind} {name:?}"))
-}
-
-/// Has [`PANICS`] kept from now on. The earlier hook still prints them.
-pub(crate) fn keep_panics() {
-    // Rust refuses to change the hook meanwhile.
-    if std::thread::panicking() {
-        return;
-    }
-    let earlier = panic::take_hook();
-    panic::set_hook(Box::new(move |panic| {
-        earlier(panic);
-        HAS_PRIMARY_PANICKED.fetch_or(roving::is_primary(), Relaxed);
-        let mut panics = lock(&PANICS);
-        if panics.len() == KEPT_PANICS {
-            panics.pop_front();
-        }
-        panics.push_back(panic.to_string());
-    }));
 }
 
 fn end_job(status: i32, cause: &str) -> ! {

@@ -70,7 +70,7 @@ impl Mpi {
         let mut granted = 0;
         // SAFETY: MPI is initialised.
         unsafe { raw::MPI_Query_thread(&mut granted) };
-        job::keep_panics();
+        roving_ult::inspect::panics::keep();
         engine::start(gate::level_from_raw(granted), settings);
         // SAFETY: MPI is initialised. Errors that belong to no communicator are raised on this one since MPI 4.
         unsafe { raw::MPI_Comm_set_errhandler(raw::comm_self(), raw::errors_return()) };

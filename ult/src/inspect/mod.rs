@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod memory;
+pub mod panics;
 mod workers;
 
 pub use memory::{lock_holder, peek, saved_registers};

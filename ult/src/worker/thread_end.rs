@@ -12,6 +12,7 @@ use std::{mem, ptr};
 use roving_pthread::shim::MODEL;
 
 use super::Worker;
+use crate::inspect::panics;
 
 // A thread destroys its thread-locals newest first, so each watch acts before those that were used earlier are gone.
 thread_local! {
@@ -29,6 +30,9 @@ impl Drop for Watch {
                 "roving: aborting, since the thread that started the runtime is ending, and ULTs that are suspended on \
                  it may be using its thread-locals. Let them finish, or drop the runtime, before the thread returns."
             );
+            for panic in panics::latest() {
+                eprintln!("roving: earlier, a thread {panic}");
+            }
             std::process::abort();
         }
     }
@@ -36,7 +40,8 @@ impl Drop for Watch {
 
 /// For a thread that has become worker 0.
 pub(super) fn watch() {
-    if !MODEL {
+    if !MODEL && !is_main_thread() {
+        panics::keep();
         // It is gone only if a thread-local's destructor has started this runtime.
         let _ = SINCE_START.try_with(|_| ());
     }
