@@ -68,7 +68,11 @@ fn a_thread_that_has_forgotten_its_runtime_aborts() {
 fn a_thread_whose_panic_has_abandoned_ults_aborts_with_nothing_destroyed() {
     observed(WAYS_TO_BORROW, on_a_thread(panic_while_borrowing), |ended| {
         ended.assert_aborted(ABORTING);
-        assert!(ended.output.contains("bad input") && !ended.output.contains(DESTROYED), "{}", ended.output);
+        assert!(
+            ended.output.matches("bad input").count() == 2 && !ended.output.contains(DESTROYED),
+            "{}",
+            ended.output
+        );
     });
 }
 
