@@ -27,17 +27,25 @@ fn the_manuals_console_example_prints_what_it_shows() {
 
 #[test]
 fn the_readme_lists_every_page_and_no_example_is_left_unrun() {
-    let (readme, doctests) = (include_str!("../../README.md"), include_str!("../../src/lib.rs"));
+    let readme = include_str!("../../README.md");
+    let doctests = concat!(
+        include_str!("../../src/lib.rs"),
+        include_str!("../../mpi/src/lib.rs"),
+        include_str!("../../loom-tests/downstream/src/lib.rs")
+    );
     for page in fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path()) {
         let (name, text) = (page.to_str().unwrap(), fs::read_to_string(&page).unwrap());
         assert!(!name.ends_with(".md") || readme.contains(&format!("({name})")), "README.md does not list {name}");
-        // The MPI tests run the examples that need ranks.
-        if text.contains("roving_mpi") || text.contains("<mpi.h>") {
+        // The interposer's tests run the C examples that need ranks.
+        if text.contains("<mpi.h>") {
             continue;
         }
         assert!(!text.contains("```c\n") || name == "docs/c.md", "only the C guide's programs are run, not {name}'s");
         if text.contains("```rust") {
-            assert!(doctests.contains(name) && !text.contains("no_run"), "nothing runs the examples of {name}");
+            assert!(
+                doctests.contains(&format!("/{name}\")")) && !text.contains("no_run"),
+                "nothing runs the examples of {name}"
+            );
         }
     }
 }
