@@ -101,12 +101,14 @@ fn with_direct_transfers_off_a_collective_overruns_nothing() {
             ["self", "vader", "sm", "tcp"].into_iter().fold(Job::new(2).env("TRANSPORT", transport), |job, btl| {
                 job.env(format!("OMPI_MCA_btl_{btl}_flags").leak(), "send,inplace")
             });
-        job.env("OMPI_MCA_btl_vader_single_copy_mechanism", "none").run(|mpi| {
-            let mut memory = vec![u8::from(mpi.world().rank() == 0); 1 << 20];
-            let room = if mpi.world().rank() == 0 { memory.len() } else { 16 };
-            let outcome = mpi.world().broadcast(&mut memory[..room], 0);
-            assert!(memory[room..].iter().all(|&byte| byte == 0), "{outcome:?}");
-        });
+        job.env("OMPI_MCA_btl_vader_single_copy_mechanism", "none").env("OMPI_MCA_smsc", "^cma,knem,xpmem").run(
+            |mpi| {
+                let mut memory = vec![u8::from(mpi.world().rank() == 0); 1 << 20];
+                let room = if mpi.world().rank() == 0 { memory.len() } else { 16 };
+                let outcome = mpi.world().broadcast(&mut memory[..room], 0);
+                assert!(memory[room..].iter().all(|&byte| byte == 0), "{outcome:?}");
+            },
+        );
     }
 }
 
