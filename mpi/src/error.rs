@@ -10,13 +10,18 @@ use roving_pthread::lock;
 use crate::reason::Reason;
 use crate::{gate, raw};
 
-/// How every error begins that the end of MPI causes.
+/// What every error says that the end of MPI causes.
 pub(crate) const FINALISED: &str = "MPI has been finalised";
 
 static LATEST: Mutex<Option<Error>> = Mutex::new(None);
 
 /// The result of an MPI call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What an MPI function returned, for a caller that makes the [`Error`] later.
+pub(crate) fn succeeded(code: i32) -> Result<(), i32> {
+    if code == 0 { Ok(()) } else { Err(code) }
+}
 
 /// What sort of thing went wrong. The [`Error`]'s message has the details.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -229,16 +229,8 @@ impl File {
                 raw::MPI_File_set_view(*file, offset as _, element, layout, NATIVE.as_ptr(), raw::info_null())
             })
         };
-        let moved = set_view(offset, datatype::<T>(), block.layout().1).and_then(|()| {
-            let (own, mut all_out) = (self.transfer(call, local.layout(), make), self.comm.ibarrier()?);
-            if let Err(error) = &own
-                && !all_out.wait_for(PATIENCE)?
-            {
-                let cause = "other ranks are still inside this call, so the job has to end";
-                self.unshared.get_or_init(|| Error::new(error.kind(), error, cause));
-            }
-            self.agree(call, own)
-        });
+        let moved = set_view(offset, datatype::<T>(), block.layout().1)
+            .and_then(|()| self.agree_within(call, self.transfer(call, local.layout(), make), PATIENCE));
         if self.unshared.get().is_some() { moved } else { moved.and(set_view(0, datatype::<u8>(), datatype::<u8>())) }
     }
 
@@ -276,11 +268,24 @@ impl File {
 
     /// Gives `own` back, unless it is a success and another rank's is not. It is collective.
     fn agree<T>(&self, call: &Reason, own: Result<T>) -> Result<T> {
+        self.agree_within(call, own, Duration::MAX)
+    }
+
+    /// The same, but a rank that has failed waits no longer than `patience` for the others.
+    fn agree_within<T>(&self, call: &Reason, own: Result<T>, patience: Duration) -> Result<T> {
         if let Some(error) = self.unshared.get() {
             return Err(error.clone());
         }
-        let mut failed = if own.is_err() { self.comm.rank() } else { self.comm.size() };
-        self.comm.all_reduce_in_place(&mut failed, SystemOperation::min())?;
+        gate::check_may_wait(call)?;
+        let vote = if own.is_err() { self.comm.rank() } else { self.comm.size() };
+        let mut voting = self.comm.iall_reduce_in_place(vote, SystemOperation::min())?;
+        if let Err(error) = &own
+            && !voting.wait_for(patience)?
+        {
+            let cause = "other ranks are still inside this call, so the job has to end";
+            return Err(self.unshared.get_or_init(|| Error::new(error.kind(), error, cause)).clone());
+        }
+        let (failed, _) = voting.wait()?;
         if failed == self.comm.size() {
             return own;
         }

@@ -2,8 +2,10 @@
 #![allow(unsafe_code)]
 
 use mpi::Rank;
+use mpi::ffi::MPI_Comm;
 use mpi::raw::AsRaw;
 
+use crate::error::succeeded;
 use crate::reason::Reason;
 use crate::{Comm, Error, Result, gate, raw, reason};
 
@@ -95,19 +97,31 @@ impl Comm {
     }
 
     fn dimensions_for(&self, call: &Reason) -> Result<Vec<(usize, bool)>> {
-        let (_pass, comm, mut topology, mut count) = (gate::enter(call)?, self.as_raw(), 0, 0);
-        // SAFETY: the communicator is live, and each array has the length that is given.
-        gate::exclusive(|| unsafe {
-            Error::check(raw::MPI_Topo_test(comm, &mut topology), call)?;
-            if topology != raw::cart() {
-                return Err(Error::invalid(call, "the communicator is not a grid; make one with `Comm::grid`"));
-            }
-            Error::check(raw::MPI_Cartdim_get(comm, &mut count), call)?;
-            let [mut lengths, mut wraps, mut own] = [(); 3].map(|()| vec![0; count as usize]);
-            let code = raw::MPI_Cart_get(comm, count, lengths.as_mut_ptr(), wraps.as_mut_ptr(), own.as_mut_ptr());
-            Error::check(code, call)?;
-            Ok(lengths.into_iter().zip(wraps).map(|(length, wraps)| (length as usize, wraps != 0)).collect())
-        })
+        let _pass = gate::enter(call)?;
+        // SAFETY: we hold a pass.
+        let found = gate::exclusive(|| unsafe { dimensions_of(self.as_raw()) });
+        let found = found.map_err(|code| Error::from_code(code, call))?;
+        found.ok_or_else(|| Error::invalid(call, "the communicator is not a grid; make one with `Comm::grid`"))
+    }
+}
+
+/// The length of each dimension and whether it wraps round, if the communicator is a grid. An error is MPI's code.
+///
+/// # Safety
+///
+/// The caller must be allowed to call MPI, inside `gate::exclusive`, and the communicator must be live.
+pub(crate) unsafe fn dimensions_of(comm: MPI_Comm) -> Result<Option<Vec<(usize, bool)>>, i32> {
+    let (mut topology, mut count) = (0, 0);
+    // SAFETY: the caller's promise, and each array has the length that is given.
+    unsafe {
+        succeeded(raw::MPI_Topo_test(comm, &mut topology))?;
+        if topology != raw::cart() {
+            return Ok(None);
+        }
+        succeeded(raw::MPI_Cartdim_get(comm, &mut count))?;
+        let [mut lengths, mut wraps, mut own] = [(); 3].map(|()| vec![0; count as usize]);
+        succeeded(raw::MPI_Cart_get(comm, count, lengths.as_mut_ptr(), wraps.as_mut_ptr(), own.as_mut_ptr()))?;
+        Ok(Some(lengths.into_iter().zip(wraps).map(|(length, wraps)| (length as usize, wraps != 0)).collect()))
     }
 }
 

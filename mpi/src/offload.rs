@@ -50,6 +50,12 @@ fn is_alone(reason: &Reason) -> bool {
     has_worker_to_itself(reason) && other_threads_of_program() == 0 && has_worker_to_itself(reason)
 }
 
+/// A call that may be made on another thread, as though it were `Send`.
+pub(crate) struct Unchecked<F>(pub F);
+
+// SAFETY: whoever makes one vouches for that.
+unsafe impl<F> Send for Unchecked<F> {}
+
 /// Makes `call` on a service thread, while the calling ULT yields. It fails, without the call, if there is no thread.
 ///
 /// The call is made in place if the caller cannot yield, if no other ULT has or can get work to do, or if the level allows
@@ -60,10 +66,6 @@ fn is_alone(reason: &Reason) -> bool {
 /// The caller must be allowed to call MPI. `call` may run on another OS thread, as though it were `Send`.
 #[inline]
 pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32> {
-    struct Unchecked<F>(F);
-    // SAFETY: the caller vouches for it.
-    unsafe impl<F> Send for Unchecked<F> {}
-
     let _traced = roving::diagnosis::RequestSpan::begin(reason);
     if gate::level() < ThreadLevel::Multiple || !can_suspend() || is_alone(reason) {
         // SAFETY: the caller may call MPI.

@@ -40,7 +40,6 @@ calls! {
     MPI_Comm_split PMPI_Comm_split;
     MPI_Comm_split_type PMPI_Comm_split_type;
     MPI_Compare_and_swap PMPI_Compare_and_swap;
-    MPI_Dims_create PMPI_Dims_create;
     MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent;
     MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count;
     MPI_Errhandler_free PMPI_Errhandler_free;
@@ -95,7 +94,6 @@ calls! {
     MPI_Query_thread PMPI_Query_thread;
     MPI_Raccumulate PMPI_Raccumulate;
     MPI_Recv_init PMPI_Recv_init;
-    MPI_Reduce_local PMPI_Reduce_local;
     MPI_Request_free PMPI_Request_free;
     MPI_Request_get_status PMPI_Request_get_status;
     MPI_Rget PMPI_Rget;

@@ -18,6 +18,7 @@ use crate::blocking::Started;
 use crate::buffer::count_of;
 use crate::engine::matching::{Envelope, Place};
 use crate::engine::{Lock, Submitted};
+use crate::offload::Unchecked;
 use crate::order::Turn;
 use crate::point_to_point::Mode;
 use crate::reason::Reason;
@@ -112,13 +113,8 @@ enum Kind {
 /// A request, and what MPI uses meanwhile besides the buffer.
 struct Begun(MPI_Request, Box<dyn Send>);
 
-/// For what its maker vouches may be used on another thread.
-struct Unchecked<T>(T);
-
 // SAFETY: a request means the same on every thread.
 unsafe impl Send for Begun {}
-// SAFETY: its maker vouches for it.
-unsafe impl<T> Send for Unchecked<T> {}
 
 // SAFETY: it owns the buffer, a request means the same on every thread, and the gate decides which may call MPI.
 unsafe impl<B: Send> Send for Operation<B> {}

@@ -31,7 +31,7 @@ pub use {
     alarm::Alarm,
     crossbeam_utils::CachePadded,
     errno::Errno,
-    main_thread::become_thread_main,
+    main_thread::{become_thread_main, is_first_thread},
     parker::sleep_until,
     service::SignalMask,
     spin::{Backoff, Spinner},

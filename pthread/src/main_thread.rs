@@ -32,8 +32,13 @@ pub fn is_thread_main() -> bool {
         return number == 0;
     }
     match INITS.load(Relaxed) {
-        // SAFETY: neither call has a precondition.
-        0 => unsafe { libc::gettid() == libc::getpid() },
+        0 => is_first_thread(),
         latest => LAST_INIT.get() == latest,
     }
+}
+
+/// Whether the caller is on the thread with which the process began.
+pub fn is_first_thread() -> bool {
+    // SAFETY: neither call has a precondition.
+    unsafe { libc::gettid() == libc::getpid() }
 }

@@ -48,15 +48,23 @@ fn as_number(datatype: MPI_Datatype) -> Option<(usize, usize)> {
 
 const NUMBERS: usize = 10;
 
+/// The bytes in one element. The caller must be allowed to call MPI, inside `gate::exclusive`.
+#[inline(always)]
+pub(crate) unsafe fn element_size(datatype: MPI_Datatype) -> usize {
+    if let Some((_, size)) = as_number(datatype) {
+        return size;
+    }
+    let mut size = 1;
+    // SAFETY: the caller's promise.
+    unsafe { raw::MPI_Type_size(datatype, &mut size) };
+    size as usize
+}
+
 /// Whether the place has no bytes. The caller must be allowed to call MPI, inside `gate::exclusive`.
 #[inline(always)]
 unsafe fn is_empty(Place(_, count, datatype): Place) -> bool {
-    let mut size = 1;
-    if as_number(datatype).is_none() {
-        // SAFETY: the caller's promise.
-        unsafe { raw::MPI_Type_size(datatype, &mut size) };
-    }
-    count == 0 || size == 0
+    // SAFETY: the caller's promise.
+    count == 0 || unsafe { element_size(datatype) } == 0
 }
 
 /// Makes a place valid again after a receive, however that ended, and gives the receive's final outcome.
@@ -76,9 +84,10 @@ pub(crate) unsafe fn after_receive(place: Place, outcome: Result<Status>, call: 
         // SAFETY: the caller's promise, and MPI filled the status.
         gate::exclusive(|| unsafe {
             if let Ok(Status(status)) = &outcome {
-                raw::MPI_Get_count(status, if is_empty(place) { raw::PACKED } else { datatype }, &mut count);
+                let is_empty = is_empty(place);
+                raw::MPI_Get_count(status, if is_empty { raw::PACKED } else { datatype }, &mut count);
                 // The byte that `overrun` gives an empty buffer has hidden this from MPI.
-                if count != 0 && is_empty(place) {
+                if count != 0 && is_empty {
                     return Err(Error::from_code(ffi::MPI_ERR_TRUNCATE as i32, call));
                 }
             }

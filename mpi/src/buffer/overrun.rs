@@ -19,8 +19,8 @@ use crate::raw;
 /// Open MPI copies a message of up to so many bytes in any case.
 const SHORT_BYTES: usize = 4096;
 
-/// The guards of short buffers of numbers, by their kind and count. Only those that are used take memory.
-static GUARDS: [[OnceLock<Guard>; SHORT_BYTES + 1]; NUMBERS] = [const { [const { OnceLock::new() }; _] }; _];
+/// The guards of short buffers of numbers, by their kind and count. Each table and each guard is made at its first use.
+static GUARDS: [OnceLock<Box<[OnceLock<Guard>]>>; NUMBERS] = [const { OnceLock::new() }; _];
 /// An empty datatype counts as contiguous, so an empty buffer is given this byte. Nobody reads it.
 static SINK: AtomicU8 = AtomicU8::new(0);
 
@@ -40,7 +40,7 @@ pub(crate) fn is_needed() -> bool {
 #[inline(always)]
 fn kept_guard(Place(_, count, datatype): Place) -> Option<&'static OnceLock<Guard>> {
     let (kind, size) = as_number(datatype)?;
-    GUARDS[kind].get(count as usize).filter(|_| count as usize * size <= SHORT_BYTES)
+    GUARDS[kind].get_or_init(|| (0..=SHORT_BYTES / size).map(|_| OnceLock::new()).collect()).get(count as usize)
 }
 
 /// Whether [`guarded`] costs the place next to nothing.

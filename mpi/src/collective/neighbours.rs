@@ -1,4 +1,4 @@
-//! A communicator's neighbours, and the MPIs' fault with a grid in which one rank is two of them.
+//! The MPIs' fault with a grid in which one rank is two of them.
 //!
 //! On a periodic dimension of 1 or 2, the block sent to the left must arrive as the block from the right. Some MPIs'
 //! nonblocking all-to-alls match a rank's blocks in another way. How this MPI does it is found by trying.
@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use mpi::ffi::MPI_Comm;
 
 use crate::element::datatype;
-use crate::raw;
+use crate::{grid, raw};
 
 /// The two all-to-alls.
 #[derive(Clone, Copy)]
@@ -55,34 +55,17 @@ pub(crate) unsafe fn find_arrivals() {
     });
 }
 
-/// How many neighbours this rank receives from, and how many it sends to.
-pub(super) unsafe fn count(comm: MPI_Comm) -> Result<(i32, i32), String> {
-    let (mut sources, mut destinations) = (0, 0);
-    // SAFETY: the caller's promise. The call suits the communicator's topology, and writes only these integers.
-    unsafe {
-        if let Some(dimensions) = dimensions(comm) {
-            return Ok((2 * dimensions, 2 * dimensions));
-        } else if topology(comm) == raw::dist_graph() {
-            raw::MPI_Dist_graph_neighbors_count(comm, &mut sources, &mut destinations, &mut 0);
-            return Ok((sources, destinations));
-        }
-    }
-    Err("the communicator has no neighbours: make one with `grid` or `graph`".to_owned())
-}
-
 /// The pairs of received blocks that this form would put in each other's place.
 pub(super) unsafe fn swaps(comm: MPI_Comm, form: Form) -> Vec<(usize, usize)> {
     let arrival = ARRIVALS.get().map_or(Arrival::Right, |arrivals| arrivals[form as usize]);
+    if arrival == Arrival::Right {
+        return Vec::new();
+    }
     // SAFETY: the caller's promise.
-    let Some(count) = unsafe { dimensions(comm) }.filter(|_| arrival != Arrival::Right) else { return Vec::new() };
-    let [mut lengths, mut wraps, mut place] = [(); 3].map(|()| vec![0; count as usize]);
-    // SAFETY: as above, and each array has an element for each dimension.
-    unsafe { raw::MPI_Cart_get(comm, count, lengths.as_mut_ptr(), wraps.as_mut_ptr(), place.as_mut_ptr()) };
+    let Ok(Some(dimensions)) = (unsafe { grid::dimensions_of(comm) }) else { return Vec::new() };
     let left_blocks = |longest| {
-        (0..count as usize)
-            .filter(|&each| wraps[each] != 0 && lengths[each] <= longest)
-            .map(|each| 2 * each)
-            .collect::<Vec<_>>()
+        let short = dimensions.iter().enumerate().filter(|&(_, &(length, wraps))| wraps && length <= longest);
+        Vec::from_iter(short.map(|(nth, _)| 2 * nth))
     };
     if arrival == Arrival::InOrder {
         return left_blocks(2).into_iter().map(|left| (left, left + 1)).collect();
@@ -91,18 +74,4 @@ pub(super) unsafe fn swaps(comm: MPI_Comm, form: Form) -> Vec<(usize, usize)> {
     let own = left_blocks(1);
     let mirrored = own.iter().zip(own.iter().rev()).take(own.len() / 2);
     mirrored.flat_map(|(&one, &other)| [(one, other), (one + 1, other + 1)]).collect()
-}
-
-/// How many dimensions a grid has.
-unsafe fn dimensions(comm: MPI_Comm) -> Option<i32> {
-    let mut count = 0;
-    // SAFETY: the caller's promise.
-    unsafe { (topology(comm) == raw::cart() && raw::MPI_Cartdim_get(comm, &mut count) == 0).then_some(count) }
-}
-
-unsafe fn topology(comm: MPI_Comm) -> i32 {
-    let mut topology = 0;
-    // SAFETY: the caller's promise.
-    unsafe { raw::MPI_Topo_test(comm, &mut topology) };
-    topology
 }

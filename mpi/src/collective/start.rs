@@ -226,8 +226,19 @@ impl<'a> Start<'a> {
 
     /// How many neighbours this rank receives from, and how many it sends to.
     fn neighbours(&self) -> Result<(i32, i32), String> {
-        // SAFETY: see `new`.
-        unsafe { neighbours::count(self.comm) }
+        let (mut topology, mut sources, mut destinations) = (0, 0, 0);
+        // SAFETY: each call suits the communicator's topology, and writes only these integers.
+        unsafe {
+            raw::MPI_Topo_test(self.comm, &mut topology);
+            if topology == raw::cart() {
+                raw::MPI_Cartdim_get(self.comm, &mut sources);
+                return Ok((2 * sources, 2 * sources));
+            } else if topology == raw::dist_graph() {
+                raw::MPI_Dist_graph_neighbors_count(self.comm, &mut sources, &mut destinations, &mut 0);
+                return Ok((sources, destinations));
+            }
+        }
+        Err("the communicator has no neighbours: make one with `grid` or `graph`".to_owned())
     }
 
     fn swaps(&self, form: Form) -> Vec<(usize, usize)> {

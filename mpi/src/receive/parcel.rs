@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use mpi::ffi::{self, MPI_Comm, MPI_Message, MPI_Status};
 use roving_pthread::lock;
 
+use crate::buffer::element_size;
 use crate::engine::matching::{Envelope, Place, Room};
 use crate::reason::Reason;
 use crate::{Error, Result, Status, raw, reason};
@@ -112,17 +113,13 @@ pub(super) unsafe fn copy(from: &mut dyn Room, status: Status, to: &mut dyn Room
             let pass = |from: Place, to: Place| {
                 raw::MPI_Sendrecv(from.0, from.1, from.2, 0, 0, to.0, to.1, to.2, 0, 0, comm, raw::status_ignore())
             };
-            let size_of = |place: Place| {
-                let mut size = 0;
-                raw::MPI_Type_size(place.2, &mut size);
-                size as usize
-            };
             raw::MPI_Get_count(&status.0, raw::PACKED, &mut bytes);
             // Open MPI could write it all.
-            let Some(bytes) = usize::try_from(bytes).ok().filter(|&bytes| bytes <= to.1 as usize * size_of(to)) else {
+            let Some(bytes) = usize::try_from(bytes).ok().filter(|&bytes| bytes <= to.1 as usize * element_size(to.2))
+            else {
                 return ffi::MPI_ERR_TRUNCATE as i32;
             };
-            let size = size_of(from).max(1);
+            let size = element_size(from.2).max(1);
             let elements = Place(from.0, bytes.div_ceil(size) as i32, from.2);
             if bytes.is_multiple_of(size) {
                 return pass(elements, to);

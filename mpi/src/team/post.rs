@@ -12,6 +12,7 @@ use mpi::{Rank, Tag};
 use roving_sync::Mutex;
 
 use crate::element::datatype;
+use crate::error::succeeded;
 use crate::reason::Reason;
 use crate::{Comm, Error, Result, engine, gate, raw};
 
@@ -148,8 +149,4 @@ impl Inbox {
         }
         Ok(())
     }
-}
-
-fn succeeded(code: i32) -> Result<(), i32> {
-    if code == 0 { Ok(()) } else { Err(code) }
 }

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::{mem, ptr};
 
+use roving_pthread::is_first_thread;
 use roving_pthread::shim::MODEL;
 
 use super::Worker;
@@ -25,7 +26,8 @@ struct Watch;
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        if !is_main_thread() && (HAS_ABANDONED.get() || has_suspended_ults()) && !is_called_by(c"exit") {
+        // Only `exit` destroys the thread-locals of the first thread.
+        if !is_first_thread() && (HAS_ABANDONED.get() || has_suspended_ults()) && !is_called_by(c"exit") {
             eprintln!(
                 "roving: aborting, since the thread that started the runtime is ending, and ULTs that are suspended on \
                  it may be using its thread-locals. Let them finish, or drop the runtime, before the thread returns."
@@ -40,7 +42,7 @@ impl Drop for Watch {
 
 /// For a thread that has become worker 0.
 pub(super) fn watch() {
-    if !MODEL && !is_main_thread() {
+    if !MODEL && !is_first_thread() {
         panics::keep();
         // It is gone only if a thread-local's destructor has started this runtime.
         let _ = SINCE_START.try_with(|_| ());
@@ -64,12 +66,6 @@ pub(super) fn is_too_late_to_resume() -> bool {
 fn has_suspended_ults() -> bool {
     Worker::current()
         .is_some_and(|worker| worker.remote().tally.residents.count() > 1 && worker.shared().has_unfinished())
-}
-
-/// Only `exit` destroys the thread-locals of that thread.
-fn is_main_thread() -> bool {
-    // SAFETY: neither call takes an argument.
-    unsafe { libc::gettid() == libc::getpid() }
 }
 
 /// Whether a function of the C library is among the callers. It has no other way to tell why a destructor runs.
