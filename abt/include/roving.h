@@ -1,9 +1,10 @@
 /*
- * roving.h: what an MPI or a communication library needs beyond abt.h. The functions are in libabt.so.1.
+ * roving.h: a short way to run ULTs, and what a communication library needs beyond abt.h. The functions are in
+ * libabt.so.1.
  *
- * Any thread may call them, whether or not a runtime is running. A ULT that waits lets other ULTs run, and an OS
- * thread sleeps. An int result is 0 or an errno value, unless the function says otherwise. A timeout is in seconds,
- * and a negative one means none.
+ * Any thread may call them, and only roving_spawn needs a running runtime. A ULT that waits lets other ULTs run, and
+ * an OS thread sleeps. An int result is 0 or an errno value, unless the function says otherwise. A timeout is in
+ * seconds, and a negative one means none.
  */
 #ifndef ROVING_H_INCLUDED
 #define ROVING_H_INCLUDED
@@ -13,11 +14,50 @@
 #include <stdio.h>
 
 /* Rises by one with each release that adds to this header. Nothing is ever taken away or changed. */
-#define ROVING_API_VERSION 1
+#define ROVING_API_VERSION 2
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* ---- Starting and stopping. A failure also prints its cause on standard error. ---- */
+
+/*
+ * Starts `workers` OS threads that run ULTs, or with 0 as many as ROVING_WORKERS says. The caller's own thread is the
+ * first of them, and the caller becomes a ULT. If a runtime is running already, the call shares that one.
+ *
+ * Returns EINVAL for a bad count or setting, EBUSY if the running runtime has another count than a `workers` above 0,
+ * EAGAIN if the system refuses the threads, and EPERM in a child that was forked from a runtime.
+ */
+int roving_start(int workers);
+
+/* Undoes one roving_start. The call that ends the runtime first waits for every ULT, detached ones too, and must come
+ * from the caller that started the runtime. Returns EPERM, and changes nothing, for any other or with no start left. */
+int roving_stop(void);
+
+/* ---- ULTs ---- */
+
+typedef struct roving_ult roving_ult;
+
+/*
+ * Runs `body(arg)` as a new ULT. Any worker may start it, and it then stays on that worker's OS thread. Pass `*ult` to
+ * roving_join or roving_detach, once. If `ult` is NULL, the ULT is detached from the start.
+ *
+ * Returns EINVAL if `body` is NULL, EPERM if no runtime is running, and EAGAIN if there is no room for a stack. `*ult`
+ * is then NULL. The last two also print their cause.
+ */
+int roving_spawn(void (*body)(void *), void *arg, roving_ult **ult);
+/* Waits for the ULT to end, and frees it. Returns EINVAL for NULL, and EDEADLK if it is the caller. */
+int roving_join(roving_ult *ult);
+/* Has the ULT freed when it ends. Returns EINVAL for NULL. */
+int roving_detach(roving_ult *ult);
+
+/* Lets the worker's other ULTs run. An OS thread offers its CPU to other threads. */
+void roving_yield(void);
+
+/* A number, never 0, that tells the caller from every other living ULT and OS thread. In a ULT from roving_spawn it
+ * equals that ULT's handle, as an integer. */
+uintptr_t roving_self_id(void);
 
 /* ---- Progress: a function that somebody has to call for requests to complete ---- */
 

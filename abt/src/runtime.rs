@@ -1,7 +1,8 @@
-//! Initialising and finalising: starting a runtime, or attaching to the one that a Rust program has started.
+//! Initialising and finalising: starting a runtime, or attaching to the one that `roving_start` or Rust has started.
 
 use std::ffi::{c_char, c_int};
 use std::io::{Write, stderr};
+use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
@@ -40,7 +41,7 @@ impl Globals {
 
 struct Session {
     inits: usize,
-    /// `None` if the runtime is a Rust program's.
+    /// `None` if the runtime is `roving_start`'s or a Rust program's.
     runtime: Option<Runtime>,
     globals: Box<Globals>,
 }
@@ -63,8 +64,41 @@ pub fn check_initialized() -> Status {
 
 /// Says why on standard error, since a code cannot.
 pub fn report(code: Error, cause: impl std::fmt::Display) -> Error {
-    let _ = writeln!(stderr(), "roving: {cause}");
+    say(cause);
     code
+}
+
+/// One write, so that the lines of several ranks do not mix. A closed standard error is no fault of ours.
+pub fn say(text: impl std::fmt::Display) {
+    let _ = stderr().write_all(format!("roving: {text}\n").as_bytes());
+}
+
+/// Starts a runtime with C's defaults.
+pub fn start_for_c(mut settings: roving::Settings) -> Result<Runtime, roving::Error> {
+    // Streams are ULTs on workers, so there is no other backend for them.
+    settings.threads = roving::Settings::with_overrides([("ROVING_THREADS", "ult")])?.threads;
+    if settings.canaries.value.is_none() {
+        (settings.canaries.value, settings.canaries.source) = (Some(true), roving::settings::Source::Default);
+    }
+    Runtime::start(settings)
+}
+
+/// If `ABT_init` started the runtime, counts as one more call of it. Returns whether it did.
+pub fn share_own_runtime() -> bool {
+    let mut session = SESSION.lock();
+    let Some(session) = session.as_mut().filter(|session| session.runtime.is_some()) else { return false };
+    session.inits += 1;
+    true
+}
+
+fn warn_of_ignored_workers(workers: usize) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        say(format_args!(
+            "warning: ABT_init ignores ROVING_WORKERS={workers}, and starts one execution stream; \
+             add streams with ABT_xstream_create, or call roving_start first and use roving_spawn"
+        ));
+    });
 }
 
 impl Session {
@@ -73,13 +107,13 @@ impl Session {
         let running = Runtime::current_settings();
         let mut own = running.as_deref().cloned().map_or_else(roving::Settings::from_env, Ok).map_err(refuse)?;
         let (settings, skips_unlock_yields) = (Settings::read(own.stack_size.value), own.skip_unlock_yields.value);
-        // Streams are ULTs on workers, so there is no other backend for them.
-        own.threads = roving::Settings::with_overrides([("ROVING_THREADS", "ult")]).map_err(refuse)?.threads;
-        (own.workers.value, own.stack_size.value) = (1, settings.thread_stacksize);
-        if own.canaries.value.is_none() {
-            (own.canaries.value, own.canaries.source) = (Some(true), roving::settings::Source::Default);
+        if running.is_none()
+            && let Some(&workers) = own.workers.explicit().filter(|&&workers| workers != 1)
+        {
+            warn_of_ignored_workers(workers);
         }
-        let runtime = running.is_none().then(|| Runtime::start(own)).transpose().map_err(refuse)?;
+        (own.workers.value, own.stack_size.value) = (1, settings.thread_stacksize);
+        let runtime = running.is_none().then(|| start_for_c(own)).transpose().map_err(refuse)?;
         let globals = Box::new(Globals {
             stack_request: running.map(|_| settings.thread_stacksize),
             skips_unlock_yields,
@@ -117,7 +151,7 @@ impl Session {
     }
 }
 
-/// A Rust program's runtime is shutting down. Open MPI never finalises, so this is what ends the session.
+/// A runtime that we joined is shutting down. Open MPI never finalises, so this is what ends the session.
 fn detach() {
     if let Some(session) = SESSION.lock().take() {
         session.end();
@@ -134,7 +168,7 @@ extern "C" fn ABT_init(_: c_int, _: *mut *mut c_char) -> Status {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ABT_finalize() -> Status {
+pub extern "C" fn ABT_finalize() -> Status {
     // Units that have yet to run may initialise and finalise in pairs, so the lock is not held while they drain.
     {
         let mut session = SESSION.lock();

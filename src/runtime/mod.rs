@@ -89,6 +89,12 @@ impl Runtime {
         Claim::holder()
     }
 
+    /// Whether dropping it here would shut it down. Otherwise it would keep running.
+    #[doc(hidden)]
+    pub fn can_stop(&self) -> bool {
+        !matches!(&self.running, Some((Backend::Workers(scheduler), ..)) if !scheduler.can_stop())
+    }
+
     /// Starts a runtime with settings that the caller has read, and perhaps adjusted.
     #[doc(hidden)]
     pub fn start(settings: Settings) -> Result<Self, Error> {

@@ -6,10 +6,8 @@ use std::os::fd::BorrowedFd;
 use roving::ServiceHandle;
 use roving::io::Interest;
 
-use super::{Argument, Errno, Outcome, string, timeout};
+use super::{Argument, Body, Errno, Outcome, string, timeout};
 use crate::ffi::Out;
-
-type Body = extern "C" fn(Argument);
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn roving_service_spawn(

@@ -13,7 +13,7 @@ extern "C" fn roving_is_thread_main() -> c_int {
 }
 
 fn calling_ult<'a>() -> Result<&'a Ult, Errno> {
-    crate::caller::core().ok_or(Errno::new(libc::EPERM))
+    crate::caller::core().ok_or(Errno::NOT_PERMITTED)
 }
 
 #[unsafe(no_mangle)]

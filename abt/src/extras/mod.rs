@@ -3,6 +3,8 @@
 mod blocking;
 mod caller;
 mod diagnosis;
+mod lifecycle;
+mod ults;
 mod wait_sync;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -18,11 +20,20 @@ type Outcome = Result<(), Errno>;
 struct Errno(NonZero<c_int>);
 
 impl Errno {
+    const BUSY: Self = Self::new(libc::EBUSY);
     const INVALID: Self = Self::new(libc::EINVAL);
+    const NO_RESOURCES: Self = Self::new(libc::EAGAIN);
+    const NOT_PERMITTED: Self = Self::new(libc::EPERM);
     const TIMED_OUT: Self = Self::new(libc::ETIMEDOUT);
 
     const fn new(code: c_int) -> Self {
         Self(NonZero::new(code).unwrap())
+    }
+
+    /// Says why on standard error, since a code cannot.
+    fn report(self, cause: impl std::fmt::Display) -> Self {
+        crate::runtime::say(cause);
+        self
     }
 }
 
@@ -39,6 +50,8 @@ impl From<io::Error> for Errno {
         }))
     }
 }
+
+type Body = extern "C" fn(Argument);
 
 /// The `void *` that comes with a callback.
 #[derive(Clone, Copy)]

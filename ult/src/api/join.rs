@@ -4,6 +4,7 @@
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::pin::Pin;
+use std::ptr::NonNull;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 use std::{fmt, ptr, thread};
@@ -95,6 +96,24 @@ impl<T> JoinHandle<T> {
         let result = unsafe { self.ult().payload().take() };
         self.ult = None;
         result
+    }
+}
+
+impl JoinHandle<()> {
+    /// Gives up the handle for the address of its ULT's descriptor, which C can hold.
+    #[doc(hidden)]
+    pub fn into_raw(mut self) -> NonNull<Ult> {
+        self.joiner = None;
+        self.ult.take().expect("this handle has already given its ULT's result").into_raw()
+    }
+
+    /// # Safety
+    ///
+    /// `ult` must come from [`into_raw`](Self::into_raw), and be passed here only once.
+    #[doc(hidden)]
+    pub unsafe fn from_raw(ult: NonNull<Ult>) -> Self {
+        // SAFETY: it is the reference that the one handle held.
+        unsafe { Self::new(UltRef::from_raw(ult)) }
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod builder;
 pub(crate) mod current;
 pub(crate) mod error;
+mod for_c;
 pub(crate) mod join;
 pub(crate) mod local;
 mod members;
