@@ -28,7 +28,8 @@ TESTS += test-abt test-abt-c++ test-abt-open-mpi test-abt-examples test-abt-expo
 
 # libabt.so.1 as the dev profile builds it, and the C programs that use it.
 ABT_OUT := target/c
-ABT_HEADERS := $(wildcard abt/include/*.h)
+# All that is installed in include/: the headers, and the source of the Fortran module.
+ABT_HEADERS := $(wildcard abt/include/*)
 ABT_CFLAGS := -std=c11 -D_GNU_SOURCE -g -O1 $(CFLAGS_STRICT) -Iabt/include
 ABT_LIBS := -L$(ABT_OUT) -l:libabt.so.1 -Wl,-rpath,'$$ORIGIN' -pthread -lm
 ABT_TEST_OBJECTS := $(patsubst tests/abt/%.c,$(ABT_OUT)/%.o,$(wildcard tests/abt/*.c))
@@ -36,14 +37,14 @@ ABT_TEST_OBJECTS := $(patsubst tests/abt/%.c,$(ABT_OUT)/%.o,$(wildcard tests/abt
 .PHONY: lint-abt test-abt test-abt-c++ test-abt-open-mpi test-abt-examples test-abt-exports abt-dev
 
 lint-abt:
-	$(CC) -std=c11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c $(ABT_HEADERS)
-	$(CXX) -std=c++11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c++ $(ABT_HEADERS)
+	$(CC) -std=c11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c $(filter %.h,$(ABT_HEADERS))
+	$(CXX) -std=c++11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c++ $(filter %.h,$(ABT_HEADERS))
 
 abt-dev:
 	$(CARGO) build -p roving-abt
 	@mkdir -p $(ABT_OUT) && ln -sf ../debug/libabt.so $(ABT_OUT)/libabt.so.1
 
-$(ABT_OUT)/%.o: tests/abt/%.c $(wildcard tests/abt/*.h) $(ABT_HEADERS) | abt-dev
+$(ABT_OUT)/%.o: tests/abt/%.c $(wildcard tests/abt/*.h) $(filter %.h,$(ABT_HEADERS)) | abt-dev
 	$(CC) $(ABT_CFLAGS) -c $< -o $@
 
 $(ABT_OUT)/tests: $(ABT_TEST_OBJECTS)
@@ -68,11 +69,11 @@ test-abt-open-mpi: abt-dev
 		timeout 120 $(ABT_OUT)/open_mpi $(ABT_OUT)/$${pair%:*} $${pair#*:}; \
 	done
 
-# The example, and each C program in the guide.
+# The example, and each C program in the guide. tests/languages runs the one that needs ranks.
 test-abt-examples: abt-dev
 	rm -f $(ABT_OUT)/guide-*
 	awk '/^```/ { file = $$0 == "```c" ? "$(ABT_OUT)/guide-" NR ".c" : ""; next } file { print >file }' docs/c.md
-	set -e; for source in abt/examples/*.c $(ABT_OUT)/guide-*.c; do \
+	set -e; for source in abt/examples/*.c $$(grep -L '<mpi.h>' $(ABT_OUT)/guide-*.c); do \
 		$(CC) $(ABT_CFLAGS) $$source $(ABT_LIBS) -o $(ABT_OUT)/example; timeout 120 $(ABT_OUT)/example; \
 	done
 

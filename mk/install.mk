@@ -1,4 +1,4 @@
-# `make install PREFIX=dir [DESTDIR=stage]`: the command, the C library, its headers and its pkg-config files.
+# `make install PREFIX=dir [DESTDIR=stage]`: the command, the C library, its headers, and its files for pkg-config and CMake.
 
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -22,6 +22,9 @@ install-library: abt-release
 	install -Dm644 -t "$(STAGE)/include" $(ABT_HEADERS)
 	$(call pkg_config,roving,$(VERSION))
 	$(call pkg_config,argobots,$(shell sed -n 's/^#define ABT_VERSION "\(.*\)"/\1/p' abt/include/abt.h))
+	install -Dm644 -t "$(STAGE)/lib/cmake/Roving" abt/cmake/RovingConfig.cmake
+	sed 's|@VERSION@|$(VERSION)|' abt/cmake/RovingConfigVersion.cmake.in \
+		| install -m644 /dev/stdin "$(STAGE)/lib/cmake/Roving/RovingConfigVersion.cmake"
 
 install: install-library
 	$(CARGO) build --release -p roving --bin roving
@@ -40,5 +43,5 @@ dist:
 		--owner 0 --group 0 --mtime @$$(git log -1 --format=%ct) | gzip -n >$(DIST)
 
 test-dist: dist setup-mpi
-	@scripts/install-packages g++ pkg-config
+	@scripts/install-packages cmake g++ gfortran pkg-config
 	MPICC=$(MPICC) scripts/test-dist $(DIST)

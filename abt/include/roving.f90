@@ -120,7 +120,7 @@ contains
         call conclude(c_start(count), "roving_start failed", stat)
     end subroutine
 
-    ! Undoes one roving_start. The last waits for every ULT, and must come from the caller that started the runtime.
+    ! Undoes one roving_start. The last stop of the caller that started the runtime waits for every ULT, and ends it.
     recursive subroutine roving_stop(stat)
         integer, intent(out), optional :: stat
 
@@ -144,15 +144,11 @@ contains
     ! Runs `call task%run()` as a new ULT. The task is not copied, so it must be a target that lasts until the join.
     recursive subroutine spawn_task(ult, task, stat)
         type(roving_ult), intent(out) :: ult
-        class(roving_task), pointer, intent(in) :: task
+        ! Not an intent(in) pointer, which would insist on a target: gfortran then assumes that the task never changes.
+        class(roving_task), intent(inout), target :: task
         integer, intent(out), optional :: stat
-        integer(c_int), parameter :: einval = 22
         type(job), pointer :: work
 
-        if (.not. associated(task)) then
-            call conclude(einval, "roving_spawn needs a task, and was given a null pointer", stat)
-            return
-        end if
         allocate (work)
         work%task => task
         call launch(ult, work, stat)

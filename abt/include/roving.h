@@ -31,8 +31,12 @@ extern "C" {
  */
 int roving_start(int workers);
 
-/* Undoes one roving_start. The call that ends the runtime first waits for every ULT, detached ones too, and must come
- * from the caller that started the runtime. Returns EPERM, and changes nothing, for any other or with no start left. */
+/*
+ * Undoes one of the caller's roving_start calls. The runtime ends at the last stop of the caller that started it, which
+ * first waits for every ULT, detached ones too. Anybody else's start does not keep the runtime running.
+ *
+ * Returns EPERM, and changes nothing, if there is no start to undo, or if a callback tries to end the runtime.
+ */
 int roving_stop(void);
 
 /* ---- ULTs ---- */

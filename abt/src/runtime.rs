@@ -12,6 +12,7 @@ use roving_sync::Mutex;
 use roving_ult::ext;
 
 use crate::env::Settings;
+use crate::extras::unfinished;
 use crate::ffi::{CachePadded, Error, Link, Status};
 use crate::stream::{self, Stream};
 use crate::thread::{Role, Thread};
@@ -73,14 +74,16 @@ pub fn say(text: impl std::fmt::Display) {
     let _ = stderr().write_all(format!("roving: {text}\n").as_bytes());
 }
 
-/// Starts a runtime with C's defaults.
-pub fn start_for_c(mut settings: roving::Settings) -> Result<Runtime, roving::Error> {
+/// The environment's settings with C's defaults, and with `workers` if that is given.
+pub fn settings_for_c(workers: Option<usize>) -> Result<roving::Settings, roving::Error> {
     // Streams are ULTs on workers, so there is no other backend for them.
-    settings.threads = roving::Settings::with_overrides([("ROVING_THREADS", "ult")])?.threads;
+    let mut overrides = vec![("ROVING_THREADS", "ult".to_owned())];
+    overrides.extend(workers.map(|workers| ("ROVING_WORKERS", workers.to_string())));
+    let mut settings = roving::Settings::with_overrides(overrides)?;
     if settings.canaries.value.is_none() {
         (settings.canaries.value, settings.canaries.source) = (Some(true), roving::settings::Source::Default);
     }
-    Runtime::start(settings)
+    Ok(settings)
 }
 
 /// If `ABT_init` started the runtime, counts as one more call of it. Returns whether it did.
@@ -105,7 +108,7 @@ impl Session {
     fn start() -> Result<Self, Error> {
         let refuse = |error| report(Error::OTHER, format_args!("ABT_init failed: {error}"));
         let running = Runtime::current_settings();
-        let mut own = running.as_deref().cloned().map_or_else(roving::Settings::from_env, Ok).map_err(refuse)?;
+        let mut own = running.as_deref().cloned().map_or_else(|| settings_for_c(None), Ok).map_err(refuse)?;
         let (settings, skips_unlock_yields) = (Settings::read(own.stack_size.value), own.skip_unlock_yields.value);
         if running.is_none()
             && let Some(&workers) = own.workers.explicit().filter(|&&workers| workers != 1)
@@ -113,7 +116,7 @@ impl Session {
             warn_of_ignored_workers(workers);
         }
         (own.workers.value, own.stack_size.value) = (1, settings.thread_stacksize);
-        let runtime = running.is_none().then(|| start_for_c(own)).transpose().map_err(refuse)?;
+        let runtime = running.is_none().then(|| Runtime::start(own)).transpose().map_err(refuse)?;
         let globals = Box::new(Globals {
             stack_request: running.map(|_| settings.thread_stacksize),
             skips_unlock_yields,
@@ -124,6 +127,7 @@ impl Session {
             settings,
         });
         GLOBALS.set(Some(&globals));
+        unfinished::set_counting(runtime.is_some());
         let session = Self { inits: 1, runtime, globals };
         if session.runtime.is_none() {
             ext::set_shutdown_hook(Some(detach));
@@ -146,6 +150,7 @@ impl Session {
         primary.inspect(|primary| primary.dispose());
         info::forget_dump();
         pool::forget_units();
+        unfinished::set_counting(false);
         GLOBALS.set(None);
         open_mpi::detect();
     }
@@ -184,8 +189,11 @@ pub extern "C" fn ABT_finalize() -> Status {
             Error::INV_THREAD.unless(caller::known().is_none_or(Thread::is_native))?;
         }
     }
+    // ULTs from `roving_spawn` may still use the streams, and the streams' last units may spawn more.
+    unfinished::wait_for_all();
     tool::unregister();
     stream::drain_all();
+    unfinished::wait_for_all();
     detach();
     Ok(())
 }

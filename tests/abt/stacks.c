@@ -144,6 +144,26 @@ static void park_a_crowd_and_map(void)
     OK(ABT_finalize());
 }
 
+static void count_and_wait_at_gate(void *counter)
+{
+    count_up(counter);
+    wait_at_gate(NULL);
+}
+
+static void spawn_a_crowd(void)
+{
+    atomic_int arrived = 0;
+    OK(setenv("ROVING_GUARD", "mprotect", 1));
+    OK(roving_start(1));
+    OK(ABT_eventual_create(0, &gate));
+    for (int i = 0; i < 20001; i++)
+        OK(roving_spawn(count_and_wait_at_gate, &arrived, NULL));
+    while (arrived < 20001)
+        roving_yield();
+    OK(ABT_eventual_set(gate, NULL, 0));
+    OK(roving_stop());
+}
+
 static bool guards_run_out_before(int count)
 {
     int limit;
@@ -160,6 +180,9 @@ TEST(without_guard_regions_200000_ults_park_and_the_program_can_still_map)
     const char *notice = strstr(text, "roving: ");
     EQUAL(notice != NULL, guards_run_out_before(200000));
     CHECK(!notice || (strstr(notice, "vm.max_map_count") && !strstr(notice + 1, "roving: ")));
+
+    EQUAL(run_in_child(spawn_a_crowd, text, sizeof text), 0);
+    EQUAL(strstr(text, "vm.max_map_count") != NULL, guards_run_out_before(20001));
 }
 
 static int descend(int frames)

@@ -5,6 +5,7 @@ mod caller;
 mod diagnosis;
 mod lifecycle;
 mod ults;
+pub mod unfinished;
 mod wait_sync;
 
 use std::ffi::{CStr, c_char, c_int, c_void};

@@ -6,6 +6,7 @@ use std::ptr::{self, NonNull};
 use roving_ult::ext::Ult;
 use roving_ult::{Builder, JoinHandle, SpawnError};
 
+use super::unfinished::Unfinished;
 use super::{Argument, Body, Errno, Outcome};
 use crate::caller;
 use crate::ffi::Out;
@@ -17,7 +18,12 @@ type Handle = Option<NonNull<Ult>>;
 extern "C" fn roving_spawn(body: Option<Body>, argument: *mut c_void, handle: Out<Handle>) -> Outcome {
     handle.set_if_given(None);
     let (body, argument) = (body.ok_or(Errno::INVALID)?, Argument(argument));
-    let ult = Builder::new().spawn_with_own_modes(move || body(argument)).map_err(refusal)?;
+    let counted = Unfinished::admit();
+    let life = move || {
+        body(argument);
+        drop(counted);
+    };
+    let ult = Builder::new().spawn_with_own_modes(life).map_err(refusal)?;
     if handle.is_given() {
         handle.set_if_given(Some(ult.into_raw()));
     }

@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.16)
+project(app C)
+
+find_package(Roving 1000 QUIET)
+if(Roving_FOUND)
+    message(FATAL_ERROR "A version from the future was found")
+endif()
+find_package(Roving QUIET COMPONENTS Fortran)
+if(Roving_FOUND)
+    message(FATAL_ERROR "The Fortran module was found with no Fortran compiler")
+endif()
+
+find_package(Roving 0.1 REQUIRED)
+add_executable(app app.c)
+target_compile_options(app PRIVATE -Wall -Wextra -Werror)
+target_link_libraries(app PRIVATE Roving::roving)
