@@ -1,6 +1,7 @@
 /* For a Fortran program whose MPI is initialised by C. */
 
 #include <mpi.h>
+#include <stddef.h>
 
 void initialise_from_c(void)
 {
