@@ -77,7 +77,7 @@ impl Comm {
         let (call, unborn) = (reason!("MPI_Comm_dup", self.as_raw()), Duplicate(raw::comm_null()));
         let (parent, turn) = (self.clone(), Arc::new(Turn::take(self)));
         // MPICH's takes its place in the order at once.
-        let kept_turn = (raw::OPEN_MPI != 0).then(|| turn.clone());
+        let kept_turn = raw::is_open_mpi().then(|| turn.clone());
         // SAFETY: the request holds the place that MPI writes the handle to, and the parent.
         unsafe {
             let start = move |new: &mut Duplicate, request| {

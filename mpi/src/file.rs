@@ -75,7 +75,7 @@ impl File {
             Self { handle, comm: comm.duplicate()?, path: path.to_owned(), is_writable, unshared: OnceLock::new() };
         let name = file.agree(call, file.name(call))?;
         // Open MPI hangs if only some ranks can open it.
-        if raw::OPEN_MPI != 0 {
+        if raw::is_open_mpi() {
             let makes = is_writable && comm.rank() == 0;
             file.agree(call, if makes { file.try_path(call, true) } else { Ok(()) })?;
             file.agree(call, file.try_path(call, false))?;
@@ -165,7 +165,7 @@ impl File {
 
     fn name(&self, call: &Reason) -> Result<CString> {
         let bytes = self.path.as_os_str().as_bytes();
-        if raw::OPEN_MPI != 0 && bytes.len() > LONGEST_IN_OPEN_MPI {
+        if raw::is_open_mpi() && bytes.len() > LONGEST_IN_OPEN_MPI {
             let cause = format!("Open MPI takes a path of at most {LONGEST_IN_OPEN_MPI} bytes; give a relative one");
             return Err(self.invalid(call, cause));
         }

@@ -94,7 +94,7 @@ unsafe extern "C" fn on_error(comm: *mut MPI_Comm, code: *mut i32) {
     // SAFETY: MPI passes both.
     let (comm, code) = unsafe { (*comm, *code) };
     // MPICH 5 returns zero once a handler has run, so there no error can be let through.
-    let keeps_code = raw::OPEN_MPI != 0 || raw::BEFORE_MPICH_5 != 0;
+    let keeps_code = raw::is_open_mpi() || raw::is_before_mpich_5();
     if IS_IN_RSMPI.get() || !keeps_code || !lock(&LOANS).contains_key(&number(comm)) {
         crate::abort(1, Error::from_code(code, &reason!("a call through rsmpi", comm)));
     }

@@ -1,11 +1,12 @@
 //! What `mpi.h` declares.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use build_probe_mpi::Library;
 
-/// The preprocessed header, followed by the value of `MPICH_NUMVERSION`.
+/// The preprocessed header.
 pub struct Header(String);
 
 /// One parameter of a C function.
@@ -19,7 +20,7 @@ pub struct Parameter {
 impl Header {
     pub fn read(library: &Library, scratch: &Path) -> Self {
         let source = scratch.join("header.c");
-        fs::write(&source, "#include <mpi.h>\nMPICH_NUMVERSION\n").expect("cannot write to the build folder");
+        fs::write(&source, "#include <mpi.h>\n").expect("cannot write to the build folder");
         let mut build = cc::Build::new();
         if let Some(mpicc) = &library.mpicc {
             build.compiler(mpicc);
@@ -28,9 +29,10 @@ impl Header {
         Self(String::from_utf8_lossy(&text).split_whitespace().collect::<Vec<_>>().join(" ").replace(" (", "("))
     }
 
-    /// For MPICH, and the MPIs that derive from it.
-    pub fn mpich_major_version(&self) -> Option<u32> {
-        self.0.rsplit(' ').next()?.parse::<u32>().ok().map(|version| version / 10_000_000)
+    /// Every function that returns a code, less `MPI_`.
+    pub fn functions(&self) -> BTreeSet<&str> {
+        let name = |rest| str::split_once(rest, '(').map(|(name, _)| name).filter(|name| !name.contains(' '));
+        self.0.split(" int MPI_").skip(1).filter_map(name).collect()
     }
 
     /// The parameters of `MPI_{name}`, if there is such a function.

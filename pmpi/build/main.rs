@@ -12,6 +12,7 @@ use wrapper::Wrapper;
 fn main() {
     // Like `mpi-sys`, this ignores a change of `MPICC`, so that the two never disagree about the MPI.
     println!("cargo::rerun-if-changed=calls.txt");
+    println!("cargo::rerun-if-changed=exports.txt");
     println!("cargo::rustc-link-arg=-Wl,-soname,libroving_pmpi.so");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     let library = build_probe_mpi::probe().expect("no MPI found: run `make setup`, or set MPICC to its C compiler");
@@ -19,16 +20,9 @@ fn main() {
     library.lib_paths.iter().for_each(|folder| println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folder.display()));
     let header = Header::read(&library, &out);
 
-    let mpich = header.mpich_major_version();
-    for (name, holds) in [
-        ("mpich", mpich.is_some()),
-        ("before_mpich_5", mpich.is_some_and(|major| major < 5)),
-        ("has_sessions", header.parameters("Session_init").is_some()),
-    ] {
-        println!("cargo::rustc-check-cfg=cfg({name})");
-        if holds {
-            println!("cargo::rustc-cfg={name}");
-        }
+    println!("cargo::rustc-check-cfg=cfg(has_sessions)");
+    if header.parameters("Session_init").is_some() {
+        println!("cargo::rustc-cfg=has_sessions");
     }
 
     let table = include_str!("../calls.txt").lines().filter(|line| !line.starts_with('#'));
@@ -47,5 +41,19 @@ fn main() {
             }
         }
     }
+    for name in header.functions().into_iter().filter(|name| is_local(name)) {
+        let count = header.parameters(name).map_or(0, |parameters| parameters.len());
+        code += &format!(
+            "local_entry!(MPI_{name}({}));\n",
+            String::from_iter((0..count).map(|place| format!("a{place} ")))
+        );
+    }
     fs::write(out.join("wrappers.rs"), code).expect("cannot write the wrappers");
+}
+
+/// Whether a call that has no method can raise an error. Those on attributes are left out: their callbacks may wait.
+fn is_local(name: &str) -> bool {
+    let has_method = include_str!("../exports.txt").lines().any(|line| line.strip_prefix("MPI_") == Some(name));
+    let is_quiet = name.starts_with("T_") || name.ends_with("_c2f") || name.ends_with("_toint") || name == "Pcontrol";
+    !has_method && !is_quiet && !name.to_lowercase().contains("attr") && !name.ends_with("_FN")
 }

@@ -14,31 +14,46 @@ impl Wrapper<'_> {
     pub fn write(&self, method: &str) -> String {
         let Self { base, name, parameters, .. } = self;
         let (all, (shape, reason)) = (arguments(parameters), self.reason());
-        let (mut first, mut is_ours) = (String::new(), "method::may_be_served()");
+        let (mut first, mut is_ours) = (self.preamble(), "method::may_be_served()");
         let offloaded = "method::offloaded(call, stock)";
         let mut body = match (method, self.twin_call()) {
             ("twin", Some(twin)) => self.unless_status_is_refused(format!("method::twin(call, {twin})")),
             ("send", Some(twin)) => format!("method::send(call, {}, {twin})", self.outgoing()),
             ("receive", Some(twin)) => format!("messages::recv(call, stock, {} {twin})", arguments(&parameters[..5])),
-            ("collective" | "neighbours" | "duplication", Some(twin)) => {
+            ("collective" | "neighbours" | "suspect", Some(twin)) => {
                 is_ours = "method::is_on_worker() || collectives::wants_twins()";
                 let takes_twin = match (method, self.handle("MPI_Comm")) {
                     ("neighbours", Some(comm)) => format!("exchanges_by_twin({comm})"),
-                    ("duplication", _) => "duplicates_by_twin()".to_owned(),
+                    ("suspect", _) => "wants_suspect_twins()".to_owned(),
                     _ => "wants_twins()".to_owned(),
                 };
-                first = format!("if collectives::{takes_twin} {{ return method::any_twin(&reason(), {twin}); }}");
+                let rounding = match self.handle("MPI_Op").zip(self.handle("MPI_Datatype")) {
+                    Some((operation, of)) => {
+                        format!("let _kept = collectives::keep_rounding(reason, {operation}, {of});")
+                    }
+                    None => String::new(),
+                };
+                first += &format!(
+                    "if collectives::{takes_twin} {{ {rounding} return method::any_twin(&reason(), {twin}); }}"
+                );
                 "collectives::offloaded(call, stock)".to_owned()
             }
             ("founding", _) => {
-                (is_ours, first) = ("true", format!("crate::lifecycle::before_founding(r#{});", parameters[0].name));
+                is_ours = "true";
+                first += &format!("crate::lifecycle::before_founding(r#{});", parameters[0].name);
+                offloaded.to_owned()
+            }
+            ("windowing", _) => {
+                is_ours = "method::is_on_worker() || windows::may_be_refused()";
+                let comm = self.handle("MPI_Comm").expect("a window is made on a communicator");
+                first += &format!("let _watch = windows::Watch::on({comm});");
                 offloaded.to_owned()
             }
             ("forgetting", _) => {
                 let comm = format!("r#{}.cast::<ffi::MPI_Comm>().as_ref().copied()", parameters[0].name);
                 format!("{{ messages::forget({comm}); {offloaded} }}")
             }
-            ("twin" | "collective" | "neighbours" | "duplication" | "offloaded", _) => {
+            ("twin" | "collective" | "neighbours" | "suspect" | "offloaded", _) => {
                 is_ours = "method::is_on_worker()";
                 offloaded.to_owned()
             }
@@ -62,23 +77,22 @@ impl Wrapper<'_> {
             body = format!("requests::note({body}, {request}.cast(), requests::Shape::{shape}, call)");
         }
         let signature = parameters.iter().map(|each| format!("r#{}: {}, ", each.name, rust_type(each)));
-        let forwarded = String::from_iter(parameters.iter().map(|each| format!("r#{}, ", each.name)));
-        // Both branches are jumps that leave the arguments where they are, so other callers pay for one test.
         format!(
-            "#[unsafe(no_mangle)]
-unsafe extern \"C\" fn MPI_{name}({signature}) -> c_int {{
-    #[inline(never)]
-    unsafe extern \"C\" fn ours({signature}) -> c_int {{
-        let stock = move || ffi::PMPI_{name}({all});
-        let reason = move || {reason};
-        {first}
-        method::route(stock, reason, move |call| {body})
-    }}
-    if {is_ours} {{ ours({forwarded}) }} else {{ ffi::PMPI_{name}({all}) }}
-}}
+            "entry!(MPI_{name} PMPI_{name}({signature}) if {is_ours} => {{
+    let stock = move || stock!(PMPI_{name}({all}));
+    let reason = move || {reason};
+    {first}
+    method::route(stock, reason, move |call| {body})
+}});
 ",
             signature = String::from_iter(signature),
         )
+    }
+
+    /// Every file call but the queries takes MPICH's lock.
+    fn preamble(&self) -> String {
+        let takes_lock = self.base.starts_with("File_") && !self.base.starts_with("File_get_");
+        if takes_lock { "let _turn = files::Turn::take(&reason());" } else { "" }.to_owned()
     }
 
     /// What the methods take to use the twin: the communicator, the status, and a closure that starts it.
@@ -88,7 +102,7 @@ unsafe extern \"C\" fn MPI_{name}({signature}) -> c_int {{
         let rest = arguments(&self.parameters[..self.parameters.len() - usize::from(status.is_some())]);
         let status = status.map_or("raw::status_ignore()".to_owned(), |status| format!("{status}.cast()"));
         let comm = self.handle("MPI_Comm").map_or("None".to_owned(), |comm| format!("Some({comm})"));
-        Some(format!("{comm}, {status}, move |request| ffi::PMPI_{twin}({rest} request.cast())"))
+        Some(format!("{comm}, {status}, move |request| stock!(PMPI_{twin}({rest} request.cast()))"))
     }
 
     fn unless_status_is_refused(&self, body: String) -> String {

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use mpi::ffi::{self, MPI_Comm};
+use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Op};
 use roving::{Collectives, Settings};
-use roving_mpi::raw;
+use roving_mpi::gate::callbacks::Reduction;
 use roving_mpi::reason::Reason;
+use roving_mpi::{raw, stock};
 use roving_sync::wait::host::can_suspend;
 
 use crate::waits::Stock;
@@ -41,9 +42,10 @@ pub fn wants_twins() -> bool {
     WANTS_TWINS.load(Relaxed)
 }
 
-/// Open MPI runs the collectives of `MPI_Comm_idup` later, so that they can cross the parent's next ones. The twin is
-/// left to those who name it, since below `MPI_THREAD_MULTIPLE` nothing else lets the call yield.
-pub fn duplicates_by_twin() -> bool {
+/// Open MPI runs the collectives of `MPI_Comm_idup` later, so that they can cross the parent's next ones, and its
+/// `MPI_File_sync` fails while any file has a request. These twins are left to those who name them, since below
+/// `MPI_THREAD_MULTIPLE` nothing else lets the calls yield.
+pub fn wants_suspect_twins() -> bool {
     wants_twins() && !HAS_EVERY_RANK.load(Relaxed)
 }
 
@@ -62,6 +64,21 @@ pub unsafe fn exchanges_by_twin(comm: MPI_Comm) -> bool {
             }
             !lengths.iter().zip(wraps).any(|(&length, wraps)| wraps != 0 && length <= 2)
         })
+}
+
+/// Has the twin of a reduction round as its caller does, until the result is dropped.
+#[inline]
+pub fn keep_rounding(call: impl FnOnce() -> Reason, operation: MPI_Op, datatype: MPI_Datatype) -> Option<Reduction> {
+    if !method::may_be_served() || raw::is_exact(operation, datatype) {
+        return None;
+    }
+    Reduction::begin().or_else(|| {
+        fail(format_args!(
+            "{}: another reduction is under way with other floating-point modes, and in their nonblocking form both \
+             would round alike; set ROVING_COLLECTIVES=offload on every rank",
+            call()
+        ))
+    })
 }
 
 /// Offloads a collective, and says once if they pile up: each spins in MPI, on a thread of its own.
@@ -100,7 +117,7 @@ pub unsafe fn check_that_ranks_agree() {
     // SAFETY: the caller's promise, and the process ends if the reduction outlives its buffer.
     unsafe {
         ffi::PMPI_Comm_size(world, &mut size);
-        ffi::PMPI_Iallreduce(
+        stock!(PMPI_Iallreduce(
             raw::IN_PLACE,
             least.as_mut_ptr().cast(),
             2,
@@ -108,9 +125,9 @@ pub unsafe fn check_that_ranks_agree() {
             ffi::RSMPI_MIN,
             world,
             &mut request,
-        );
+        ));
         let (start, patience, mut has_spoken) = (Instant::now(), PATIENCE + PATIENCE_PER_RANK * size as u32, false);
-        while ffi::PMPI_Test(&mut request, &mut done, raw::status_ignore()) == 0 && done == 0 {
+        while raw::MPI_Test(&mut request, &mut done, raw::status_ignore()) == 0 && done == 0 {
             if start.elapsed() > patience {
                 fail(format_args!("MPI_Init: some rank was not started with `roving run`: {CURE}"));
             } else if start.elapsed() > SILENCE && !std::mem::replace(&mut has_spoken, true) {

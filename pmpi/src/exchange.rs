@@ -7,7 +7,7 @@ use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Status};
 use roving_mpi::engine::Trial;
 use roving_mpi::engine::matching::{Envelope, Place};
 use roving_mpi::reason::Reason;
-use roving_mpi::{raw, reason};
+use roving_mpi::{raw, reason, stock};
 
 use crate::messages::{make_way, receive};
 use crate::method::{at_once, is_refused, offloaded, outgoing, send};
@@ -75,7 +75,7 @@ pub unsafe fn sendrecv_replace(
             Half { buffer: copy.as_mut_ptr().cast(), count: copy.len() as c_int, datatype: raw::PACKED, ..out };
         let code = exchange(call, packed, Half { peer: source, tag, ..out }, comm, status);
         // MPICH writes this field too, in this call alone.
-        if cfg!(mpich) && code == 0 && status != raw::status_ignore() {
+        if raw::is_mpich() && code == 0 && status != raw::status_ignore() {
             (*status).MPI_ERROR = 0;
         }
         code
@@ -99,7 +99,7 @@ impl Half {
         }
         let Self { buffer, count, datatype, peer, tag } = self;
         // SAFETY: the request is never started.
-        unsafe { Trial::new(|request| ffi::PMPI_Send_init(buffer, count, datatype, peer, tag, comm, request)) }.err()
+        unsafe { Trial::new(|request| stock!(PMPI_Send_init(buffer, count, datatype, peer, tag, comm, request))) }.err()
     }
 
     /// A copy of a half that has been checked, unless it is too large for MPI's integers or for memory.
@@ -113,15 +113,19 @@ impl Half {
             ffi::PMPI_Pack_size(self.count, self.datatype, comm, &mut bound);
             copy.try_reserve_exact(bound as usize + 1).ok()?;
             if bound > 0 {
-                ffi::PMPI_Pack(
-                    self.buffer,
-                    self.count,
-                    self.datatype,
-                    copy.as_mut_ptr().cast(),
-                    bound,
-                    &mut length,
-                    comm,
-                );
+                // MPICH refuses to pack from `MPI_BOTTOM`, so the data is given by its distance from another address.
+                let (origin, mut shifted) = (&raw const bound, ffi::RSMPI_DATATYPE_NULL);
+                let (mut data, mut count, mut datatype) = (self.buffer.cast_const(), self.count, self.datatype);
+                if data.is_null() {
+                    let distance = (origin.addr() as ffi::MPI_Aint).wrapping_neg();
+                    ffi::PMPI_Type_create_hindexed(1, &count, &distance, datatype, &mut shifted);
+                    ffi::PMPI_Type_commit(&mut shifted);
+                    (data, count, datatype) = (origin.cast(), 1, shifted);
+                }
+                ffi::PMPI_Pack(data, count, datatype, copy.as_mut_ptr().cast(), bound, &mut length, comm);
+                if self.buffer.is_null() {
+                    ffi::PMPI_Type_free(&mut shifted);
+                }
             }
             copy.set_len(length as usize);
         }
@@ -134,7 +138,7 @@ unsafe fn exchange(sending: &Reason, out: Half, back: Half, comm: MPI_Comm, stat
     let (receiving, mut sent) = (reason!("MPI_Sendrecv from", back.peer, back.tag, comm), 0);
     // SAFETY: each half that starts is finished before this returns.
     let received = unsafe {
-        let start = |request| ffi::PMPI_Isend(out.buffer, out.count, out.datatype, out.peer, out.tag, comm, request);
+        let start = |request| stock!(PMPI_Isend(out.buffer, out.count, out.datatype, out.peer, out.tag, comm, request));
         let meanwhile = || {
             let outgoing = outgoing(out.count, out.datatype, out.peer, comm, false);
             sent = send(sending, outgoing, Some(comm), raw::status_ignore(), start);

@@ -1,97 +1,161 @@
-//! Raises a twin's errors on the communicator that the blocking call would have raised them on.
+//! Calls the program's error handlers where the stock call would: in the caller, and for the object of its call.
 //!
-//! MPICH raises the errors of `MPI_Testsome` on `MPI_COMM_WORLD`, and before version 5 those of `MPI_Test` too. So a
-//! truncated `MPI_Recv` on a communicator that returns its errors would end the job. To catch that first, the program's
-//! handlers are reached through trampolines, and the world's `MPI_ERRORS_ARE_FATAL` is replaced by a stand-in. They keep
-//! quiet about the engine's `MPI_Testsome`, whose waiters each raise their own error.
-//! Neither can ask MPI anything, since MPICH holds a lock that is not recursive while it calls a handler.
+//! MPI may raise an error on a poller or a service thread, and always in the midst of the engine. So it is given a
+//! trampoline for each of the program's functions, which only notes the error. The function is called as the caller's
+//! call returns, and there it may throw, jump, wait and call MPI.
+//!
+//! MPICH raises the errors of `MPI_Testsome` on `MPI_COMM_WORLD`, and before version 5 those of `MPI_Test` too. Such a
+//! note is dropped, and the error raised again where it belongs. For that, the world's `MPI_ERRORS_ARE_FATAL` has a
+//! stand-in. A trampoline cannot ask MPI anything, since MPICH holds a lock that is not recursive while it calls one.
 
-use std::cell::Cell;
-use std::ffi::c_int;
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
 use std::{mem, ptr};
 
-use mpi::ffi::{self, MPI_Comm, MPI_Comm_errhandler_function, MPI_Errhandler};
-use roving_mpi::engine::{self, Completion};
-use roving_mpi::raw;
+use mpi::ffi::{self, MPI_Comm, MPI_Errhandler};
+use roving_mpi::engine::Completion;
+use roving_mpi::gate::callbacks::{Beneficiary, enclosed};
+use roving_mpi::{raw, stock};
+use roving_pthread::lock;
 
-use crate::{fail, lifecycle};
+use crate::method::at_once;
+use crate::{entry, fail, lifecycle};
 
-/// MPICH passes a handler no arguments of its own beyond a null, so it can be called as either type.
-type Handler = unsafe extern "C" fn(*mut MPI_Comm, *mut c_int);
-type Variadic = unsafe extern "C" fn(*mut MPI_Comm, *mut c_int, ...);
+/// A handler of any kind. After the handle and the code, Open MPI passes the call's name, and MPICH a null.
+pub type Handler = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, *const c_void);
+type Variadic = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, ...);
 
 macro_rules! trampolines {
-    ($($slot:literal)*) => { [$(trampoline::<$slot>),*] };
+    ($($row:literal)*) => { [$(trampolines!($row: 0 1 2 3 4 5 6 7)),*] };
+    ($row:literal: $($column:literal)*) => { [$(trampoline::<{ 8 * $row + $column }>),*] };
 }
 
 /// A program with more distinct functions than this has the later ones called directly.
-const TRAMPOLINES: [Handler; 16] = trampolines!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+const TRAMPOLINES: &[Handler] = <[[Handler; 8]]>::as_flattened(&trampolines!(0 1 2 3 4 5 6 7));
 
-static FUNCTIONS: [OnceLock<Variadic>; TRAMPOLINES.len()] = [const { OnceLock::new() }; _];
-static FATAL_STAND_IN: OnceLock<MPI_Errhandler> = OnceLock::new();
-/// Whether the program has set a handler. Until it does, every error is fatal wherever it is raised.
-static IS_NEEDED: AtomicBool = AtomicBool::new(false);
-/// From version 5, a handler that is set on `MPI_COMM_SELF` takes the place of the world's.
+static FUNCTIONS: [OnceLock<Function>; TRAMPOLINES.len()] = [const { OnceLock::new() }; _];
+static NOTES: Mutex<Vec<Note>> = Mutex::new(Vec::new());
+/// How many there are. Written under their lock, and a caller's own are written before its wait ends.
+static NOTE_COUNT: AtomicUsize = AtomicUsize::new(0);
+static FATAL_STAND_IN: OnceLock<Own> = OnceLock::new();
+/// From MPICH 5, a handler that is set on `MPI_COMM_SELF` takes the place of the world's.
 static GOES_TO_SELF: AtomicBool = AtomicBool::new(false);
+static ARE_ALL_PUT_OFF: AtomicBool = AtomicBool::new(false);
 
-thread_local! {
-    /// While this thread tests a twin: where its error belongs, until it has been raised there.
-    static OWED: Cell<Option<MPI_Comm>> = const { Cell::new(None) };
+/// Whether handlers are put off even in the calls that we have no other business with. At `MPI_THREAD_MULTIPLE` MPICH
+/// calls them under its lock, which a program that has asked for a lower level does not expect.
+#[inline(always)]
+pub fn are_all_put_off() -> bool {
+    ARE_ALL_PUT_OFF.load(Relaxed)
 }
 
-/// The communicator that is still to hear of an error, should the twin fail.
-pub struct Raiser(Option<MPI_Comm>);
+/// One of the program's functions.
+#[derive(Clone, Copy)]
+struct Function {
+    body: Variadic,
+    /// The size of its handle. The old C++ classes pass an object in its place, so their functions cannot be put off.
+    handle_size: Option<usize>,
+}
 
-impl Raiser {
-    #[inline]
-    pub fn on(comm: Option<MPI_Comm>) -> Self {
-        Self(comm.filter(|_| cfg!(before_mpich_5) && IS_NEEDED.load(Relaxed)))
-    }
+/// An error whose handler is still to be called.
+struct Note {
+    caller: Beneficiary,
+    body: Variadic,
+    /// Its first bytes are the handle.
+    handle: usize,
+    code: c_int,
+    name: usize,
+}
 
-    /// Makes a call that must not suspend, and keeps its error from any other communicator's handler.
-    #[inline]
-    pub fn catch(&mut self, call: impl FnOnce() -> c_int) -> c_int {
-        if self.0.is_none() {
-            return call();
+unsafe extern "C-unwind" fn trampoline<const SLOT: usize>(handle: *mut c_void, code: *mut c_int, name: *const c_void) {
+    let Some(&Function { body, handle_size }) = FUNCTIONS[SLOT].get() else { return };
+    // SAFETY: these are the arguments that MPI has for the program's function. No handle is larger than a word.
+    unsafe {
+        match (Beneficiary::of_callback(), handle_size) {
+            (Some(Beneficiary::SEVERAL), _) if raw::is_mpich() => {}
+            (Some(caller), Some(size)) => {
+                let mut note = Note { caller, body, handle: 0, code: *code, name: name.expose_provenance() };
+                ptr::copy_nonoverlapping(handle.cast::<u8>(), (&raw mut note.handle).cast(), size);
+                with_notes(|notes| notes.push(note));
+            }
+            _ => body(handle, code, name, ptr::null::<()>()),
         }
-        let outer = swap_owed(self.0);
-        let code = call();
-        self.0 = swap_owed(outer);
+    }
+}
+
+fn with_notes<R>(change: impl FnOnce(&mut Vec<Note>) -> R) -> R {
+    let mut notes = lock(&NOTES);
+    let result = change(&mut notes);
+    NOTE_COUNT.store(notes.len(), Relaxed);
+    result
+}
+
+/// Calls the handlers of the errors that the caller's call has raised, and returns its code. It may unwind.
+#[inline(always)]
+pub unsafe fn call_those_due(code: c_int) -> c_int {
+    #[cold]
+    unsafe fn call_each(mut code: c_int) -> c_int {
+        let caller = Beneficiary::caller();
+        let take = |notes: &mut Vec<Note>| Some(notes.remove(notes.iter().position(|note| note.caller == caller)?));
+        while let Some(mut note) = with_notes(take) {
+            let (is_returned, name) = (note.code == code, ptr::with_exposed_provenance::<c_void>(note.name));
+            // SAFETY: these are copies of MPI's arguments, and the name is a literal.
+            unsafe { (note.body)((&raw mut note.handle).cast(), &mut note.code, name, ptr::null::<()>()) };
+            if is_returned {
+                code = note.code;
+            }
+        }
         code
     }
 
-    /// Raises the twin's error, if it has one that is still owed.
-    pub fn raise(self, code: c_int) -> c_int {
-        // SAFETY: the twin was started on this communicator.
-        self.0.filter(|_| code != 0).map_or(code, |comm| unsafe { raise_on(comm, code) })
-    }
+    // SAFETY: the caller's promise.
+    if NOTE_COUNT.load(Relaxed) == 0 { code } else { unsafe { call_each(code) } }
 }
 
-/// Calls the handler of `comm`, and returns what a stock call would then. From version 5 that is zero if a function ran.
-///
-/// # Safety
-///
-/// The communicator must be valid.
+/// For a twin on `comm` that has failed in the caller's own test. Returns what the stock call would.
 #[cold]
-pub unsafe fn raise_on(comm: MPI_Comm, code: c_int) -> c_int {
+pub unsafe fn after_own_test(comm: Option<MPI_Comm>, code: c_int) -> c_int {
+    let Some(comm) = comm.filter(|&comm| raw::is_before_mpich_5() && comm != raw::comm_world()) else { return code };
+    let caller = Beneficiary::caller();
+    with_notes(|notes| notes.retain(|note| note.caller != caller));
+    // SAFETY: the twin was started on it.
+    unsafe { raise_on(comm, code) }
+}
+
+/// For a request on `comm` that has failed in a test of several. Returns what the stock call would.
+#[cold]
+pub unsafe fn after_joint_test(completion: Completion, comm: Option<MPI_Comm>, code: c_int) -> c_int {
+    if completion.is_raised && !raw::is_mpich() {
+        let is_ours = |note: &&mut Note| {
+            // SAFETY: the note has room for a handle, and any bytes are one.
+            let handle = unsafe { (&raw const note.handle).cast::<MPI_Comm>().read() };
+            note.caller == Beneficiary::SEVERAL && comm.is_none_or(|comm| comm == handle)
+        };
+        with_notes(|notes| {
+            if let Some(note) = notes.iter_mut().find(is_ours) {
+                note.caller = Beneficiary::caller();
+            }
+        });
+        return code;
+    }
+    // SAFETY: the request was started on it, or else it is a predefined one.
+    comm.or(raw::is_mpich().then(hears_the_rest)).map_or(code, |comm| unsafe { raise_on(comm, code) })
+}
+
+/// Calls the handler of `comm`, and returns what a stock call would then. From MPICH 5 that is zero if a function ran.
+unsafe fn raise_on(comm: MPI_Comm, code: c_int) -> c_int {
     let (mut handler, mut keeps_code) = (raw::errors_return(), true);
-    // SAFETY: the caller's promise, and the handler's reference is ours to free.
-    unsafe {
-        if !cfg!(before_mpich_5) && ffi::PMPI_Comm_get_errhandler(comm, &mut handler) == 0 {
+    // SAFETY: the communicator is valid, and the handler's reference is ours to free.
+    at_once(|| unsafe {
+        if raw::is_from_mpich_5() && stock!(PMPI_Comm_get_errhandler(comm, &mut handler)) == 0 {
             keeps_code = handler == raw::errors_return();
             ffi::PMPI_Errhandler_free(&mut handler);
         }
         ffi::PMPI_Comm_call_errhandler(comm, code);
-    }
+    });
     if keeps_code { code } else { 0 }
-}
-
-/// Where the error of a request that was tested with others is still to be raised. `comm` is that of a twin.
-pub fn owed(_: Completion, comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
-    comm.or(Some(hears_the_rest()))
 }
 
 /// Where MPICH raises an error that it puts down to no communicator.
@@ -99,113 +163,95 @@ fn hears_the_rest() -> MPI_Comm {
     if GOES_TO_SELF.load(Relaxed) { raw::comm_self() } else { raw::comm_world() }
 }
 
-/// The communicator to give to [`owed`] for a request of the program's own.
-pub fn of_request(comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
-    comm.filter(|_| !cfg!(before_mpich_5))
-}
-
-/// Puts the stand-in in place, if the errors that belong to no communicator are fatal.
-///
-/// # Safety
-///
-/// The world must be initialised.
+/// On MPICH, puts the stand-in in place if the errors that belong to no communicator are fatal.
 pub unsafe fn guard_world() {
+    if !raw::is_mpich() || !lifecycle::serves_callers() {
+        return;
+    }
     let (comm, mut current) = (hears_the_rest(), raw::errors_return());
-    // SAFETY: the caller's promise, and the handles are MPI's own or ours.
+    // SAFETY: the world is initialised, and the handles are MPI's own or ours.
     unsafe {
-        if lifecycle::serves_callers() {
-            ffi::PMPI_Comm_get_errhandler(comm, &mut current);
-            if current == ffi::RSMPI_ERRORS_ARE_FATAL {
-                ffi::PMPI_Comm_set_errhandler(comm, *FATAL_STAND_IN.get_or_init(make_stand_in));
-            }
-            ffi::PMPI_Errhandler_free(&mut current);
+        stock!(PMPI_Comm_get_errhandler(comm, &mut current));
+        if current == ffi::RSMPI_ERRORS_ARE_FATAL {
+            let make = || Own::new(trampoline_to(fatal, Some(size_of::<MPI_Comm>())));
+            stock!(PMPI_Comm_set_errhandler(comm, FATAL_STAND_IN.get_or_init(make).0));
         }
+        ffi::PMPI_Errhandler_free(&mut current);
     }
 }
 
-// Not inlined, so that a migrating ULT cannot keep the address of another thread's cell.
-#[inline(never)]
-fn swap_owed(comm: Option<MPI_Comm>) -> Option<MPI_Comm> {
-    OWED.replace(comm)
-}
-
-/// Whether an error that is being raised on `comm` belongs there.
-fn belongs_to(comm: MPI_Comm) -> bool {
-    if engine::is_testing_together() {
-        return false;
-    }
-    let elsewhere = swap_owed(None).filter(|&owed| owed != comm);
-    swap_owed(elsewhere);
-    elsewhere.is_none()
-}
-
-unsafe extern "C" fn trampoline<const SLOT: usize>(comm: *mut MPI_Comm, code: *mut c_int) {
-    // SAFETY: these are the arguments that MPI has for the program's function.
-    unsafe {
-        if let Some(function) = FUNCTIONS[SLOT].get().filter(|_| belongs_to(*comm)) {
-            function(comm, code, ptr::null::<()>());
-        }
-    }
-}
-
-unsafe extern "C" fn fatal(comm: *mut MPI_Comm, code: *mut c_int) {
+unsafe extern "C-unwind" fn fatal(_: *mut c_void, code: *mut c_int, _: *const c_void) {
     let (mut text, mut length) = ([0_u8; ffi::MPI_MAX_ERROR_STRING as usize], 0);
-    // SAFETY: MPI passes both pointers, the text has the length that it asks for, and this call takes no lock.
-    unsafe {
-        if belongs_to(*comm) {
-            ffi::PMPI_Error_string(*code, text.as_mut_ptr().cast(), &mut length);
-            fail(format_args!("fatal MPI error: {}", String::from_utf8_lossy(&text[..length as usize])));
+    // SAFETY: MPI passes the code, the text has the length that it asks for, and this call takes no lock.
+    unsafe { ffi::PMPI_Error_string(*code, text.as_mut_ptr().cast(), &mut length) };
+    fail(format_args!("fatal MPI error: {}", String::from_utf8_lossy(&text[..length as usize])));
+}
+
+/// A communicator's handler that is made of one of our own functions, and never freed.
+pub struct Own(pub MPI_Errhandler);
+
+// SAFETY: a handle means the same on every thread.
+unsafe impl Send for Own {}
+// SAFETY: as above, and it is only read.
+unsafe impl Sync for Own {}
+
+impl Own {
+    /// MPI must be initialised.
+    pub unsafe fn new(function: Handler) -> Self {
+        let mut made = raw::errors_return();
+        // SAFETY: on Linux a function with these fixed arguments can be called as a variadic one.
+        unsafe {
+            let function = mem::transmute::<Handler, ffi::MPI_Comm_errhandler_function>(function);
+            stock!(PMPI_Comm_create_errhandler(function, &mut made));
         }
+        Self(made)
     }
 }
 
-fn as_variadic(handler: Handler) -> MPI_Comm_errhandler_function {
-    // SAFETY: on Linux a function with these fixed arguments can be called as a variadic one.
-    Some(unsafe { mem::transmute::<Handler, Variadic>(handler) })
+/// What MPI is to call for `function`, which is that itself if the trampolines have run out.
+fn trampoline_to(function: Handler, handle_size: Option<usize>) -> Handler {
+    // SAFETY: as in `Own::new`.
+    let new = Function { body: unsafe { mem::transmute::<Handler, Variadic>(function) }, handle_size };
+    let is_same = |known: &Function| ptr::fn_addr_eq(known.body, new.body) && known.handle_size == handle_size;
+    FUNCTIONS.iter().position(|slot| is_same(slot.get_or_init(|| new))).map_or(function, |slot| TRAMPOLINES[slot])
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Comm_create_errhandler(
-    function: MPI_Comm_errhandler_function,
-    made: *mut MPI_Errhandler,
-) -> c_int {
-    let slot = function.filter(|_| lifecycle::serves_callers()).and_then(|function| {
-        FUNCTIONS.iter().position(|slot| ptr::fn_addr_eq(*slot.get_or_init(|| function), function))
-    });
-    // SAFETY: the trampoline calls the caller's function.
-    unsafe { ffi::PMPI_Comm_create_errhandler(slot.map_or(function, |slot| as_variadic(TRAMPOLINES[slot])), made) }
+macro_rules! makers {
+    ($($plain:ident $profiled:ident $handle:ident $function:ident;)*) => {$(
+        entry!($plain $profiled(function: Option<Handler>, made: *mut MPI_Errhandler) from caller => {
+            ARE_ALL_PUT_OFF.fetch_or(raw::is_mpich() && lifecycle::is_raised(), Relaxed);
+            let handle_size = (caller != crate::linkage::Owner::CxxBinding).then_some(size_of::<ffi::$handle>());
+            let function = function.map(|function| trampoline_to(function, handle_size));
+            enclosed(|| stock!($profiled(mem::transmute::<Option<Handler>, ffi::$function>(function), made)))
+        });
+    )*};
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Comm_set_errhandler(comm: MPI_Comm, handler: MPI_Errhandler) -> c_int {
-    // SAFETY: the first call is the caller's. MPI is initialised for the rest, whose handles are its own or ours.
-    unsafe {
-        let code = ffi::PMPI_Comm_set_errhandler(comm, handler);
-        if code == 0 {
-            IS_NEEDED.store(lifecycle::serves_callers(), Relaxed);
-            GOES_TO_SELF.fetch_or(!cfg!(before_mpich_5) && comm == raw::comm_self(), Relaxed);
-            guard_world();
-        }
-        code
+makers! {
+    MPI_Comm_create_errhandler PMPI_Comm_create_errhandler MPI_Comm MPI_Comm_errhandler_function;
+    MPI_File_create_errhandler PMPI_File_create_errhandler MPI_File MPI_File_errhandler_function;
+    MPI_Win_create_errhandler PMPI_Win_create_errhandler MPI_Win MPI_Win_errhandler_function;
+}
+
+#[cfg(has_sessions)]
+makers! {
+    MPI_Session_create_errhandler PMPI_Session_create_errhandler MPI_Session MPI_Session_errhandler_function;
+}
+
+entry!(MPI_Comm_set_errhandler PMPI_Comm_set_errhandler(comm: MPI_Comm, handler: MPI_Errhandler) => {
+    let code = enclosed(|| stock!(PMPI_Comm_set_errhandler(comm, handler)));
+    if code == 0 {
+        GOES_TO_SELF.fetch_or(raw::is_from_mpich_5() && comm == raw::comm_self(), Relaxed);
+        guard_world();
     }
-}
+    code
+});
 
-fn make_stand_in() -> MPI_Errhandler {
-    let mut made = raw::errors_return();
-    // SAFETY: MPI is initialised, and writes only the handle.
-    unsafe { ffi::PMPI_Comm_create_errhandler(as_variadic(fatal), &mut made) };
-    made
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Comm_get_errhandler(comm: MPI_Comm, handler: *mut MPI_Errhandler) -> c_int {
-    // SAFETY: a call that succeeds has written the handle, with a reference that is ours to free.
-    unsafe {
-        let code = ffi::PMPI_Comm_get_errhandler(comm, handler);
-        if code == 0 && FATAL_STAND_IN.get() == Some(&*handler) {
-            ffi::PMPI_Errhandler_free(handler);
-            *handler = ffi::RSMPI_ERRORS_ARE_FATAL;
-        }
-        code
+entry!(MPI_Comm_get_errhandler PMPI_Comm_get_errhandler(comm: MPI_Comm, handler: *mut MPI_Errhandler) => {
+    let code = enclosed(|| stock!(PMPI_Comm_get_errhandler(comm, handler)));
+    if code == 0 && handler.as_ref().is_some_and(|handler| FATAL_STAND_IN.get().is_some_and(|own| own.0 == *handler)) {
+        ffi::PMPI_Errhandler_free(handler);
+        *handler = ffi::RSMPI_ERRORS_ARE_FATAL;
     }
-}
+    code
+});

@@ -1,7 +1,7 @@
 //! The interposer: a shared library that defines MPI's blocking calls, so that they suspend only the calling ULT,
 //! and so that of the OS threads that wait, one polls and the rest sleep.
 //!
-//! It is a thin layer on `roving-mpi`, and reaches the real MPI through `PMPI_*`. It also holds `roving-abt` and
+//! It is a thin layer on `roving-mpi`, and reaches the real MPI through `stock!`. It also holds `roving-abt` and
 //! exports its symbols, so that it and the program have one runtime. calls.txt says how each call is made.
 //!
 //! Every unsafe function here has one condition, unless it states another: its arguments are those that the program
@@ -9,19 +9,23 @@
 #![allow(unsafe_code)]
 
 use abt as _;
+use entry::entry;
 
 mod collectives;
+mod entry;
 mod exchange;
-#[cfg_attr(not(mpich), path = "handlers_as_they_are.rs")]
+mod files;
 mod handlers;
 mod lifecycle;
 mod linkage;
 mod messages;
 mod method;
 mod requests;
+mod spawn;
 mod threads;
 mod waitall;
 mod waits;
+mod windows;
 mod wrappers;
 
 /// Ends the process, and so the job, for a cause that no MPI error code could convey.

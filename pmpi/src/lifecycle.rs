@@ -3,20 +3,26 @@
 use std::ffi::{c_char, c_int};
 use std::sync::OnceLock;
 
+#[cfg(has_sessions)]
 use mpi::ffi;
 use roving::{Settings, ThreadLevel};
-use roving_mpi::{engine, gate, offload};
+use roving_mpi::gate::callbacks::enclosed;
+use roving_mpi::{engine, gate, offload, stock};
 
-use crate::{collectives, fail, handlers, linkage, threads};
+use crate::{collectives, entry, fail, handlers, linkage, threads};
 
 /// The level that the program was told of, where that may be lower than the one that MPI holds.
 static REPORTED: OnceLock<c_int> = OnceLock::new();
 
 /// Whether the world has been initialised, by a program that may use twins.
-#[cfg(mpich)]
 pub fn serves_callers() -> bool {
     static LINKS_RUNTIME: std::sync::LazyLock<bool> = std::sync::LazyLock::new(linkage::has_runtime);
     REPORTED.get().is_some() && (*LINKS_RUNTIME || collectives::wants_twins() || gate::level() == ThreadLevel::Multiple)
+}
+
+/// Whether MPI holds a higher level than the program has asked for.
+pub fn is_raised() -> bool {
+    REPORTED.get().is_some_and(|&reported| reported < gate::level_to_raw(gate::level()))
 }
 
 /// Reads the settings, or ends the process with what is wrong.
@@ -39,7 +45,7 @@ fn initialise(required: c_int, init: impl FnOnce(Option<c_int>) -> c_int) -> c_i
     if code == 0 {
         let mut held = required;
         // SAFETY: MPI is initialised, and writes only the level.
-        unsafe { ffi::PMPI_Query_thread(&mut held) };
+        unsafe { stock!(PMPI_Query_thread(&mut held)) };
         let is_raised = wanted.is_some() && forced.is_none();
         REPORTED.get_or_init(|| if is_raised { held.min(required) } else { held });
         engine::start(gate::level_from_raw(held), &settings);
@@ -53,42 +59,27 @@ fn initialise(required: c_int, init: impl FnOnce(Option<c_int>) -> c_int) -> c_i
     code
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Init(count: *mut c_int, arguments: *mut *mut *mut c_char) -> c_int {
-    // SAFETY: both calls take the caller's arguments.
-    initialise(gate::level_to_raw(ThreadLevel::Single), |wanted| unsafe {
-        match wanted {
-            Some(wanted) => ffi::PMPI_Init_thread(count, arguments, wanted, &mut 0),
-            None => ffi::PMPI_Init(count, arguments),
-        }
+entry!(MPI_Init PMPI_Init(count: *mut c_int, arguments: *mut *mut *mut c_char) => {
+    initialise(gate::level_to_raw(ThreadLevel::Single), |wanted| match wanted {
+        Some(wanted) => stock!(PMPI_Init_thread(count, arguments, wanted, &mut 0)),
+        None => stock!(PMPI_Init(count, arguments)),
     })
-}
+});
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Init_thread(
-    count: *mut c_int,
-    arguments: *mut *mut *mut c_char,
-    required: c_int,
-    provided: *mut c_int,
-) -> c_int {
-    // SAFETY: these are the caller's arguments, with a level that MPI knows.
-    unsafe {
-        let init = |wanted: Option<_>| ffi::PMPI_Init_thread(count, arguments, wanted.unwrap_or(required), provided);
-        correct(initialise(required, init), provided, |reported| reported)
-    }
-}
+entry!(MPI_Init_thread PMPI_Init_thread(
+    count: *mut c_int, arguments: *mut *mut *mut c_char, required: c_int, provided: *mut c_int
+) => {
+    let init = |wanted: Option<_>| stock!(PMPI_Init_thread(count, arguments, wanted.unwrap_or(required), provided));
+    correct(initialise(required, init), provided, |reported| reported)
+});
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Query_thread(provided: *mut c_int) -> c_int {
-    // SAFETY: it is the caller's argument.
-    unsafe { correct(ffi::PMPI_Query_thread(provided), provided, |reported| reported) }
-}
+entry!(MPI_Query_thread PMPI_Query_thread(provided: *mut c_int) => {
+    correct(enclosed(|| stock!(PMPI_Query_thread(provided))), provided, |reported| reported)
+});
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Is_thread_main(flag: *mut c_int) -> c_int {
-    // SAFETY: it is the caller's argument.
-    unsafe { correct(ffi::PMPI_Is_thread_main(flag), flag, |_| gate::is_thread_main().into()) }
-}
+entry!(MPI_Is_thread_main PMPI_Is_thread_main(flag: *mut c_int) => {
+    correct(enclosed(|| stock!(PMPI_Is_thread_main(flag))), flag, |_| gate::is_thread_main().into())
+});
 
 /// Replaces the answer of a call that succeeded, if MPI was initialised through us. Returns its code.
 unsafe fn correct(code: c_int, answer: *mut c_int, ours: impl FnOnce(c_int) -> c_int) -> c_int {
@@ -101,36 +92,34 @@ unsafe fn correct(code: c_int, answer: *mut c_int, ours: impl FnOnce(c_int) -> c
 
 /// ULTs still yield in the callbacks of `MPI_COMM_SELF`'s attributes, and afterwards in a session. MPICH stops taking
 /// its locks before those callbacks, so meanwhile one thread at a time is let in, and no service thread.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Finalize() -> c_int {
+unsafe fn finalise() -> c_int {
     let level = gate::is_open().then(gate::level);
     if let Some(level) = level {
         engine::stop();
         gate::open(level.min(ThreadLevel::Serialized));
     }
     // SAFETY: it is the caller's call.
-    let code = unsafe { ffi::PMPI_Finalize() };
-    level.into_iter().for_each(gate::open);
+    let code = unsafe { stock!(PMPI_Finalize()) };
+    if let Some(level) = level {
+        gate::open(level);
+    }
     code
 }
 
+entry!(MPI_Finalize PMPI_Finalize() => { finalise() });
+
 /// A program that has only sessions runs at the level of its first. It has no last call, so it gets no progress thread.
 #[cfg(has_sessions)]
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPI_Session_init(
-    info: ffi::MPI_Info,
-    handler: ffi::MPI_Errhandler,
-    session: *mut ffi::MPI_Session,
-) -> c_int {
+unsafe fn start_session(info: ffi::MPI_Info, handler: ffi::MPI_Errhandler, session: *mut ffi::MPI_Session) -> c_int {
     configure();
     // SAFETY: it is the caller's call, which has written the session if it succeeds.
     unsafe {
-        let code = ffi::PMPI_Session_init(info, handler, session);
+        let code = enclosed(|| stock!(PMPI_Session_init(info, handler, session)));
         if code == 0 && !gate::is_open() {
             let level = *SESSION_LEVEL.get_or_init(|| level_of(*session).unwrap_or(ThreadLevel::Funneled));
             gate::note_main_thread();
             threads::start(level);
-            if !cfg!(before_mpich_5) {
+            if !roving_mpi::raw::is_before_mpich_5() {
                 gate::open(level);
             }
             roving::rearm_overflow_report();
@@ -138,6 +127,11 @@ unsafe extern "C" fn MPI_Session_init(
         code
     }
 }
+
+#[cfg(has_sessions)]
+entry!(MPI_Session_init PMPI_Session_init(
+    info: ffi::MPI_Info, handler: ffi::MPI_Errhandler, session: *mut ffi::MPI_Session
+) => { start_session(info, handler, session) });
 
 #[cfg(has_sessions)]
 static SESSION_LEVEL: OnceLock<ThreadLevel> = OnceLock::new();

@@ -1,6 +1,8 @@
-//! How the program came by the runtime, as the dynamic linker tells it.
+//! What the dynamic linker tells: how the program came by the runtime, and whose code makes a call.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
 use std::{mem, ptr, slice};
 
 const DT_NEEDED: i64 = 1;
@@ -15,13 +17,21 @@ struct Dynamic {
 
 /// Whether the program runs ULTs, or is linked to a library that can. Merely preloading this one does not count.
 pub fn has_runtime() -> bool {
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        let is_runtime = |name: &[u8]| name.starts_with(b"libabt.so") || name.starts_with(b"libroving_pmpi.so");
-        // SAFETY: the dynamic linker keeps the object loaded during the visit.
-        unsafe { needs(&*object, is_runtime) }.into()
+    let is_runtime = |name: &[u8]| name.starts_with(b"libabt.so") || name.starts_with(b"libroving_pmpi.so");
+    // SAFETY: an object stays loaded during its visit.
+    roving::Runtime::is_running() || any_object(|object| unsafe { needs(object, is_runtime) })
+}
+
+fn any_object<F: FnMut(&libc::dl_phdr_info) -> bool>(mut is_wanted: F) -> bool {
+    unsafe extern "C" fn visit<F>(object: *mut libc::dl_phdr_info, _: usize, is_wanted: *mut c_void) -> c_int
+    where
+        F: FnMut(&libc::dl_phdr_info) -> bool,
+    {
+        // SAFETY: the dynamic linker describes an object, and passes the closure on.
+        unsafe { (*is_wanted.cast::<F>())(&*object) }.into()
     }
-    // SAFETY: the visitor has no data. The walk ends with the first result that is not zero.
-    roving::Runtime::is_running() || unsafe { libc::dl_iterate_phdr(Some(visit), ptr::null_mut()) } != 0
+    // SAFETY: the visitor's data is of its type. The walk ends with the first result that is not zero.
+    unsafe { libc::dl_iterate_phdr(Some(visit::<F>), (&raw mut is_wanted).cast()) != 0 }
 }
 
 /// # Safety
@@ -64,4 +74,71 @@ fn object_at(address: *const c_void) -> Option<libc::Dl_info> {
         let mut object = mem::zeroed();
         (libc::dladdr(address, &mut object) != 0).then_some(object)
     }
+}
+
+/// Whose code an address is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Owner {
+    /// The MPI library, or one of Open MPI's components.
+    Mpi,
+    /// The library of MPI 2's C++ classes.
+    CxxBinding,
+    /// The program, with its Fortran bindings and its profilers.
+    Program,
+}
+
+/// Few libraries call MPI, so each is looked up once. Any beyond these are looked up at each call.
+static CALLERS: [OnceLock<(Range<usize>, Owner)>; 64] = [const { OnceLock::new() }; _];
+
+#[inline]
+pub fn owner_of(address: usize) -> Owner {
+    let known = CALLERS.iter().map_while(OnceLock::get).find(|(code, _)| code.contains(&address));
+    known.map_or_else(|| find_owner(address), |&(_, owner)| owner)
+}
+
+#[cold]
+fn find_owner(address: usize) -> Owner {
+    /// No profiler defines this function.
+    // SAFETY: the name is a C string.
+    static IN_MPI: LazyLock<usize> =
+        LazyLock::new(|| unsafe { libc::dlsym(libc::RTLD_NEXT, c"PMPI_Dims_create".as_ptr()) }.addr());
+
+    let (in_mpi, mut found) = (*IN_MPI, None);
+    any_object(|object| {
+        // SAFETY: a loaded object's headers and name are mapped.
+        let (headers, path) = unsafe {
+            (slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()), CStr::from_ptr(object.dlpi_name))
+        };
+        let span = |header: &libc::Elf64_Phdr| {
+            let start = (object.dlpi_addr as usize).wrapping_add(header.p_vaddr as usize);
+            start..start + header.p_memsz as usize
+        };
+        let mut segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(span);
+        let Some(code) = segments.find(|segment| segment.contains(&address)) else { return false };
+        let name = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let is_one_of = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start.as_bytes()));
+        let owner = if code.contains(&in_mpi) || is_one_of(&["mca_", "libmca_"]) {
+            Owner::Mpi
+        } else if is_one_of(&["libmpicxx.", "libmpichcxx.", "libmpi_cxx."]) {
+            Owner::CxxBinding
+        } else {
+            Owner::Program
+        };
+        found = Some((code, owner));
+        true
+    });
+    let Some(found) = found else { return Owner::Program };
+    for slot in &CALLERS {
+        if *slot.get_or_init(|| found.clone()) == found {
+            break;
+        }
+    }
+    found.1
+}
+
+/// Whether the next definitions of a call's `MPI_` and `PMPI_` names are a profiler's and somebody else's.
+pub fn is_profiler(plain: *const c_void, profiled: *const c_void) -> bool {
+    let base_of = |function| object_at(function).map(|object| object.dli_fbase);
+    owner_of(plain.addr()) != Owner::Mpi && base_of(plain) != base_of(profiled)
 }

@@ -8,7 +8,7 @@ use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Message, MPI_Request, MPI_Statu
 use roving_mpi::engine::Trial;
 use roving_mpi::engine::matching::{self, Answer, Envelope, Place, Receiver, Want};
 use roving_mpi::reason::{self, Reason};
-use roving_mpi::{engine, raw};
+use roving_mpi::{engine, raw, stock};
 
 use crate::method::{at_once, finish, is_refused, offloaded, spun, twin};
 use crate::requests::{Shape, origin};
@@ -55,7 +55,7 @@ pub unsafe fn receive(
             // MPICH 4.0 gives a twin that receives from nobody a wrong status.
             return Trial::of_receive(place, wanted, comm).err().unwrap_or_else(|| {
                 meanwhile();
-                at_once(|| ffi::PMPI_Recv(place.0, place.1, place.2, wanted.source, wanted.tag, comm, status))
+                at_once(|| stock!(PMPI_Recv(place.0, place.1, place.2, wanted.source, wanted.tag, comm, status)))
             });
         }
         let check = || {
@@ -143,7 +143,7 @@ unsafe fn await_message(
 unsafe fn report(status: *mut MPI_Status, found: MPI_Status) {
     // SAFETY: it is the caller's argument.
     unsafe {
-        if cfg!(before_mpich_5) && status != raw::status_ignore() {
+        if raw::is_before_mpich_5() && status != raw::status_ignore() {
             *status = found
         } else {
             raw::write_status(status, found)

@@ -3,15 +3,16 @@
 use std::ffi::c_int;
 use std::sync::Once;
 
-use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status};
+use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Request, MPI_Status};
 use roving::ThreadLevel;
 use roving_mpi::engine::{Ended, Outgoing};
+use roving_mpi::gate::callbacks::{Beneficiary, enclosed};
 /// Makes a call that does not block. The ULT keeps its thread, even in an MPI call that a callback makes.
 pub use roving_mpi::gate::exclusive as at_once;
 use roving_mpi::reason::Reason;
 use roving_mpi::{engine, gate, offload, raw};
 use roving_sync::wait::host::{Host, can_suspend};
-use roving_ult::ext::has_worker_to_itself;
+use roving_ult::ext::{Rounding, has_worker_to_itself};
 
 use crate::{fail, handlers, threads};
 
@@ -33,7 +34,7 @@ pub fn route(
     reason: impl FnOnce() -> Reason,
     method: impl FnOnce(&Reason) -> c_int,
 ) -> c_int {
-    if is_served() { admit(reason, method) } else { stock() }
+    if is_served() { admit(reason, method) } else { enclosed(stock) }
 }
 
 /// A caller that holds its worker is served too, since the receives of that worker's ULTs depend on it.
@@ -68,8 +69,9 @@ fn refuse(call: &Reason) -> ! {
 /// `test` may be called on another OS thread, as though it were `Send`.
 #[inline(always)]
 pub unsafe fn poll(call: &Reason, mut test: impl FnMut(&mut c_int) -> c_int) -> c_int {
+    let caller = Beneficiary::caller();
     // SAFETY: the caller's promise.
-    unsafe { engine::poll(call, |flag| test_once(flag, &mut test)) }
+    unsafe { engine::poll(call, |flag| caller.served_by(|| test_once(flag, &mut test))) }
 }
 
 /// Makes a test that the engine repeats.
@@ -92,13 +94,12 @@ unsafe fn finish_with(
     status: *mut MPI_Status,
     wait: impl FnOnce(&mut dyn FnMut(*mut MPI_Request, &mut c_int) -> c_int) -> Result<Ended, c_int>,
 ) -> c_int {
-    let mut raiser = handlers::Raiser::on(comm);
     // SAFETY: the request is active, and the status is the caller's.
     unsafe {
-        let mut test = |request, done: &mut _| test_once(done, |done| raiser.catch(|| test(request, done, status)));
+        let mut test = |request, done: &mut _| test_once(done, |done| test(request, done, status));
         match wait(&mut test) {
             Ok(Ended::Alone(0)) => 0,
-            Ok(Ended::Alone(code)) => at_once(|| raiser.raise(code)),
+            Ok(Ended::Alone(code)) => handlers::after_own_test(comm, code),
             Ok(ended) => raise_if_owed(ended, comm, ended.code(status)),
             Err(refusal) => refusal,
         }
@@ -118,18 +119,14 @@ pub unsafe fn finish(
     unsafe { finish_with(test, comm, status, |test| Ok(engine::wait_for_request(call, &mut request, test, None))) }
 }
 
-/// Raises `code` on `comm` if the request failed among others, and no handler has heard of that. Returns what the stock
-/// call would.
+/// Has the right handler hear of `code`, if the request failed among others. Returns what the stock call would.
 #[inline]
 pub fn raise_if_owed(ended: Ended, comm: Option<MPI_Comm>, code: c_int) -> c_int {
-    if let Ended::Together(completion) = ended
-        && code != 0
-        && let Some(comm) = handlers::owed(completion, comm)
-    {
-        // SAFETY: the request was started on this communicator, or else it is a predefined one.
-        return at_once(|| unsafe { handlers::raise_on(comm, code) });
+    match ended {
+        // SAFETY: the request was started on this communicator.
+        Ended::Together(completion) if code != 0 => unsafe { handlers::after_joint_test(completion, comm, code) },
+        _ => code,
     }
-    code
 }
 
 /// Whether MPI refuses this status. A twin would hear of that only once it had started.
@@ -175,7 +172,7 @@ pub unsafe fn twin(
     if code == 0 && request != raw::request_null() {
         // SAFETY: the request has been started.
         unsafe {
-            finish(|request, done: &mut _, status| ffi::PMPI_Test(request, done, status), call, comm, request, status)
+            finish(|request, done: &mut _, status| raw::MPI_Test(request, done, status), call, comm, request, status)
         }
     } else {
         code
@@ -194,14 +191,17 @@ pub unsafe fn any_twin(
         // SAFETY: the caller's promise.
         return admit(|| *call, |call| unsafe { twin(call, comm, status, start) });
     }
-    let (mut request, mut raiser) = (raw::request_null(), handlers::Raiser::on(comm));
-    match start(&mut request) {
-        0 => {
-            // SAFETY: the request has been started.
-            let code = raiser.catch(|| unsafe { ffi::PMPI_Wait(&mut request, status) });
-            raiser.raise(code)
+    let mut request = raw::request_null();
+    let code = enclosed(|| start(&mut request));
+    if code != 0 || request == raw::request_null() {
+        return code;
+    }
+    // SAFETY: the request has been started, on this communicator.
+    unsafe {
+        match enclosed(|| raw::MPI_Wait(&mut request, status)) {
+            0 => 0,
+            code => handlers::after_own_test(comm, code),
         }
-        refused => refused,
     }
 }
 
@@ -229,6 +229,11 @@ unsafe fn offload_or_hold(call: &Reason, stock: &dyn Fn() -> c_int) -> c_int {
     if gate::level() < ThreadLevel::Multiple && can_suspend() && !has_worker_to_itself(call) {
         warn_of_holding(call, format_args!("MPI runs at the thread level `{}`, and not `multiple`", gate::level()));
     }
+    let (caller, rounding) = (Beneficiary::caller(), Rounding::current());
+    let stock = || {
+        let _rounding = rounding.impose();
+        caller.served_by(stock)
+    };
     // SAFETY: MPI's arguments mean the same on any thread.
     unsafe { offload::run(call, stock) }.unwrap_or_else(|cause| {
         // Failing would leave the other ranks in the call for ever.

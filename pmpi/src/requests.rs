@@ -14,8 +14,6 @@ use roving_mpi::raw;
 use roving_mpi::reason::{self, Reason};
 use rustc_hash::FxBuildHasher;
 
-use crate::handlers;
-
 const SLOT_BITS: u32 = 14;
 
 /// Which details a call has.
@@ -87,5 +85,6 @@ pub(crate) use waiting_for;
 /// Where a request's errors are raised, by the reason that [`waiting_for`] gave, if that is known.
 #[inline]
 pub fn comm_of(call: &Reason) -> Option<MPI_Comm> {
-    handlers::of_request((call.details[2] != 0).then(|| reason::parts(call.details).2))
+    // MPICH 4 raises those of a wait on the world.
+    (call.details[2] != 0 && !raw::is_before_mpich_5()).then(|| reason::parts(call.details).2)
 }

@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use mpi::ffi::{self, MPI_Request, MPI_Status};
 use roving_mpi::engine::{self, Ended};
+use roving_mpi::gate::callbacks::Beneficiary;
 use roving_mpi::raw;
 use roving_mpi::reason::Reason;
 use roving_sync::TimeShare;
@@ -22,6 +23,7 @@ const IN_STATUS: c_int = ffi::MPI_ERR_IN_STATUS as c_int;
 
 /// The call's arrays, which are ours until it returns.
 struct All {
+    caller: Beneficiary,
     count: usize,
     requests: *mut MPI_Request,
     statuses: Option<*mut MPI_Status>,
@@ -50,9 +52,10 @@ pub unsafe fn waitall(
     if count <= 0 || requests.is_null() || statuses.is_some_and(<*mut _>::is_null) {
         return at_once(stock);
     }
-    let all = All { count: count as usize, requests, statuses, found: RefCell::default() };
+    let all =
+        All { caller: Beneficiary::caller(), count: count as usize, requests, statuses, found: RefCell::default() };
     // From version 5, MPICH goes on after a failure if there is no status to say so in.
-    let stops = statuses.is_some() || cfg!(before_mpich_5) || !cfg!(mpich);
+    let stops = statuses.is_some() || !raw::is_from_mpich_5();
     let mut next = 0;
     // SAFETY: both arrays have that length.
     unsafe {
@@ -84,14 +87,14 @@ impl All {
             let request = self.requests.add(index);
             let status = self.statuses.map_or(&raw mut unwanted, |statuses| statuses.add(index));
             // MPICH leaves that field of a null request's status as it is.
-            if !cfg!(mpich) || *request != raw::request_null() {
+            if !raw::is_mpich() || *request != raw::request_null() {
                 (*status).MPI_ERROR = 0;
             }
             let (call, mut completed) = (waiting_for!(call, "MPI_Waitall", 1, request), 0);
             let test = |request, done: &mut _| {
                 test_once(done, |done| {
                     completed = 1;
-                    let code = ffi::PMPI_Testsome(1, request, &mut completed, &mut 0, status);
+                    let code = raw::MPI_Testsome(1, request, &mut completed, &mut 0, status);
                     *done = (completed != 0).into();
                     code
                 })
@@ -101,14 +104,14 @@ impl All {
             match engine::wait_for_request(&call, request, test, chore) {
                 Ended::Early => return false,
                 // It is null or inactive, and this gives it the empty status.
-                Ended::Alone(0) if completed == raw::undefined() => _ = at_once(|| ffi::PMPI_Wait(request, status)),
+                Ended::Alone(0) if completed == raw::undefined() => _ = at_once(|| raw::MPI_Wait(request, status)),
                 Ended::Alone(code) if code != 0 || (*status).MPI_ERROR != 0 => self.fail(code),
                 Ended::Alone(_) => {}
                 ended => {
                     (*status).MPI_ERROR = ended.code(status);
                     if (*status).MPI_ERROR != 0 {
                         let (comm, code) =
-                            if cfg!(mpich) { (None, IN_STATUS) } else { (comm_of(&call), (*status).MPI_ERROR) };
+                            if raw::is_mpich() { (None, IN_STATUS) } else { (comm_of(&call), (*status).MPI_ERROR) };
                         self.fail(if raise_if_owed(ended, comm, code) == 0 { 0 } else { IN_STATUS });
                     }
                 }
@@ -128,7 +131,7 @@ impl All {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            if cfg!(mpich) {
+            if raw::is_mpich() {
                 for index in start..self.count {
                     let request = self.requests.add(index);
                     if *request != raw::request_null()
@@ -153,9 +156,9 @@ impl All {
         // SAFETY: the range is within the arrays, and ours are as long as it is.
         unsafe {
             let requests = self.requests.add(range.start);
-            let code = at_once(|| {
-                ffi::PMPI_Testsome(count, requests, &mut completed, indices.as_mut_ptr(), statuses.as_mut_ptr())
-            });
+            let test =
+                || raw::MPI_Testsome(count, requests, &mut completed, indices.as_mut_ptr(), statuses.as_mut_ptr());
+            let code = at_once(|| self.caller.served_by(test));
             for (&index, &status) in indices.iter().zip(&statuses).take(completed.try_into().unwrap_or(0)) {
                 let index = range.start + index as usize;
                 let mut found = self.found.borrow_mut();
@@ -178,15 +181,15 @@ impl All {
         // SAFETY: the caller's promise. MPI has accepted each request, and getting its status leaves it as it is.
         unsafe {
             // Open MPI reports whatever else has completed by then.
-            if !cfg!(mpich) {
+            if !raw::is_mpich() {
                 self.test(start..self.count);
             }
             let Some(statuses) = self.statuses else { return };
             for index in (start..self.count).filter(|&index| !self.is_early(index)) {
                 let (request, status) = (*self.requests.add(index), &mut *statuses.add(index));
                 let (mut is_over, mut found) = (0, raw::empty_status());
-                if !cfg!(mpich) {
-                    at_once(|| ffi::PMPI_Request_get_status(request, &mut is_over, &mut found));
+                if !raw::is_mpich() {
+                    at_once(|| raw::MPI_Request_get_status(request, &mut is_over, &mut found));
                 }
                 // Open MPI gives the empty status to a request that is null or inactive.
                 let is_empty = is_over != 0 && found.MPI_SOURCE == raw::any_source();

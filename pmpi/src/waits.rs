@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use mpi::ffi::{self, MPI_Request, MPI_Status, MPI_Win};
+use mpi::ffi::{MPI_Request, MPI_Status, MPI_Win};
 use roving_mpi::reason::Reason;
-use roving_mpi::{engine, raw};
+use roving_mpi::{engine, raw, stock};
 
 use crate::method::{at_once, poll, raise_if_owed, test_once};
 use crate::requests::{comm_of, waiting_for};
@@ -18,7 +18,7 @@ pub unsafe fn wait(call: &Reason, _: impl Stock, request: *mut MPI_Request, stat
     // SAFETY: the test takes the same arguments as the wait, and they mean the same on any thread.
     unsafe {
         let call = waiting_for!(call, "MPI_Wait", 1, request);
-        let test = |request, done: &mut _| test_once(done, |done| ffi::PMPI_Test(request, done, status));
+        let test = |request, done: &mut _| test_once(done, |done| raw::MPI_Test(request, done, status));
         let ended = engine::wait_for_request(&call, request, test, None);
         raise_if_owed(ended, comm_of(&call), ended.code(status))
     }
@@ -35,7 +35,7 @@ pub unsafe fn waitany(
     // SAFETY: as in `wait`.
     unsafe {
         let call = waiting_for!(call, "MPI_Waitany, first", count, requests);
-        let code = poll(&call, |done| ffi::PMPI_Testany(count, requests, index, done, status));
+        let code = poll(&call, |done| stock!(PMPI_Testany(count, requests, index, done, status)));
         // With no active request the stock call returns at once, and unlike MPICH's test it empties the status.
         if code == 0 && index.as_ref() == Some(&raw::undefined()) { at_once(stock) } else { code }
     }
@@ -54,7 +54,7 @@ pub unsafe fn waitsome(
     unsafe {
         poll(&waiting_for!(call, "MPI_Waitsome, first", count, requests), |done| {
             completed.as_mut().into_iter().for_each(|completed| *completed = raw::undefined());
-            let code = ffi::PMPI_Testsome(count, requests, completed, indices, statuses);
+            let code = raw::MPI_Testsome(count, requests, completed, indices, statuses);
             *done = (code == 0 && completed.as_ref() != Some(&0)).into();
             code
         })
@@ -67,7 +67,7 @@ pub unsafe fn win_wait(call: &Reason, _: impl Stock, window: MPI_Win) -> c_int {
         poll(call, |done| {
             // The test of Open MPI's shared windows does not, and the peer may be waiting for a receive of ours.
             engine::drive_progress();
-            ffi::PMPI_Win_test(window, done)
+            stock!(PMPI_Win_test(window, done))
         })
     }
 }

@@ -43,6 +43,7 @@ macro_rules! thread_pointer {
                 value
             }
 
+            #[inline(always)]
             pub fn set(value: *const ()) {
                 // SAFETY: writes this thread's copy of the word above, to which no reference exists.
                 unsafe {

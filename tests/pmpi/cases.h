@@ -2,8 +2,9 @@
 #ifndef CASES_H
 #define CASES_H
 
+#include "stock.h"
+
 #include <abt.h>
-#include <mpi.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* Errors in a crowd. Each case first makes the same calls through PMPI_, one at a time, to learn what MPI does. */
+/* Errors in a crowd. Each case first makes the same calls straight to MPI, one at a time, to learn what MPI does. */
 #include "crowd.h"
 
 #include <limits.h>
@@ -65,7 +65,7 @@ static int test_until_all_are_done(int count, MPI_Request requests[], MPI_Status
 {
     int code = MPI_SUCCESS;
     for (int is_done = 0; !is_done && code == MPI_SUCCESS;)
-        code = PMPI_Testall(count, requests, &is_done, statuses);
+        code = STOCK(Testall)(count, requests, &is_done, statuses);
     return code;
 }
 
@@ -77,12 +77,12 @@ static void receive_one_word(void *argument)
     MPI_Comm comm = comm_of(lane);
     MPI_Request requests[2];
     MPI_Status statuses[2] = {0};
-    int (*start)(void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *) = is_stock ? PMPI_Irecv : MPI_Irecv;
+    int (*start)(void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *) = is_stock ? STOCK(Irecv) : MPI_Irecv;
     if (call_of(lane) == RECV) {
-        code = (is_stock ? PMPI_Recv : MPI_Recv)(words, 1, MPI_INT, peer, lane, comm, &statuses[1]);
+        code = (is_stock ? STOCK(Recv) : MPI_Recv)(words, 1, MPI_INT, peer, lane, comm, &statuses[1]);
     } else if (call_of(lane) == WAIT) {
         start(words, 1, MPI_INT, peer, lane, comm, &requests[1]);
-        code = (is_stock ? PMPI_Wait : MPI_Wait)(&requests[1], &statuses[1]);
+        code = (is_stock ? STOCK(Wait) : MPI_Wait)(&requests[1], &statuses[1]);
     } else {
         start(&other, 1, MPI_INT, peer, lane, comm, &requests[0]);
         start(words, 1, MPI_INT, peer, lane, comm, &requests[1]);
@@ -96,13 +96,13 @@ static void receive_one_word(void *argument)
 /* No ULT runs meanwhile, so that the errors are found together. */
 static void deliver_every_message(void)
 {
-    PMPI_Barrier(WORLD);
+    STOCK(Barrier)(WORLD);
     for (int lane = 0; lane < LANES; lane++) {
         if (call_of(lane) == WAITALL)
-            PMPI_Send(&lane, 1, MPI_INT, peer, lane, comm_of(lane));
-        PMPI_Send((int[]){lane, lane}, 1 + is_truncated(lane), MPI_INT, peer, lane, comm_of(lane));
+            STOCK(Send)(&lane, 1, MPI_INT, peer, lane, comm_of(lane));
+        STOCK(Send)((int[]){lane, lane}, 1 + is_truncated(lane), MPI_INT, peer, lane, comm_of(lane));
     }
-    PMPI_Barrier(WORLD);
+    STOCK(Barrier)(WORLD);
 }
 
 /* MPICH 5 returns zero from a call whose error has gone to a handler. */
@@ -160,10 +160,10 @@ CASE(a_truncation_that_is_returned_reaches_no_fatal_handler)
     for (int round = 0; round < 2; round++) {
         for (intptr_t lane = 0; lane < LANES; lane++)
             ults[lane] = spawn_and_run(receive_too_little, (void *)lane);
-        PMPI_Barrier(WORLD);
+        STOCK(Barrier)(WORLD);
         for (int lane = 0; lane < LANES; lane++)
-            PMPI_Send((int[]){lane, lane}, 2, MPI_INT, peer, lane, comms[0]);
-        PMPI_Barrier(WORLD);
+            STOCK(Send)((int[]){lane, lane}, 2, MPI_INT, peer, lane, comms[0]);
+        STOCK(Barrier)(WORLD);
         ABT_thread_free_many(LANES, ults);
         MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
     }
@@ -173,7 +173,7 @@ CASE(a_truncation_that_is_returned_reaches_no_fatal_handler)
 static void expect_refusal(void *buffer, int count, MPI_Datatype type, int source, int tag)
 {
     int expected_counts[6], counts[6];
-    int expected = class_of(PMPI_Recv(buffer, count, type, source, tag, comms[0], MPI_STATUS_IGNORE));
+    int expected = class_of(STOCK(Recv)(buffer, count, type, source, tag, comms[0], MPI_STATUS_IGNORE));
     take_counts(expected_counts);
     CHECK(expected_counts[0] + expected_counts[4] == 1 && (expected != MPI_SUCCESS || !handlers_keep_codes));
     CHECK(class_of(MPI_Recv(buffer, count, type, source, tag, comms[0], MPI_STATUS_IGNORE)) == expected);

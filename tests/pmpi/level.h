@@ -2,7 +2,8 @@
 #ifndef LEVEL_H
 #define LEVEL_H
 
-#include <mpi.h>
+#include "stock.h"
+
 #include <stdio.h>
 
 static const char *level_name(int level)
@@ -18,7 +19,7 @@ static void print_levels(void)
 {
     int told, held;
     MPI_Query_thread(&told);
-    PMPI_Query_thread(&held);
+    STOCK(Query_thread)(&held);
     printf("told %s, holds %s\n", level_name(told), level_name(held));
 }
 

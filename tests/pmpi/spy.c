@@ -1,4 +1,4 @@
-/* See spy.h. The program comes first in the search for a symbol, so the interposer calls these. */
+/* See spy.h. As a library that is linked before MPI, it is what the interposer finds next. */
 #include "spy.h"
 
 #include <dlfcn.h>

@@ -186,9 +186,9 @@ CASE(a_periodic_neighbourhood_exchange_is_the_blocking_calls)
     }
     MPI_Cart_create(WORLD, 2, (int[]){2, 1}, (int[]){1, 1}, 0, &torus);
     int expected[3][4] = {0}, got[3][4] = {0};
-    PMPI_Neighbor_alltoall(sent, 1, MPI_INT, expected[0], 1, MPI_INT, torus);
-    PMPI_Neighbor_alltoallv(sent, ones, places, MPI_INT, expected[1], ones, places, MPI_INT, torus);
-    PMPI_Neighbor_alltoallw(sent, ones, bytes, types, expected[2], ones, bytes, types, torus);
+    STOCK(Neighbor_alltoall)(sent, 1, MPI_INT, expected[0], 1, MPI_INT, torus);
+    STOCK(Neighbor_alltoallv)(sent, ones, places, MPI_INT, expected[1], ones, places, MPI_INT, torus);
+    STOCK(Neighbor_alltoallw)(sent, ones, bytes, types, expected[2], ones, bytes, types, torus);
     MPI_Neighbor_alltoall(sent, 1, MPI_INT, got[0], 1, MPI_INT, torus);
     MPI_Neighbor_alltoallv(sent, ones, places, MPI_INT, got[1], ones, places, MPI_INT, torus);
     MPI_Neighbor_alltoallw(sent, ones, bytes, types, got[2], ones, bytes, types, torus);

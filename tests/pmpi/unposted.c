@@ -65,8 +65,8 @@ CASE(no_call_overtakes_a_blocked_receive)
         MPI_Request sends[2];
         gather_crowd(WORLD, me);
         ABT_thread blocked = spawn_and_run(receive_from_self, &first);
-        PMPI_Isend(sent, 1, MPI_INT, me, 0, WORLD, &sends[0]);
-        PMPI_Isend(sent + 1, 2, MPI_INT, me, 0, WORLD, &sends[1]);
+        STOCK(Isend)(sent, 1, MPI_INT, me, 0, WORLD, &sends[0]);
+        STOCK(Isend)(sent + 1, 2, MPI_INT, me, 0, WORLD, &sends[1]);
         receive_as(turn / 2, turn % 2 ? MPI_ANY_TAG : 0, second);
         ABT_thread_free(&blocked);
         CHECK(first == 1 && second[0] == 2);
@@ -92,7 +92,7 @@ CASE(an_unwanted_message_holds_up_nobody_and_stays)
     gather_crowd(WORLD, peer);
     MPI_Issend(&me, 1, MPI_INT, peer, 0, WORLD, &request);
     disperse(WORLD, peer);
-    PMPI_Recv(&word, 1, MPI_INT, peer, 0, WORLD, MPI_STATUS_IGNORE);
+    STOCK(Recv)(&word, 1, MPI_INT, peer, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     CHECK(word == peer);
 }
@@ -267,7 +267,7 @@ static void answer(void)
 
 static void ask_directly(void)
 {
-    PMPI_Sendrecv(NULL, 0, MPI_INT, 1, 0, NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    STOCK(Sendrecv)(NULL, 0, MPI_INT, 1, 0, NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
 CASE(a_crowd_advances_during_a_direct_call)
@@ -299,7 +299,7 @@ static void split(void)
 {
     MPI_Comm made;
     if (me == 0)
-        PMPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+        STOCK(Send)(NULL, 0, MPI_INT, 1, 0, WORLD);
     MPI_Comm_split(WORLD, 0, 0, &made);
     MPI_Comm_free(&made);
 }

@@ -97,7 +97,7 @@ CASE(a_wait_for_all_advances_a_write_behind_a_pending_receive)
 static void say_go(void *unused)
 {
     (void)unused;
-    PMPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    STOCK(Send)(NULL, 0, MPI_INT, 1, 0, WORLD);
 }
 
 /* MPI_Win_test on one of Open MPI's shared windows advances nothing else. */

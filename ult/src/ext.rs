@@ -17,6 +17,7 @@ use roving_pthread::likely_some;
 use roving_sync::wait::Reason;
 
 pub use crate::api::unjoinable::{on_unjoinable_panic, report_unjoinable_panic};
+pub use crate::context::modes::Rounding;
 pub use crate::stack::bounds::Stack;
 pub use crate::task::placement::{Pools, Why};
 pub use crate::task::{Payload, Runnable, Ult, UltRef};

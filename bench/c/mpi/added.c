@@ -1,6 +1,7 @@
-/* What the interposer adds to a call. That is less than two processes differ by, so short blocks of `MPI_` and `PMPI_`
+/* What the interposer adds to a call. That is less than two processes differ by, so short blocks of interposed and stock
  * calls take turns in one process, and the figure is the median of their ratios. */
 
+#include "../../../tests/pmpi/stock.h"
 #include "bench.h"
 
 enum { BLOCKS = 401, CALLS = 500 };
@@ -9,7 +10,7 @@ static bool is_stock;
 static void (*make_calls)(void);
 static double ratio;
 
-#define CALL(name, ...) (is_stock ? PMPI_##name(__VA_ARGS__) : MPI_##name(__VA_ARGS__))
+#define CALL(name, ...) (is_stock ? STOCK(name)(__VA_ARGS__) : MPI_##name(__VA_ARGS__))
 
 static void play(void)
 {

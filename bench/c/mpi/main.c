@@ -36,7 +36,7 @@ static const struct workload {
     {"allreduce", allreduce, 1 << BLOCKING | 1 << PIPELINED, "us per reduction; a communicator for each waiter"},
     {"stencil", stencil, 1 << PIPELINED, "us per block and step; halos, stencil and allreduce in each waiter"},
     {"compute", compute, 0, "us per slice of work and yield"},
-    {"added-pingpong", added_pingpong, 0, "time of the MPI_ calls over that of the PMPI_ calls"},
+    {"added-pingpong", added_pingpong, 0, "time of the interposed calls over that of the stock ones"},
     {"added-allreduce", added_allreduce, 0, "the same"},
 };
 

@@ -34,7 +34,7 @@ unsafe impl Sync for Guard {}
 /// A C program gets what its MPI gives.
 #[inline(always)]
 pub(crate) fn is_needed() -> bool {
-    !cfg!(feature = "pmpi") && raw::OPEN_MPI != 0
+    !cfg!(feature = "pmpi") && raw::is_open_mpi()
 }
 
 #[inline(always)]

@@ -8,7 +8,6 @@
 //! in order, and any other order makes MPI's matching quadratic.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
@@ -17,6 +16,7 @@ use std::time::Instant;
 use mpi::ffi::{self, MPI_Request, MPI_Status};
 use roving_sync::{TimeShare, WaitSync};
 
+use crate::gate::callbacks::Beneficiary;
 use crate::{gate, raw};
 
 /// How many places are tested where the last completions were.
@@ -31,25 +31,10 @@ pub struct Completion {
     pub is_raised: bool,
 }
 
-thread_local!(static TESTS_TOGETHER: Cell<bool> = const { Cell::new(false) });
-
-/// Whether the caller, an error handler, has been called from an `MPI_Testsome` that was made for other waiters.
-pub fn is_testing_together() -> bool {
-    TESTS_TOGETHER.get()
-}
-
-// Not inlined, so that a migrating ULT cannot keep the address of another thread's flag.
-#[inline(never)]
+#[inline]
 fn test_together(test: impl FnOnce() -> i32) -> i32 {
-    // Only the interposer has handlers, and there the ULT keeps its thread meanwhile.
-    if !cfg!(feature = "pmpi") {
-        return gate::exclusive(test);
-    }
-    gate::exclusive(|| {
-        let (outer, code) = (TESTS_TOGETHER.replace(true), test());
-        TESTS_TOGETHER.set(outer);
-        code
-    })
+    // Only the interposer has handlers.
+    gate::exclusive(|| if cfg!(feature = "pmpi") { Beneficiary::SEVERAL.served_by(test) } else { test() })
 }
 
 /// A blocking waiter, on its own stack.

@@ -39,7 +39,7 @@ use roving_sync::wait::host::{can_suspend, yield_waiting};
 
 pub(crate) use lane::Lane;
 use lane::lanes;
-pub use line::{Completion, is_testing_together};
+pub use line::Completion;
 pub(crate) use lock::Lock;
 pub use service::without_service_thread;
 pub(crate) use service::{Submitted, await_sync, is_quiet, submit};

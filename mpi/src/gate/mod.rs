@@ -2,6 +2,7 @@
 //!
 //! A safe call holds a pass from start to end, and makes each raw call inside [`exclusive`].
 
+pub mod callbacks;
 mod passes;
 mod serial;
 
@@ -141,9 +142,7 @@ fn refusal(call: &Reason) -> Error {
 #[inline(always)]
 pub fn exclusive<R>(calls: impl FnOnce() -> R) -> R {
     let _turn = (level() == ThreadLevel::Serialized).then(serial::take_turn);
-    // MPI may hold its locks while it calls a C program back, so there the ULT keeps its thread.
-    let _ban = cfg!(feature = "pmpi").then(roving::no_suspend);
-    calls()
+    if cfg!(feature = "pmpi") { callbacks::enclosed(calls) } else { calls() }
 }
 
 /// Makes a last call, unless MPI is not initialised, or the level would refuse this thread or make it wait.

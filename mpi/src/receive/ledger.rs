@@ -52,7 +52,7 @@ pub(crate) enum Found {
 
 /// Whether a posted receive can be cancelled safely. Open MPI loses messages if another thread drives progress.
 fn can_cancel() -> bool {
-    raw::OPEN_MPI == 0 || gate::level() < ThreadLevel::Multiple
+    !raw::is_open_mpi() || gate::level() < ThreadLevel::Multiple
 }
 
 impl Default for Ledger {

@@ -74,7 +74,7 @@ impl Handle {
     /// Whether an operation may wait until its target calls MPI. MPICH's atomics do so even in shared memory.
     #[inline]
     pub fn needs_target(&self) -> bool {
-        !self.is_shared() || raw::OPEN_MPI == 0
+        !self.is_shared() || !raw::is_open_mpi()
     }
 
     /// Where a rank's memory is, if it can be loaded from and stored to.

@@ -78,8 +78,7 @@ impl<T: Element> Window<T> {
     /// Open MPI 4 crashes on a 64-bit compare-and-swap in such a window if they are not, so there a window of 64-bit
     /// integers is shared all the same.
     pub fn unshared(team: &Team, length: usize) -> Result<Self> {
-        let must_share =
-            (1..=4).contains(&raw::OPEN_MPI) && T::IS_INTEGER && size_of::<T>() == 8 && team.shares_memory();
+        let must_share = raw::is_before_open_mpi_5() && T::IS_INTEGER && size_of::<T>() == 8 && team.shares_memory();
         Self::create(team, length, must_share, &reason!("Window::unshared"))
     }
 

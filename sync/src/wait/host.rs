@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::task::{RawWakerVTable, Waker};
 use std::time::Instant;
 
-use roving_pthread::Watched;
+use roving_pthread::{Watched, likely};
 
 use super::Reason;
 use crate::{Condvar, RawMutex};
@@ -43,6 +43,9 @@ pub struct Host {
     pub current: Watched<*const ()>,
     /// While this is above zero the running ULT must keep its thread, so a wait blocks the whole worker.
     pub suspension_bans: Cell<u32>,
+    /// Whether something else has tied the running ULT to its thread, in a program where that can happen. A wait that
+    /// lasts asks again every second.
+    pub is_tied: Option<fn() -> bool>,
     /// How many calls of `block_on` the first ULT is inside.
     first_ult_waits: Cell<u32>,
     /// The ULT on the thread's own stack, which alone can remove the host.
@@ -53,8 +56,8 @@ impl Host {
     /// A host that `number` tells apart from the others, and which is running `current`.
     pub fn new(ops: &'static HostOps, number: usize, current: *const ()) -> Self {
         let tag = (number % 0xffff + 1) << Identity::ADDRESS_BITS;
-        let (suspension_bans, first_ult_waits) = Default::default();
-        Self { ops, tag, current: Watched::new(current), suspension_bans, first_ult_waits, first_ult: current }
+        let (suspension_bans, is_tied, first_ult_waits) = Default::default();
+        Self { ops, tag, current: Watched::new(current), suspension_bans, is_tied, first_ult_waits, first_ult: current }
     }
 
     /// Makes `host` this thread's host, or with null removes it.
@@ -88,7 +91,12 @@ impl Host {
     /// Whether the running ULT may give up its thread.
     #[inline(always)]
     pub fn may_suspend(&self) -> bool {
-        self.suspension_bans.get() == 0
+        self.suspension_bans.get() == 0 && !self.is_ult_tied()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_ult_tied(&self) -> bool {
+        !likely(self.is_tied.is_none()) && self.is_tied.is_some_and(|is_tied| is_tied())
     }
 
     /// Whether the ULT that was running when the host was made is inside `block_on`, and so perhaps in a callback.

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use roving_pthread::{Parker, Spinner, shim};
 
+use super::host::Host;
+
 /// A contended lock is usually had sooner, and is not worth another thread.
 const LONG: Duration = Duration::from_millis(1);
 
@@ -31,6 +33,14 @@ pub fn wrapping_long_sleeps<R>(wrapper: Wrapper, call: impl FnOnce() -> R) -> R 
 
 /// Sleeps until the parker is woken or the deadline passes.
 pub(super) fn sleep(parker: &Parker, spinner: &Spinner, deadline: Option<Instant>) {
+    while Host::with(|host| host.is_some_and(Host::is_ult_tied)) {
+        let next = shim::now() + Duration::from_secs(1);
+        if parker.spin_then_park(spinner, Some(deadline.map_or(next, |deadline| deadline.min(next))))
+            || shim::has_passed(deadline)
+        {
+            return;
+        }
+    }
     let Ok(Some(wrapper)) = WRAPPER.try_with(Cell::get) else {
         parker.spin_then_park(spinner, deadline);
         return;

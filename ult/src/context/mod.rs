@@ -19,6 +19,8 @@ macro_rules! weak {
     }};
 }
 
+pub(crate) use weak;
+
 mod asan;
 pub(crate) mod exceptions;
 #[cfg(target_arch = "x86_64")]

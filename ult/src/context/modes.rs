@@ -66,3 +66,60 @@ impl Modes {
         }
     }
 }
+
+/// Those of the modes that change a result: the rounding direction, the precision, and whether tiny numbers become zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rounding(u32);
+
+impl Rounding {
+    /// Its bits in each of the registers. They do not overlap.
+    const VECTOR: u32 = if cfg!(target_arch = "x86_64") { 0xe040 } else { 0x03c8_0000 };
+    const SCALAR: u16 = if cfg!(target_arch = "x86_64") { 0x0f00 } else { 0 };
+
+    /// What is in force.
+    #[inline]
+    pub fn current() -> Self {
+        let modes = Modes::default();
+        modes.save();
+        Self(modes.vector.get() & Self::VECTOR | u32::from(modes.scalar.get() & Self::SCALAR))
+    }
+
+    /// A number for it, which is less than `u32::MAX`.
+    #[inline]
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
+    /// The inverse of [`bits`](Self::bits).
+    #[inline]
+    pub fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+
+    /// Puts it in force until the result is dropped.
+    #[inline]
+    pub fn impose(self) -> impl Sized {
+        struct Undo(Rounding);
+
+        impl Drop for Undo {
+            fn drop(&mut self) {
+                self.0.set();
+            }
+        }
+
+        let earlier = Self::current();
+        (earlier != self).then(|| {
+            self.set();
+            Undo(earlier)
+        })
+    }
+
+    #[cold]
+    fn set(self) {
+        let modes = Modes::default();
+        modes.save();
+        modes.vector.update(|bits| bits & !Self::VECTOR | self.0 & Self::VECTOR);
+        modes.scalar.update(|bits| bits & !Self::SCALAR | self.0 as u16 & Self::SCALAR);
+        modes.restore();
+    }
+}

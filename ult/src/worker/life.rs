@@ -49,8 +49,10 @@ impl Parts {
         let Self { shared, remote, deque, mut signal_stack, os_stack } = self;
         signal_stack.install(report_if_in_guard);
         let (switches, parks, maintenance, search, helping) = Default::default();
+        let mut host = Host::new(&HOST_OPS, remote.number, ptr::from_ref::<Ult>(&os_stack.0).cast());
+        host.is_tied = super::openmp::watch_thread();
         let worker = Box::new(Worker {
-            current: Current::new(Host::new(&HOST_OPS, remote.number, ptr::from_ref::<Ult>(&os_stack.0).cast())),
+            current: Current::new(host),
             switch: Switcher::new(shared.switch, &os_stack.0),
             belongings: Belongings::of_thread(),
             deadlines: Deadlines::new(&remote, &shared.timekeeper),

@@ -19,6 +19,7 @@
 //! | `park`, `waker` | Waiting and waking, for `roving-sync` |
 //! | `inline`, `helping`, `join` | A joiner that runs its target, and shares the worker meanwhile; one that waits |
 //! | `life`, `extra`, `scheduler` | The worker's loop, and starting and ending workers and runtimes |
+//! | `openmp` | Keeping a ULT on its thread inside a parallel region |
 //! | `thread_end` | Refusing to let worker 0's thread end under its ULTs |
 #![allow(unsafe_code)]
 
@@ -31,6 +32,7 @@ mod idle;
 mod inline;
 pub(crate) mod join;
 mod life;
+mod openmp;
 mod overflow;
 mod park;
 mod queues;

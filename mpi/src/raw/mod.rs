@@ -3,9 +3,17 @@
 //! Types and constants come from `mpi::ffi`, but no function does: neither do rsmpi's methods that make a call.
 #![allow(unsafe_code)]
 
+#[cfg(feature = "pmpi")]
+mod stock;
+mod vendor;
+
 use std::ffi::c_void;
 
 use mpi::ffi;
+
+#[cfg(feature = "pmpi")]
+pub use stock::*;
+pub use vendor::*;
 
 const _: () = {
     let (version, subversion, longest_error) = (ffi::MPI_VERSION, ffi::MPI_SUBVERSION, ffi::MPI_MAX_ERROR_STRING);
@@ -21,9 +29,14 @@ macro_rules! calls {
     };
 }
 
+#[cfg(not(feature = "pmpi"))]
+pub use ffi::{
+    MPI_Cancel, MPI_Grequest_start, MPI_Improbe, MPI_Imrecv, MPI_Iprobe, MPI_Irecv, MPI_Recv_init,
+    MPI_Request_get_status, MPI_Test, MPI_Testsome, MPI_Wait,
+};
+
 calls! {
     MPI_Abort PMPI_Abort;
-    MPI_Cancel PMPI_Cancel;
     MPI_Cart_create PMPI_Cart_create;
     MPI_Cart_get PMPI_Cart_get;
     MPI_Cartdim_get PMPI_Cartdim_get;
@@ -57,8 +70,8 @@ calls! {
     MPI_File_write_at_all PMPI_File_write_at_all;
     MPI_Finalize PMPI_Finalize;
     MPI_Get_count PMPI_Get_count;
+    MPI_Get_library_version PMPI_Get_library_version;
     MPI_Grequest_complete PMPI_Grequest_complete;
-    MPI_Grequest_start PMPI_Grequest_start;
     MPI_Group_free PMPI_Group_free;
     MPI_Group_incl PMPI_Group_incl;
     MPI_Iallgather PMPI_Iallgather;
@@ -71,8 +84,6 @@ calls! {
     MPI_Iexscan PMPI_Iexscan;
     MPI_Igather PMPI_Igather;
     MPI_Igatherv PMPI_Igatherv;
-    MPI_Improbe PMPI_Improbe;
-    MPI_Imrecv PMPI_Imrecv;
     MPI_Ineighbor_allgather PMPI_Ineighbor_allgather;
     MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv;
     MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall;
@@ -80,8 +91,6 @@ calls! {
     MPI_Info_free PMPI_Info_free;
     MPI_Info_get PMPI_Info_get;
     MPI_Initialized PMPI_Initialized;
-    MPI_Iprobe PMPI_Iprobe;
-    MPI_Irecv PMPI_Irecv;
     MPI_Ireduce PMPI_Ireduce;
     MPI_Ireduce_scatter PMPI_Ireduce_scatter;
     MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block;
@@ -93,17 +102,13 @@ calls! {
     MPI_Issend PMPI_Issend;
     MPI_Query_thread PMPI_Query_thread;
     MPI_Raccumulate PMPI_Raccumulate;
-    MPI_Recv_init PMPI_Recv_init;
     MPI_Request_free PMPI_Request_free;
-    MPI_Request_get_status PMPI_Request_get_status;
     MPI_Rget PMPI_Rget;
     MPI_Rget_accumulate PMPI_Rget_accumulate;
     MPI_Rput PMPI_Rput;
     MPI_Send_init PMPI_Send_init;
     MPI_Sendrecv PMPI_Sendrecv;
-    MPI_Test PMPI_Test;
     MPI_Test_cancelled PMPI_Test_cancelled;
-    MPI_Testsome PMPI_Testsome;
     MPI_Topo_test PMPI_Topo_test;
     MPI_Type_commit PMPI_Type_commit;
     MPI_Type_create_hindexed PMPI_Type_create_hindexed;
@@ -113,7 +118,6 @@ calls! {
     MPI_Type_get_envelope PMPI_Type_get_envelope;
     MPI_Type_get_extent PMPI_Type_get_extent;
     MPI_Type_size PMPI_Type_size;
-    MPI_Wait PMPI_Wait;
     MPI_Win_allocate PMPI_Win_allocate;
     MPI_Win_allocate_shared PMPI_Win_allocate_shared;
     MPI_Win_flush_all PMPI_Win_flush_all;
@@ -126,7 +130,7 @@ calls! {
     MPI_Win_unlock_all PMPI_Win_unlock_all;
 }
 
-// SAFETY: constants.c defines them with these types, and never writes them.
+// SAFETY: constants.c defines them with these types, and never writes them. The function only compares handles.
 unsafe extern "C" {
     /// `MPI_IN_PLACE`.
     #[link_name = "roving_mpi_in_place"]
@@ -155,11 +159,9 @@ unsafe extern "C" {
     /// `MPI_REPLACE`.
     #[link_name = "roving_mpi_replace"]
     pub safe static REPLACE: ffi::MPI_Op;
-    #[link_name = "roving_mpi_before_mpich_5"]
-    pub(crate) safe static BEFORE_MPICH_5: i32;
-    /// Open MPI's major version, or zero for another MPI.
-    #[link_name = "roving_mpi_open_mpi"]
-    pub safe static OPEN_MPI: i32;
+    /// Whether a reduction is known to give one result, however the processor rounds.
+    #[link_name = "roving_mpi_is_exact"]
+    pub safe fn is_exact(operation: ffi::MPI_Op, datatype: ffi::MPI_Datatype) -> bool;
 }
 
 /// Gives `mpi-sys`'s constants, which are foreign statics and so unsafe to read, as safe functions.
@@ -214,7 +216,7 @@ pub fn empty_status() -> ffi::MPI_Status {
 /// The result is to be called as that call is, with the same request each time.
 #[inline(always)]
 pub unsafe fn transfer_test() -> impl FnMut(*mut ffi::MPI_Request, &mut i32, *mut ffi::MPI_Status) -> i32 {
-    let mut asks_for_status = BEFORE_MPICH_5 != 0;
+    let mut asks_for_status = is_before_mpich_5();
     // SAFETY: the caller's promise.
     move |request, done, status| unsafe {
         if !std::mem::take(&mut asks_for_status) || *request == request_null() {
