@@ -21,6 +21,11 @@
 #define WORLD MPI_COMM_WORLD
 #define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)
 
+/* The standard ABI is tested on MPICH 5. */
+#if defined MPI_ABI_VERSION && !defined MPICH
+#define MPICH 1
+#define MPICH_NUMVERSION 50000000
+#endif
 #if defined MPICH_NUMVERSION && MPICH_NUMVERSION >= 50000000
 #define FROM_MPICH_5 true
 #else

@@ -141,7 +141,10 @@ static void waits(void)
     SHOW(0, MPI_Waitall(0, requests, statuses));
     SHOW(1, MPI_Waitany(2, requests, &number, statuses));
     SHOW(1, MPI_Waitsome(2, requests, &number, indices, statuses));
+#ifndef MPI_ABI_VERSION
+    /* MPICH's library for the standard ABI crashes in this. */
     SHOW(0, MPI_Waitany(-1, requests, &number, statuses));
+#endif
 
     post(3), order("-1");
     SHOW(1, MPI_Waitany(N, requests, &number, statuses));
