@@ -2,6 +2,7 @@
 
 mod exec;
 mod info;
+mod python;
 
 use std::error::Error;
 use std::process::ExitCode;
