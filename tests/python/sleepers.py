@@ -1,7 +1,7 @@
 """Rank 0's threads wait in several kinds of call, and rank 1 answers them only once all but a few sleep.
 
-Threads that do not share the poller never sleep, so the job meets its deadline. The argument `collectives` adds those
-to the calls.
+Unless the threads share the poller, too few sleep, and the job meets its deadline. The argument `collectives` adds
+those to the calls.
 """
 
 import os
@@ -15,12 +15,15 @@ from pathlib import Path
 from mpi4py import MPI
 
 WORLD = MPI.COMM_WORLD
-KINDS = ["Recv", "Wait", "recv", "ssend"] + (["Bcast"] if "collectives" in sys.argv else [])
+# The stock MPICH spins in all of these, but the stock Open MPI only in the wait for a window.
+KINDS = ["Recv", "Wait", "recv", "ssend", "Win.Wait"] + (["Bcast"] if "collectives" in sys.argv else [])
 # One thread for each CPU may stay awake, so each kind has more than that.
 CPUS = len(os.sched_getaffinity(0))
 LANES = len(KINDS) * (CPUS + 2)
 
 comms = [WORLD.Dup() for _ in range(LANES)]
+windows = {lane: MPI.Win.Allocate(4, comm=WORLD) for lane in range(LANES) if KINDS[lane % len(KINDS)] == "Win.Wait"}
+peer = WORLD.group.Incl([1 - WORLD.rank])
 thread_ids: list[int] = []
 
 
@@ -31,6 +34,16 @@ def take_part(lane: int) -> None:
     thread_ids.append(threading.get_native_id())
     if kind == "Bcast":
         comm.Bcast(word, sender)
+    elif kind == "Win.Wait":
+        window = windows[lane]
+        if comm.rank == sender:
+            window.Start(peer)
+            window.Put(word, 1 - sender)
+            window.Complete()
+        else:
+            window.Post(peer)
+            window.Wait()
+            word = array("i", window.tomemory().tobytes())
     elif kind in ("recv", "ssend"):
         if comm.rank == sender:
             comm.ssend(word, 1 - sender)
@@ -57,11 +70,15 @@ def sleepers() -> set[tuple[int, str]]:
 
 
 def await_sleepers(least: int) -> None:
-    """Returns once so many threads have slept through the same 50 ms, which one that fights for a lock does not."""
+    """Returns once so many threads have slept through the same 30 ms of polling.
+
+    That is CPU time, since threads that fight for a lock also sleep while a busy machine keeps its holder waiting.
+    """
     before: set[tuple[int, str]] = set()
     while len(before & (now := sleepers())) < least:
-        before = now
-        time.sleep(0.05)
+        before, end = now, time.process_time() + 0.03
+        while time.process_time() < end:
+            time.sleep(0.02)
 
 
 if WORLD.rank == 0:
@@ -74,3 +91,5 @@ else:
     WORLD.recv(source=0)
     for lane in reversed(range(LANES)):
         take_part(lane)
+for window in windows.values():
+    window.Free()
