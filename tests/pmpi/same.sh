@@ -53,6 +53,11 @@ regions_of_ults_suspend() {
         build openmp_on_ults "$TEST_FOLDER/libomp_on_ults.so" && timeout "$DEADLINE" ./openmp_on_ults
 }
 
+takes_turns() {
+    sed -n '/^```c$/,/^```$/{//!p}' "$root/docs/safety.md" >recipe.c &&
+        build turns recipe.c "${runtime[@]}" && two "${every_rank[@]}" ./turns
+}
+
 check_aside "same: a ULT that is stuck in an OpenMP region is reported" a_stuck_region_is_reported
 
 alike=(data_at_absolute_addresses_is_replaced a_handler_may_wait_and_jump a_reduction_rounds_as_its_caller_does
@@ -62,8 +67,8 @@ for command in exec run; do
     check "same: addresses, handlers, rounding, files and callbacks, under $command" two "${start[@]}" "$cases" "${alike[@]}"
     check "same: handlers throw to their callers, under $command" catches "${start[@]}" ./throwing
     check "same: OpenMP regions keep their threads, under $command" with_openmp "${start[@]}" ./openmp
-    # Debian's MPICH cannot spawn at all.
-    if is_open_mpi; then
+    # MPICH 4 cannot spawn over UCX.
+    if is_open_mpi || has_mpi 5; then
         check "same: spawned ranks yield, under $command" spawns "${start[@]}"
     fi
 done
@@ -72,13 +77,14 @@ check "same: an OpenMP that is built on ULTs still suspends them" regions_of_ult
 check "same: reductions round differently, under exec" run reductions_that_round_differently_cross
 check "same: reductions round differently, and run names the cure" \
     fails_with 'integers are reduced.*ROVING_COLLECTIVES=offload' run_on_every_rank reductions_that_round_differently_cross
+check "same: the manual's turns at a library" takes_turns
 check "same: libabt.so.1 is opened by its name" loads libabt.so.1
 check "same: libabt.so.1 is opened by its path" loads "$prefix/lib/libabt.so.1"
 check "same: a window at the lowest level" run a_window_at_the_lowest_level
-if has_mpi_4; then
+if has_mpi 4; then
     check "same: a handler that is given at creation" run a_handler_that_is_given_at_creation_hears_the_error
 fi
-if is_open_mpi && [[ $("$MPICC" -showme:version 2>&1) == *'Open MPI 4'* ]]; then
+if [[ $(macro OMPI_MAJOR_VERSION) == 4 ]]; then
     check "same: a window that the raised level rules out names the cure" with TRANSPORT=tcp with OMPI_MCA_osc=pt2pt \
         fails_with ROVING_THREAD_LEVEL=serialized run a_window_at_the_lowest_level
     check "same: that cure works" with TRANSPORT=tcp with OMPI_MCA_osc=pt2pt with ROVING_THREAD_LEVEL=serialized \

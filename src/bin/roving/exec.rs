@@ -1,7 +1,7 @@
 //! `roving run` and `roving exec`: start a program with the interposer for its MPI preloaded.
 //!
 //! Each interposer is installed as `lib/roving/NAME/libroving_pmpi.so`, where NAME is the real name of the MPI library
-//! that it was built on, such as `libmpi.so.40.30.4`.
+//! that it was built on, such as `libmpi.so.40.30.4`. One for the standard ABI suits any library that is asked for as NAME.
 
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
@@ -65,7 +65,7 @@ pub fn run(arguments: &ArgMatches, ranks: Ranks) -> Result<()> {
     }
 
     let mut command = process::Command::new(program);
-    // What was preloaded already stays first: a sanitizer insists on it, and a profiler would see no calls otherwise.
+    // What was preloaded already stays first: a sanitizer insists on it.
     command.args(words).env("LD_PRELOAD", appended("LD_PRELOAD", &preloads));
     if ranks == Ranks::Every {
         command.env("ROVING_EVERY_RANK", "yes");
@@ -159,7 +159,9 @@ impl Library {
     /// Whether an interposer that was built on that file works here: it is this one, or an earlier one of the same ABI.
     fn suits(&self, built_on: &str) -> bool {
         let has_same_abi = built_on.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('.'));
-        self.file().is_some_and(|file| file == built_on || (has_same_abi && version(built_on) <= version(file)))
+        self.file().is_some_and(|file| {
+            [file, &self.name].contains(&built_on) || (has_same_abi && version(built_on) <= version(file))
+        })
     }
 }
 
