@@ -8,7 +8,4 @@ fn main() {
 
     // Cargo would pass a `rustc-cdylib-link-arg` on to the shared libraries that depend on this crate.
     println!("cargo::rustc-link-arg=-Wl,-soname,libabt.so.1");
-    // In a process that has the interposer, `dlsym` on this library must find that copy of the runtime. Elsewhere the
-    // dynamic linker passes over the entry.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,--auxiliary=libroving_pmpi.so");
 }

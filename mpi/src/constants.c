@@ -36,7 +36,7 @@ _Bool roving_mpi_is_exact(MPI_Op operation, MPI_Datatype datatype)
             return 1;
     for (unsigned index = 0; index < sizeof integers / sizeof *integers; index++)
         if (datatype == integers[index])
-            return 1;
+            return operation == MPI_SUM || operation == MPI_PROD;
     return 0;
 }
 

@@ -43,17 +43,15 @@ fn main() {
     }
     for name in header.functions().into_iter().filter(|name| is_local(name)) {
         let count = header.parameters(name).map_or(0, |parameters| parameters.len());
-        code += &format!(
-            "local_entry!(MPI_{name}({}));\n",
-            String::from_iter((0..count).map(|place| format!("a{place} ")))
-        );
+        let words = String::from_iter((0..count).map(|place| format!("a{place} ")));
+        code += &format!("local_entry!(MPI_{name}({words}));\nlocal_entry!(PMPI_{name}({words}));\n");
     }
     fs::write(out.join("wrappers.rs"), code).expect("cannot write the wrappers");
 }
 
-/// Whether a call that has no method can raise an error. Those on attributes are left out: their callbacks may wait.
+/// Whether a call that has no method can raise an error.
 fn is_local(name: &str) -> bool {
     let has_method = include_str!("../exports.txt").lines().any(|line| line.strip_prefix("MPI_") == Some(name));
     let is_quiet = name.starts_with("T_") || name.ends_with("_c2f") || name.ends_with("_toint") || name == "Pcontrol";
-    !has_method && !is_quiet && !name.to_lowercase().contains("attr") && !name.ends_with("_FN")
+    !has_method && !is_quiet && !name.ends_with("_FN")
 }

@@ -15,6 +15,7 @@ impl Wrapper<'_> {
         let Self { base, name, parameters, .. } = self;
         let (all, (shape, reason)) = (arguments(parameters), self.reason());
         let (mut first, mut is_ours) = (self.preamble(), "method::may_be_served()");
+        let mut relays = String::new();
         let offloaded = "method::offloaded(call, stock)";
         let mut body = match (method, self.twin_call()) {
             ("twin", Some(twin)) => self.unless_status_is_refused(format!("method::twin(call, {twin})")),
@@ -27,15 +28,9 @@ impl Wrapper<'_> {
                     ("suspect", _) => "wants_suspect_twins()".to_owned(),
                     _ => "wants_twins()".to_owned(),
                 };
-                let rounding = match self.handle("MPI_Op").zip(self.handle("MPI_Datatype")) {
-                    Some((operation, of)) => {
-                        format!("let _kept = collectives::keep_rounding(reason, {operation}, {of});")
-                    }
-                    None => String::new(),
-                };
-                first += &format!(
-                    "if collectives::{takes_twin} {{ {rounding} return method::any_twin(&reason(), {twin}); }}"
-                );
+                let ready = self.before_twin();
+                first +=
+                    &format!("if collectives::{takes_twin} {{ {ready} return method::any_twin(&reason(), {twin}); }}");
                 "collectives::offloaded(call, stock)".to_owned()
             }
             ("founding", _) => {
@@ -49,6 +44,12 @@ impl Wrapper<'_> {
                 first += &format!("let _watch = windows::Watch::on({comm});");
                 offloaded.to_owned()
             }
+            ("relaying", _) => {
+                let relay = |each: &Parameter| format!("let r#{0} = attributes::relayed(r#{0});", each.name);
+                (is_ours, relays) = ("true", parameters.iter().filter(|each| is_function(each)).map(relay).collect());
+                "method::at_once(stock)".to_owned()
+            }
+            ("locking", _) => "method::at_once(stock)".to_owned(),
             ("forgetting", _) => {
                 let comm = format!("r#{}.cast::<ffi::MPI_Comm>().as_ref().copied()", parameters[0].name);
                 format!("{{ messages::forget({comm}); {offloaded} }}")
@@ -79,6 +80,7 @@ impl Wrapper<'_> {
         let signature = parameters.iter().map(|each| format!("r#{}: {}, ", each.name, rust_type(each)));
         format!(
             "entry!(MPI_{name} PMPI_{name}({signature}) if {is_ours} => {{
+    {relays}
     let stock = move || stock!(PMPI_{name}({all}));
     let reason = move || {reason};
     {first}
@@ -89,10 +91,35 @@ impl Wrapper<'_> {
         )
     }
 
-    /// Every file call but the queries takes MPICH's lock.
+    /// Every file call that has a method takes MPICH's lock, but for these two.
     fn preamble(&self) -> String {
-        let takes_lock = self.base.starts_with("File_") && !self.base.starts_with("File_get_");
+        let takes_lock =
+            self.base.starts_with("File_") && !["File_get_size", "File_get_position_shared"].contains(&self.base);
         if takes_lock { "let _turn = files::Turn::take(&reason());" } else { "" }.to_owned()
+    }
+
+    /// What makes a collective's twin do as the blocking call does.
+    fn before_twin(&self) -> String {
+        if let Some((operation, of)) = self.handle("MPI_Op").zip(self.handle("MPI_Datatype")) {
+            return format!("let _kept = collectives::keep_rounding(reason, {operation}, {of});");
+        }
+        let side = |places: [usize; 3]| {
+            let [buffer, counts, types] = places.map(|place| format!("r#{}", self.parameters[place].name));
+            let type_for = match self.parameters[places[2]].is_pointer {
+                true => format!("|peer| (!{types}.is_null()).then(|| *{types}.cast::<ffi::MPI_Datatype>().add(peer))"),
+                false => format!("|_| Some({types})"),
+            };
+            format!(
+                "let mut changed = collectives::without_empty_types(r#{}, {buffer}, {counts}, {type_for});
+                let {counts} = changed.as_mut().map_or({counts}, |counts| counts.as_mut_ptr().cast());",
+                self.parameters[8].name
+            )
+        };
+        if ["Alltoallv", "Alltoallw"].contains(&&*self.name) {
+            side([0, 1, 3]) + &side([4, 5, 7])
+        } else {
+            String::new()
+        }
     }
 
     /// What the methods take to use the twin: the communicator, the status, and a closure that starts it.

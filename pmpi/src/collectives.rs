@@ -1,9 +1,10 @@
 //! Which form a blocking collective takes. One form never matches the other, so it depends only on what all ranks share.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
+use std::{mem, slice};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Op};
 use roving::{Collectives, Settings};
@@ -13,7 +14,7 @@ use roving_mpi::{raw, stock};
 use roving_sync::wait::host::can_suspend;
 
 use crate::waits::Stock;
-use crate::{fail, method};
+use crate::{fail, method, threads};
 
 /// How long a rank waits for the others in `MPI_Init` before it says so, and before it gives up.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -66,11 +67,53 @@ pub unsafe fn exchanges_by_twin(comm: MPI_Comm) -> bool {
         })
 }
 
+/// The counts to give the twin of `MPI_Alltoallv` or `MPI_Alltoallw`, if they are not the caller's. Open MPI's twins send an
+/// empty message for some elements of an empty type, and none for a count of zero, though the two match.
+pub unsafe fn without_empty_types(
+    comm: MPI_Comm,
+    buffer: *mut c_void,
+    counts: *mut c_void,
+    type_for: impl Fn(usize) -> Option<MPI_Datatype>,
+) -> Option<Vec<c_int>> {
+    if !raw::is_open_mpi() || comm == raw::comm_null() || buffer == raw::IN_PLACE || counts.is_null() {
+        return None;
+    }
+    let (mut is_inter, mut peers, mut changed) = (0, 0, None);
+    // SAFETY: there is a count for each peer. A null handle is left for the call itself to refuse.
+    method::at_once(|| unsafe {
+        ffi::PMPI_Comm_test_inter(comm, &mut is_inter);
+        if is_inter == 0 {
+            ffi::PMPI_Comm_size(comm, &mut peers)
+        } else {
+            ffi::PMPI_Comm_remote_size(comm, &mut peers)
+        };
+        let counts = slice::from_raw_parts(counts.cast::<c_int>(), peers as usize);
+        let (mut last, mut size) = (ffi::RSMPI_DATATYPE_NULL, 1);
+        for peer in (0..counts.len()).filter(|&peer| counts[peer] > 0) {
+            let datatype = type_for(peer).filter(|&datatype| datatype != ffi::RSMPI_DATATYPE_NULL)?;
+            if mem::replace(&mut last, datatype) != datatype {
+                ffi::PMPI_Type_size(datatype, &mut size);
+            }
+            if size == 0 {
+                changed.get_or_insert_with(|| counts.to_vec())[peer] = 0;
+            }
+        }
+        changed
+    })
+}
+
 /// Has the twin of a reduction round as its caller does, until the result is dropped.
 #[inline]
-pub fn keep_rounding(call: impl FnOnce() -> Reason, operation: MPI_Op, datatype: MPI_Datatype) -> Option<Reduction> {
-    if !method::may_be_served() || raw::is_exact(operation, datatype) {
+pub fn keep_rounding(call: impl Fn() -> Reason, operation: MPI_Op, datatype: MPI_Datatype) -> Option<Reduction> {
+    if (threads::are_left_alone() && !method::is_on_worker()) || raw::is_exact(operation, datatype) {
         return None;
+    }
+    if threads::serve_if_caller_differs() {
+        eprintln!(
+            "roving: warning: {}: this thread has other floating-point modes than the rest, and one that is already \
+             blocked in MPI may compute the reduction with its own; set ROVING_COLLECTIVES=offload on every rank",
+            call()
+        );
     }
     Reduction::begin().or_else(|| {
         fail(format_args!(
@@ -130,7 +173,7 @@ pub unsafe fn check_that_ranks_agree() {
         while raw::MPI_Test(&mut request, &mut done, raw::status_ignore()) == 0 && done == 0 {
             if start.elapsed() > patience {
                 fail(format_args!("MPI_Init: some rank was not started with `roving run`: {CURE}"));
-            } else if start.elapsed() > SILENCE && !std::mem::replace(&mut has_spoken, true) {
+            } else if start.elapsed() > SILENCE && !mem::replace(&mut has_spoken, true) {
                 eprintln!(
                     "roving: MPI_Init: some rank has not answered in {SILENCE:?}; was it started without `roving run`?"
                 );

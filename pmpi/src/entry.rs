@@ -115,21 +115,19 @@ macro_rules! entry {
     };
 }
 
-/// Defines the first name of a call that never waits, for the sake of its error handler. Every argument is one word.
+/// Defines a name of a call that never waits, for the sake of its error handler. Every argument is one word.
 macro_rules! local_entry {
-    ($plain:ident($($argument:ident)*)) => {
+    ($name:ident($($argument:ident)*)) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $plain($($argument: $crate::entry::Word),*) -> std::ffi::c_int {
-            use roving_mpi::gate::callbacks::enclosed;
+        unsafe extern "C-unwind" fn $name($($argument: $crate::entry::Word),*) -> std::ffi::c_int {
             use roving_mpi::raw::Next;
-            use $crate::handlers::{are_all_put_off, call_those_due};
 
             type Function = unsafe extern "C-unwind" fn($($argument: $crate::entry::Word),*) -> std::ffi::c_int;
 
-            static NEXT: Next = Next::new(concat!(stringify!($plain), "\0"));
+            static NEXT: Next = Next::new(concat!(stringify!($name), "\0"));
 
             let call = move || std::mem::transmute::<*mut std::ffi::c_void, Function>(NEXT.address())($($argument),*);
-            if are_all_put_off() { call_those_due(enclosed(call)) } else { call() }
+            if $crate::handlers::are_all_put_off() { $crate::handlers::putting_off(&call) } else { call() }
         }
     };
 }

@@ -21,27 +21,26 @@ use roving_mpi::{raw, stock};
 use roving_pthread::lock;
 
 use crate::method::at_once;
-use crate::{entry, fail, lifecycle};
+use crate::trampolines::{self, trampolines};
+use crate::{entry, fail, lifecycle, windows};
 
 /// A handler of any kind. After the handle and the code, Open MPI passes the call's name, and MPICH a null.
 pub type Handler = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, *const c_void);
 type Variadic = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, ...);
 
-macro_rules! trampolines {
-    ($($row:literal)*) => { [$(trampolines!($row: 0 1 2 3 4 5 6 7)),*] };
-    ($row:literal: $($column:literal)*) => { [$(trampoline::<{ 8 * $row + $column }>),*] };
-}
+const TRAMPOLINES: &[Handler] = trampolines!(trampoline: Handler);
 
-/// A program with more distinct functions than this has the later ones called directly.
-const TRAMPOLINES: &[Handler] = <[[Handler; 8]]>::as_flattened(&trampolines!(0 1 2 3 4 5 6 7));
-
-static FUNCTIONS: [OnceLock<Function>; TRAMPOLINES.len()] = [const { OnceLock::new() }; _];
+static FUNCTIONS: [OnceLock<Function>; trampolines::COUNT] = [const { OnceLock::new() }; _];
 static NOTES: Mutex<Vec<Note>> = Mutex::new(Vec::new());
 /// How many there are. Written under their lock, and a caller's own are written before its wait ends.
 static NOTE_COUNT: AtomicUsize = AtomicUsize::new(0);
 static FATAL_STAND_IN: OnceLock<Own> = OnceLock::new();
 /// From MPICH 5, a handler that is set on `MPI_COMM_SELF` takes the place of the world's.
 static GOES_TO_SELF: AtomicBool = AtomicBool::new(false);
+/// Whether the program has given that communicator a handler, whether one was fatal, and whether the last returns.
+static WAS_GIVEN_HANDLER: AtomicBool = AtomicBool::new(false);
+static WAS_MADE_FATAL: AtomicBool = AtomicBool::new(false);
+static RETURNS_ERRORS: AtomicBool = AtomicBool::new(false);
 static ARE_ALL_PUT_OFF: AtomicBool = AtomicBool::new(false);
 
 /// Whether handlers are put off even in the calls that we have no other business with. At `MPI_THREAD_MULTIPLE` MPICH
@@ -83,6 +82,8 @@ unsafe extern "C-unwind" fn trampoline<const SLOT: usize>(handle: *mut c_void, c
             _ => body(handle, code, name, ptr::null::<()>()),
         }
     }
+    // It keeps this frame under the function, as those of attributes.rs are kept.
+    std::hint::black_box(());
 }
 
 fn with_notes<R>(change: impl FnOnce(&mut Vec<Note>) -> R) -> R {
@@ -112,6 +113,16 @@ pub unsafe fn call_those_due(code: c_int) -> c_int {
 
     // SAFETY: the caller's promise.
     if NOTE_COUNT.load(Relaxed) == 0 { code } else { unsafe { call_each(code) } }
+}
+
+/// Makes a call that never waits, and then calls its handler. One inside another call leaves that to the outer one.
+#[inline(never)]
+pub unsafe fn putting_off(call: &dyn Fn() -> c_int) -> c_int {
+    match Beneficiary::of_callback() {
+        Some(_) => call(),
+        // SAFETY: it is the caller's call.
+        None => unsafe { call_those_due(Beneficiary::ITSELF.marking(call)) },
+    }
 }
 
 /// For a twin on `comm` that has failed in the caller's own test. Returns what the stock call would.
@@ -180,7 +191,20 @@ pub unsafe fn guard_world() {
     }
 }
 
-unsafe extern "C-unwind" fn fatal(_: *mut c_void, code: *mut c_int, _: *const c_void) {
+unsafe extern "C-unwind" fn fatal(comm: *mut c_void, code: *mut c_int, _: *const c_void) {
+    // SAFETY: MPI passes a communicator and a code.
+    unsafe {
+        // In MPICH, one that has inherited only the default goes by the handler that the world has at the time.
+        if *comm.cast::<MPI_Comm>() != hears_the_rest()
+            && WAS_GIVEN_HANDLER.load(Relaxed)
+            && !WAS_MADE_FATAL.load(Relaxed)
+        {
+            if !RETURNS_ERRORS.load(Relaxed) {
+                ffi::PMPI_Comm_call_errhandler(hears_the_rest(), *code);
+            }
+            return;
+        }
+    }
     let (mut text, mut length) = ([0_u8; ffi::MPI_MAX_ERROR_STRING as usize], 0);
     // SAFETY: MPI passes the code, the text has the length that it asks for, and this call takes no lock.
     unsafe { ffi::PMPI_Error_string(*code, text.as_mut_ptr().cast(), &mut length) };
@@ -213,7 +237,7 @@ fn trampoline_to(function: Handler, handle_size: Option<usize>) -> Handler {
     // SAFETY: as in `Own::new`.
     let new = Function { body: unsafe { mem::transmute::<Handler, Variadic>(function) }, handle_size };
     let is_same = |known: &Function| ptr::fn_addr_eq(known.body, new.body) && known.handle_size == handle_size;
-    FUNCTIONS.iter().position(|slot| is_same(slot.get_or_init(|| new))).map_or(function, |slot| TRAMPOLINES[slot])
+    trampolines::slot(&FUNCTIONS, new, is_same).map_or(function, |slot| TRAMPOLINES[slot])
 }
 
 macro_rules! makers {
@@ -239,15 +263,22 @@ makers! {
 }
 
 entry!(MPI_Comm_set_errhandler PMPI_Comm_set_errhandler(comm: MPI_Comm, handler: MPI_Errhandler) => {
+    windows::put_back(comm);
     let code = enclosed(|| stock!(PMPI_Comm_set_errhandler(comm, handler)));
     if code == 0 {
         GOES_TO_SELF.fetch_or(raw::is_from_mpich_5() && comm == raw::comm_self(), Relaxed);
+        if comm == hears_the_rest() {
+            WAS_GIVEN_HANDLER.store(true, Relaxed);
+            WAS_MADE_FATAL.fetch_or(handler == ffi::RSMPI_ERRORS_ARE_FATAL, Relaxed);
+            RETURNS_ERRORS.store(handler == raw::errors_return(), Relaxed);
+        }
         guard_world();
     }
     code
 });
 
 entry!(MPI_Comm_get_errhandler PMPI_Comm_get_errhandler(comm: MPI_Comm, handler: *mut MPI_Errhandler) => {
+    windows::put_back(comm);
     let code = enclosed(|| stock!(PMPI_Comm_get_errhandler(comm, handler)));
     if code == 0 && handler.as_ref().is_some_and(|handler| FATAL_STAND_IN.get().is_some_and(|own| own.0 == *handler)) {
         ffi::PMPI_Errhandler_free(handler);

@@ -11,6 +11,7 @@
 use abt as _;
 use entry::entry;
 
+mod attributes;
 mod collectives;
 mod entry;
 mod exchange;
@@ -18,11 +19,13 @@ mod files;
 mod handlers;
 mod lifecycle;
 mod linkage;
+mod loading;
 mod messages;
 mod method;
 mod requests;
 mod spawn;
 mod threads;
+mod trampolines;
 mod waitall;
 mod waits;
 mod windows;

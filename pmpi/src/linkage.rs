@@ -2,8 +2,10 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 use std::{mem, ptr, slice};
+
+use crate::trampolines;
 
 const DT_NEEDED: i64 = 1;
 const DT_STRTAB: i64 = 5;
@@ -99,12 +101,8 @@ pub fn owner_of(address: usize) -> Owner {
 
 #[cold]
 fn find_owner(address: usize) -> Owner {
-    /// No profiler defines this function.
-    // SAFETY: the name is a C string.
-    static IN_MPI: LazyLock<usize> =
-        LazyLock::new(|| unsafe { libc::dlsym(libc::RTLD_NEXT, c"PMPI_Dims_create".as_ptr()) }.addr());
-
-    let (in_mpi, mut found) = (*IN_MPI, None);
+    // Neither we nor a profiler define this function. Naming it also keeps the MPI among the libraries that we need.
+    let (in_mpi, mut found) = ((mpi::ffi::PMPI_Wtick as *const c_void).addr(), None);
     any_object(|object| {
         // SAFETY: a loaded object's headers and name are mapped.
         let (headers, path) = unsafe {
@@ -129,11 +127,7 @@ fn find_owner(address: usize) -> Owner {
         true
     });
     let Some(found) = found else { return Owner::Program };
-    for slot in &CALLERS {
-        if *slot.get_or_init(|| found.clone()) == found {
-            break;
-        }
-    }
+    trampolines::slot(&CALLERS, found.clone(), |known| *known == found);
     found.1
 }
 

@@ -1,12 +1,12 @@
 //! Gives spawned ranks the interposer. They get the launcher's environment, and not this rank's.
 //!
-//! Each command is started through `env`. No info key would do: MPICH has none, and Open MPI's holds 255 bytes.
+//! Each command is started through a shell that adds to its environment. No info key would do: MPICH has none, and Open MPI's holds 255 bytes.
 
 use std::env;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{ptr, slice};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Info};
@@ -15,9 +15,7 @@ use roving_mpi::{raw, reason, stock};
 
 use crate::{entry, method};
 
-const ENV: &CStr = c"/usr/bin/env";
-/// What loads the interposer, and what decides the form of collectives.
-const PASSED_ON: [&str; 4] = ["LD_PRELOAD", "LD_LIBRARY_PATH", "ROVING_EVERY_RANK", "ROVING_COLLECTIVES"];
+const SHELL: &CStr = c"/bin/sh";
 
 entry!(MPI_Comm_spawn PMPI_Comm_spawn(
     program: *const c_char, arguments: *mut *mut c_char, ranks: c_int, info: MPI_Info, root: c_int, comm: MPI_Comm,
@@ -81,7 +79,7 @@ impl Command {
         Self { program, arguments, words: Vec::new(), list: Vec::new() }
     }
 
-    /// Puts `env` in front. A program that is not found is left as it is, so that MPI reports that in its own way.
+    /// Puts the shell in front. A program that is not found is left as it is, so that MPI reports that in its own way.
     unsafe fn wrap(&mut self, info: MPI_Info) {
         if self.program.is_null() {
             return;
@@ -89,15 +87,13 @@ impl Command {
         // SAFETY: the program is a C string, and the arguments are null or end with a null.
         unsafe {
             let program = OsStr::from_bytes(CStr::from_ptr(self.program).to_bytes());
-            // `env` would take a word with this sign for a variable.
-            let Some(path) = locate(program, info).filter(|path| !path.as_os_str().as_bytes().contains(&b'=')) else {
+            let Some(path) = locate(program, info) else {
                 return eprintln!(
                     "roving: warning: {program:?} is spawned without the interposer, since this rank finds no such \
-                     program, or its path has an `=`; spawn `roving` in its place, with `run` and the program as arguments"
+                     program; if only other nodes have it, spawn `roving`, with `run` and the program as arguments"
                 );
             };
-            let setting = |name: &&str| Some([name.as_bytes(), b"=", env::var_os(name)?.as_bytes()].concat());
-            let words = PASSED_ON.iter().filter_map(setting).chain([path.into_os_string().into_vec()]);
+            let words = shell_words().into_iter().chain([path.into_os_string().into_vec()]);
             self.words = words.filter_map(|word| CString::new(word).ok()).collect();
             self.list = self.words.iter().map(|word| word.as_ptr().cast_mut()).collect();
             if !self.arguments.is_null() {
@@ -105,8 +101,33 @@ impl Command {
             }
         }
         self.list.push(ptr::null_mut());
-        (self.program, self.arguments) = (ENV.as_ptr(), self.list.as_mut_ptr());
+        (self.program, self.arguments) = (SHELL.as_ptr(), self.list.as_mut_ptr());
     }
+}
+
+/// The shell's arguments, up to the program. Values are arguments of their own, so that none is read as a command.
+fn shell_words() -> Vec<Vec<u8>> {
+    let (mut script, mut values) = (String::new(), Vec::new());
+    for name in ["ROVING_EVERY_RANK", "ROVING_COLLECTIVES"] {
+        if let Some(value) = env::var_os(name).filter(|value| !value.is_empty()) {
+            script += &format!("export {name}=\"$1\"; shift; ");
+            values.push(value.into_vec());
+        }
+    }
+    // The `roving` command appends to these lists, and only its part is passed on.
+    let is_interposer = |path: &Path| path.ends_with("libroving_pmpi.so");
+    let list = |name| Vec::from_iter(env::split_paths(&env::var_os(name).unwrap_or_default()));
+    let preloads = Vec::from_iter(list("LD_PRELOAD").into_iter().skip_while(|path| !is_interposer(path)));
+    let own_folder = preloads.first().and_then(|interposer| interposer.ancestors().nth(3));
+    let folders = Vec::from_iter(list("LD_LIBRARY_PATH").pop().filter(|last| Some(&**last) == own_folder));
+    for (name, paths) in [("LD_PRELOAD", &preloads), ("LD_LIBRARY_PATH", &folders)] {
+        if let Some(value) = env::join_paths(paths).ok().filter(|value| !value.is_empty()) {
+            script += &format!("export {name}=\"${{{name}:+${name}:}}$1\"; shift; ");
+            values.push(value.into_vec());
+        }
+    }
+    script += "exec \"$@\"";
+    [b"-c".to_vec(), script.into_bytes(), b"sh".to_vec()].into_iter().chain(values).collect()
 }
 
 /// Finds a program as the launchers do: by the info's `path`, then `PATH`, and then in the new ranks' folder.

@@ -2,30 +2,61 @@
 //!
 //! While each has a CPU, the stock calls are the fastest, and a call that has begun cannot be taken back. So the
 //! threads are counted as they are made. Once they outnumber the CPUs, or if there are ULTs, they are served for good.
+//!
+//! So they are too if they differ in their rounding, since any thread's call may compute the twin of another's reduction.
 
 use std::ffi::{c_int, c_void};
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::{LazyLock, OnceLock};
 
 use roving::ThreadLevel;
 use roving_mpi::offload::other_threads_of_program;
+use roving_ult::ext::Rounding;
 
-use crate::{fail, linkage};
+use crate::{collectives, fail, linkage};
 
-static ARE_SERVED: AtomicBool = AtomicBool::new(false);
+/// The values of [`STATE`], which only rises. Watched threads are served once one rounds otherwise than the first did.
+const LEFT_ALONE: u8 = 0;
+const WATCHED: u8 = 1;
+const SERVED: u8 = 2;
+
+static STATE: AtomicU8 = AtomicU8::new(LEFT_ALONE);
 /// The rank's CPUs while threads are being counted, and otherwise zero.
 static CPUS: AtomicUsize = AtomicUsize::new(0);
+static COMMON_ROUNDING: OnceLock<Rounding> = OnceLock::new();
 
 #[inline(always)]
 pub fn are_served() -> bool {
-    ARE_SERVED.load(Relaxed)
+    match STATE.load(Relaxed) {
+        LEFT_ALONE => false,
+        state => state == SERVED || serve_if_caller_differs(),
+    }
+}
+
+/// Whether the program is known to have no second thread that may call MPI.
+#[inline]
+pub fn are_left_alone() -> bool {
+    STATE.load(Relaxed) == LEFT_ALONE
+}
+
+/// Returns whether this call is what has the threads served, since its caller rounds otherwise than the others.
+#[inline(never)]
+pub fn serve_if_caller_differs() -> bool {
+    let differs =
+        STATE.load(Relaxed) == WATCHED && COMMON_ROUNDING.get().is_some_and(|&common| common != Rounding::current());
+    if differs {
+        STATE.store(SERVED, Relaxed);
+    }
+    differs
 }
 
 /// Call this once MPI has been initialised, with the level that it holds.
 pub fn start(level: ThreadLevel) {
     if level == ThreadLevel::Multiple {
-        ARE_SERVED.fetch_or(linkage::has_runtime(), Relaxed);
+        if linkage::has_runtime() {
+            STATE.store(SERVED, Relaxed);
+        }
         CPUS.store(roving_pthread::affinity::cpu_count(), Relaxed);
         count(1);
     }
@@ -34,8 +65,15 @@ pub fn start(level: ThreadLevel) {
 /// `uncounted` is the caller, and any thread that it is about to make.
 fn count(uncounted: usize) {
     let cpus = CPUS.load(Relaxed);
-    if cpus > 0 && !are_served() && other_threads_of_program().saturating_add(uncounted) > cpus {
-        ARE_SERVED.store(true, Relaxed);
+    if cpus == 0 || STATE.load(Relaxed) == SERVED {
+        return;
+    }
+    let threads = other_threads_of_program().saturating_add(uncounted);
+    if threads > cpus {
+        STATE.store(SERVED, Relaxed);
+    } else if threads > 1 && collectives::wants_twins() {
+        COMMON_ROUNDING.get_or_init(Rounding::current);
+        STATE.fetch_max(WATCHED, Relaxed);
     }
 }
 

@@ -132,12 +132,18 @@ impl All {
         // SAFETY: the caller's promise.
         unsafe {
             if raw::is_mpich() {
-                for index in start..self.count {
+                // Collective ones must end in order, so none is tested behind another that may be under way.
+                for index in start - 1..self.count {
                     let request = self.requests.add(index);
-                    if *request != raw::request_null()
-                        && origin(1, request).is_none_or(|(shape, _)| shape == Shape::Other)
-                    {
+                    if *request == raw::request_null() {
+                        continue;
+                    }
+                    let shape = origin(1, request).map(|(shape, _)| shape);
+                    if index >= start && shape.is_none_or(|shape| shape == Shape::Other) {
                         self.test(index..index + 1);
+                    }
+                    if shape == Some(Shape::Other) && !self.is_early(index) {
+                        break;
                     }
                 }
             } else {

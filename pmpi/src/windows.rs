@@ -25,7 +25,7 @@ pub fn may_be_refused() -> bool {
     raw::is_before_open_mpi_5() && lifecycle::is_raised()
 }
 
-/// The communicator has our handler until this is dropped, or until its first error.
+/// The communicator has our handler until this is dropped, until its first error, or until its handler is got or set.
 pub struct Watch(MPI_Comm);
 
 impl Watch {
@@ -51,7 +51,8 @@ impl Drop for Watch {
     }
 }
 
-unsafe fn put_back(comm: MPI_Comm) {
+/// Ends any watch on the communicator.
+pub unsafe fn put_back(comm: MPI_Comm) {
     for Displaced(_, mut theirs) in lock(&DISPLACED).extract_if(.., |displaced| displaced.0 == comm) {
         // SAFETY: the communicator is valid, and the handler's reference is ours to free.
         unsafe {

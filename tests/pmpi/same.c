@@ -3,6 +3,7 @@
 #include "spy.h"
 
 #include <fenv.h>
+#include <roving.h>
 #include <setjmp.h>
 #include <stdint.h>
 
@@ -51,6 +52,30 @@ CASE(a_handler_that_is_given_at_creation_hears_the_error)
     MPI_Session_finalize(&session);
 }
 #endif
+
+/* Rank 0 gives one element of an empty type where rank 1 gives none. */
+CASE(an_empty_type_matches_a_count_of_zero)
+{
+    int word, counts[] = {!me, !me}, places[] = {0, 0};
+    MPI_Datatype empty;
+    MPI_Type_contiguous(0, MPI_INT, &empty);
+    MPI_Type_commit(&empty);
+    MPI_Datatype type = me ? MPI_INT : empty, types[] = {type, type};
+    MPI_Alltoallv(&me, counts, places, type, &word, counts, places, type, WORLD);
+    MPI_Alltoallw(&me, counts, places, types, &word, counts, places, types, WORLD);
+    MPI_Type_free(&empty);
+}
+
+/* In MPICH 4 such a duplicate has no handler of its own. */
+CASE(a_duplicate_follows_the_worlds_later_handler)
+{
+    MPI_Comm early;
+    MPI_Comm_dup(WORLD, &early);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    CHECK(class_of(MPI_Send(NULL, 0, MPI_INT, 2, 0, early)) == MPI_ERR_RANK);
+    CHECK(class_of(MPI_Comm_rank(early, NULL)) == MPI_ERR_ARG);
+    MPI_Comm_free(&early);
+}
 
 static jmp_buf way_out;
 
@@ -182,6 +207,64 @@ CASE(file_calls_keep_their_order)
     free_duplicates(8);
 }
 
+/* The ranks' blocks interleave, so that each write needs rounds of messages. */
+CASE(collective_writes_end_in_order)
+{
+    enum { WRITES = 8, WORDS = 64 };
+    int words[WORDS] = {0};
+    MPI_Datatype every_other;
+    MPI_Request requests[WRITES];
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &every_other);
+    MPI_Type_commit(&every_other);
+    MPI_File_open(WORLD, scratch_file(100), MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &files[0]);
+    MPI_File_set_view(files[0], me * sizeof(int), MPI_INT, every_other, "native", MPI_INFO_NULL);
+    for (int round = 0; round < 20; round++) {
+        for (int index = 0; index < WRITES; index++)
+            MPI_File_iwrite_at_all(files[0], index * WORDS, words, WORDS, MPI_INT, &requests[index]);
+        /* A rank looks ahead only in a wait that has grown long. */
+        if (me == round % 2)
+            roving_sleep(0.005);
+        CHECK(MPI_Waitall(WRITES, requests, MPI_STATUSES_IGNORE) == MPI_SUCCESS);
+    }
+    MPI_File_close(&files[0]);
+    MPI_Type_free(&every_other);
+}
+
+static void set_view(void *unused)
+{
+    (void)unused;
+    MPI_File_set_view(files[0], 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
+}
+
+static void query_file(void *unused)
+{
+    MPI_Info info;
+    (void)unused;
+    MPI_File_get_info(files[1], &info);
+    MPI_Info_free(&info);
+}
+
+/* Rank 1 joins the collective only when rank 0's main ULT has run again. */
+CASE(a_file_query_waits_for_its_turn)
+{
+    for (int index = 0; index < 2; index++)
+        MPI_File_open(WORLD, scratch_file(100 + index), MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &files[index]);
+    if (me == 0) {
+        spy.views = 0;
+        ABT_thread ults[2] = {spawn(set_view, NULL)};
+        while (spy.views == 0)
+            ABT_thread_yield();
+        ults[1] = spawn_and_run(query_file, NULL);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+        ABT_thread_free_many(2, ults);
+    } else {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        set_view(NULL);
+    }
+    for (int index = 0; index < 2; index++)
+        MPI_File_close(&files[index]);
+}
+
 /* ROMIO makes an MPI_Allreduce as it opens a file. */
 CASE(mpi_makes_its_own_collectives_as_they_are)
 {
@@ -223,4 +306,30 @@ BARE_CASE(a_window_at_the_lowest_level)
     MPI_Win_free(&window);
     MPI_Comm_get_errhandler(WORLD, &handler);
     CHECK(handler == MPI_ERRORS_ARE_FATAL);
+}
+
+static void make_window(void *unused)
+{
+    void *base;
+    MPI_Win window;
+    (void)unused;
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, &window);
+    MPI_Win_free(&window);
+}
+
+BARE_CASE(a_handler_is_set_while_a_window_is_made)
+{
+    MPI_Errhandler handler;
+    MPI_Init(NULL, NULL);
+    find_ranks();
+    if (me == 1)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    ABT_thread maker = spawn_and_run(make_window, NULL);
+    MPI_Comm_get_errhandler(WORLD, &handler);
+    CHECK(handler == MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (me == 0)
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    ABT_thread_free(&maker);
+    CHECK(class_of(MPI_Send(NULL, 0, MPI_INT, 2, 0, WORLD)) == MPI_ERR_RANK);
 }

@@ -27,10 +27,9 @@ profiles() {
     esac
 }
 
-# One that the interposer reached by the linker would come back to the interposer.
+# A call with a method that the interposer reached by the linker would come back to the interposer.
 never_calls_itself() {
-    ! grep -Fxf <(nm -D --defined-only --format=just-symbols "$interposer" | grep MPI_) \
-        <(readelf --relocs --wide "$interposer" | awk '{ print $5 }')
+    ! grep -Fxf <(sed 'p; s/^/P/' "$root/pmpi/exports.txt") <(readelf --relocs --wide "$interposer" | awk '{ print $5 }')
 }
 
 loads() { build loader -ldl "-Wl,-rpath,$prefix/lib" && two "${interposed[@]}" ./loader "$1"; }
@@ -53,6 +52,8 @@ regions_of_ults_suspend() {
         build openmp_on_ults "$TEST_FOLDER/libomp_on_ults.so" && timeout "$DEADLINE" ./openmp_on_ults
 }
 
+rounds_in_threads() { build rounding -pthread -lm && two "${every_rank[@]}" ./rounding; }
+
 takes_turns() {
     sed -n '/^```c$/,/^```$/{//!p}' "$root/docs/safety.md" >recipe.c &&
         build turns recipe.c "${runtime[@]}" && two "${every_rank[@]}" ./turns
@@ -61,7 +62,8 @@ takes_turns() {
 check_aside "same: a ULT that is stuck in an OpenMP region is reported" a_stuck_region_is_reported
 
 alike=(data_at_absolute_addresses_is_replaced a_handler_may_wait_and_jump a_reduction_rounds_as_its_caller_does
-    file_calls_keep_their_order a_collective_in_a_callback_meets_one_outside)
+    file_calls_keep_their_order a_file_query_waits_for_its_turn a_collective_in_a_callback_meets_one_outside
+    an_empty_type_matches_a_count_of_zero collective_writes_end_in_order)
 for command in exec run; do
     start=("$prefix/bin/roving" "$command" --)
     check "same: addresses, handlers, rounding, files and callbacks, under $command" two "${start[@]}" "$cases" "${alike[@]}"
@@ -81,8 +83,13 @@ check "same: the manual's turns at a library" takes_turns
 check "same: libabt.so.1 is opened by its name" loads libabt.so.1
 check "same: libabt.so.1 is opened by its path" loads "$prefix/lib/libabt.so.1"
 check "same: a window at the lowest level" run a_window_at_the_lowest_level
+check "same: a handler is set while a window is made" run a_handler_is_set_while_a_window_is_made
+check "same: a thread's reduction is rounded by no other thread" rounds_in_threads
 if has_mpi 4; then
     check "same: a handler that is given at creation" run a_handler_that_is_given_at_creation_hears_the_error
+fi
+if [[ $(macro MPICH_NUMVERSION) == 4* ]]; then
+    check "same: a duplicate follows the world's later handler" run a_duplicate_follows_the_worlds_later_handler
 fi
 if [[ $(macro OMPI_MAJOR_VERSION) == 4 ]]; then
     check "same: a window that the raised level rules out names the cure" with TRANSPORT=tcp with OMPI_MCA_osc=pt2pt \

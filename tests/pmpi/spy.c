@@ -62,3 +62,6 @@ SPY(Allreduce, spy.blocking_allreduces++,
 SPY(Iallreduce, spy.nonblocking_allreduces++,
     (const void *from, void *to, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm, MPI_Request *request),
     from, to, count, type, op, comm, request)
+SPY(File_set_view, spy.views++,
+    (MPI_File file, MPI_Offset start, MPI_Datatype element, MPI_Datatype layout, const char *form, MPI_Info info),
+    file, start, element, layout, form, info)

@@ -8,7 +8,7 @@
 static inline void *find_in_mpi(const char *name)
 {
     Dl_info mpi;
-    dladdr(dlsym(RTLD_DEFAULT, "PMPI_Dims_create"), &mpi);
+    dladdr(dlsym(RTLD_DEFAULT, "PMPI_Wtick"), &mpi);
     return dlsym(dlopen(mpi.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
 }
 

@@ -13,22 +13,21 @@ use roving_ult::ext::Rounding;
 
 roving_pthread::thread_pointer!(beneficiary);
 
-/// What the thread's word holds, if not a [`caller_id`].
-const NOBODY: usize = 0;
-const ITSELF: usize = usize::MAX;
-const SEVERAL: usize = usize::MAX - 1;
-
 /// How many reductions are under way, and one more than the bits of their rounding. That is written under the lock.
 static REDUCTIONS: Mutex<usize> = Mutex::new(0);
 static ROUNDING: AtomicU32 = AtomicU32::new(0);
 
-/// Whom a call is made for.
+/// Whom a call is made for: a [`caller_id`], or one of the constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Beneficiary(usize);
 
 impl Beneficiary {
+    /// The program has made the call straight to MPI.
+    pub const NOBODY: Self = Self(0);
+    /// Whoever makes it.
+    pub const ITSELF: Self = Self(usize::MAX);
     /// The waiters whose requests one `MPI_Testsome` tests.
-    pub const SEVERAL: Self = Self(SEVERAL);
+    pub const SEVERAL: Self = Self(usize::MAX - 1);
 
     /// The calling ULT, or else OS thread.
     #[inline]
@@ -36,19 +35,26 @@ impl Beneficiary {
         Self(caller_id())
     }
 
-    /// That of the call which has called back. `None` if the program has made that call straight to MPI.
+    /// That of the call which this thread is in, if the interposer makes one.
     pub fn of_callback() -> Option<Self> {
-        match beneficiary::get().addr() {
-            NOBODY => None,
-            ITSELF => Some(Self::caller()),
-            other => Some(Self(other)),
+        match Self(beneficiary::get().addr()) {
+            Self::NOBODY => None,
+            Self::ITSELF => Some(Self::caller()),
+            other => Some(other),
         }
     }
 
     /// Makes calls for it. MPI may hold its locks while it calls back, so a ULT keeps its thread meanwhile.
     #[inline(always)]
     pub fn served_by<R>(self, calls: impl FnOnce() -> R) -> R {
-        let (_ban, outer) = (roving::no_suspend(), beneficiary::get());
+        let _ban = roving::no_suspend();
+        self.marking(calls)
+    }
+
+    /// Like [`served_by`](Self::served_by), with no ban. Whatever suspends inside must mark itself as nobody's.
+    #[inline(always)]
+    pub fn marking<R>(self, calls: impl FnOnce() -> R) -> R {
+        let outer = beneficiary::get();
         beneficiary::set(ptr::without_provenance(self.0));
         let result = calls();
         beneficiary::set(outer);
@@ -60,7 +66,7 @@ impl Beneficiary {
 #[inline(always)]
 pub fn enclosed<R>(calls: impl FnOnce() -> R) -> R {
     let _rounding = ROUNDING.load(Relaxed).checked_sub(1).map(|bits| Rounding::from_bits(bits).impose());
-    Beneficiary(ITSELF).served_by(calls)
+    Beneficiary::ITSELF.served_by(calls)
 }
 
 /// A nonblocking reduction that stands for a blocking one. Whichever call advances it rounds as its caller does.

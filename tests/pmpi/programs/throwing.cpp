@@ -72,6 +72,8 @@ void fail_at_once()
     expect(MPI_ERR_GROUP, "a call with no twin", [&] { MPI_Comm_create(comms[0], MPI_GROUP_NULL, &made); });
     expect(MPI_ERR_OTHER, "a local call", [] { MPI_Comm_call_errhandler(comms[0], MPI_ERR_OTHER); });
     expect(MPI_ERR_ARG, "a query", [] { MPI_Comm_group(comms[0], nullptr); });
+    expect(MPI_ERR_ARG, "a second name", [] { PMPI_Comm_group(comms[0], nullptr); });
+    expect(MPI_ERR_KEYVAL, MPI_ERR_OTHER, "an attribute", [] { MPI_Comm_set_attr(comms[0], MPI_KEYVAL_INVALID, &me); });
     MPI_File_create_errhandler(raise, &handler);
     MPI_File_open(MPI_COMM_SELF, me ? "thrown-1" : "thrown-0", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
     MPI_File_set_errhandler(file, handler);
