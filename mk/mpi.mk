@@ -76,10 +76,11 @@ TESTS += test-pmpi
 PMPI_PREFIX := target/pmpi
 
 .PHONY: lint-pmpi test-pmpi pmpi-prefix pmpi-dev check-pmpi pmpi-release install-interposer
-.PHONY: test-pmpi-suite test-pmpi-conda
+.PHONY: test-pmpi-suite test-pmpi-transparency test-pmpi-conda
 
 lint-pmpi: setup-mpis
 	$(MPI_CARGO) clippy -p roving-pmpi -- -D warnings
+	$(CC) $(ABT_CFLAGS) -fsyntax-only tests/pmpi/transparency/*.c
 
 pmpi-prefix: abt-dev
 	$(CARGO) build -p roving --bin roving
@@ -106,6 +107,15 @@ test-pmpi-suite: setup-mpis pmpi-prefix backend-roving
 		$(MAKE) --no-print-directory install-interposer MPICC=$$compiler PREFIX=$(PMPI_PREFIX) DESTDIR=; \
 		MPICC=$$compiler tests/pmpi/suite $(PMPI_PREFIX) '$(FILTER)'; \
 	done
+
+# MPICH's own tests, with `main` as a ULT: what passes stock must pass under `roving run` and `roving exec`.
+# FILTER picks checks by name, such as '^exec rma/'. The suite is built in the cache, on the first run.
+test-pmpi-transparency: setup-mpis pmpi-prefix
+	@scripts/install-packages python3 xz-utils
+	status=0; for compiler in $(TEST_MPICCS); do \
+		$(MAKE) --no-print-directory install-interposer MPICC=$$compiler PREFIX=$(PMPI_PREFIX) DESTDIR= && \
+		MPICC=$$compiler tests/pmpi/transparency/run $(PMPI_PREFIX) '$(value FILTER)' || status=1; \
+	done; exit $$status
 
 test-pmpi-conda: setup-mpis pmpi-prefix
 	set -e; for mpi in openmpi mpich; do \
