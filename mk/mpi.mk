@@ -118,7 +118,7 @@ test-pmpi-transparency: setup-mpis pmpi-prefix
 	done; exit $$status
 
 test-pmpi-conda: setup-mpis pmpi-prefix
-	set -e; for mpi in openmpi mpich; do \
+	set -e; for mpi in openmpi mpich abi; do \
 		tests/pmpi/with-conda $$mpi sh -c '$(MAKE) --no-print-directory check-pmpi MPICC="$$MPICC"'; \
 	done
 

@@ -1,6 +1,6 @@
 //! Says why a window was refused, where the cause may be that we have raised the thread level.
 //!
-//! On some networks, TCP among them, Open MPI 4 has windows only below `MPI_THREAD_MULTIPLE`. The failure is fatal by
+//! On some networks, TCP among them, and for one process, Open MPI 4 has windows only below `MPI_THREAD_MULTIPLE`. The failure is fatal by
 //! default, so while a window is made its communicator has a handler of ours, which passes each error on.
 
 use std::ffi::{c_int, c_void};
@@ -69,7 +69,7 @@ unsafe extern "C-unwind" fn explain(comm: *mut c_void, code: *mut c_int, _: *con
         if code == ffi::MPI_ERR_WIN as c_int {
             eprintln!(
                 "roving: MPI has refused a window. Roving has raised the thread level to `multiple`, at which Open MPI 4 \
-                 has no windows on some networks; set ROVING_THREAD_LEVEL=serialized"
+                 has none on some networks, or for one process; set ROVING_THREAD_LEVEL=serialized"
             );
         }
         put_back(comm);
