@@ -12,7 +12,10 @@
 //! An error handler may throw through these frames. A panic cannot, since it aborts where it leaves the method.
 
 use std::ffi::c_void;
+use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use roving_mpi::raw::Next;
 
@@ -22,18 +25,29 @@ use crate::linkage;
 pub struct Chain {
     plain: Next,
     pub profiled: Next,
+    /// MPI's function, once the first name is known to have no profiler after us.
+    shortcut: AtomicPtr<c_void>,
     has_profiler: OnceLock<bool>,
 }
 
 impl Chain {
     pub const fn new(plain: &'static str, profiled: &'static str) -> Self {
-        Self { plain: Next::new(plain), profiled: Next::new(profiled), has_profiler: OnceLock::new() }
+        let (plain, profiled) = (Next::new(plain), Next::new(profiled));
+        Self { plain, profiled, shortcut: AtomicPtr::new(ptr::null_mut()), has_profiler: OnceLock::new() }
     }
 
     #[inline(always)]
+    pub fn shortcut(&self) -> Option<NonNull<c_void>> {
+        NonNull::new(self.shortcut.load(Relaxed))
+    }
+
     pub fn profiler(&self) -> Option<*mut c_void> {
         let find = || linkage::is_profiler(self.plain.address(), self.profiled.address());
-        self.has_profiler.get_or_init(find).then(|| self.plain.address())
+        if *self.has_profiler.get_or_init(find) {
+            return Some(self.plain.address());
+        }
+        self.shortcut.store(self.profiled.address(), Relaxed);
+        None
     }
 }
 
@@ -77,20 +91,30 @@ macro_rules! entry {
             export!($plain);
             export!($profiled);
 
+            // Each branch is a jump that leaves the arguments where they are, so other callers pay for a few tests.
             unsafe extern "C-unwind" fn $plain($($argument: $type,)* from: f64) -> c_int {
+                match CHAIN.shortcut() {
+                    Some(_) if is_ours() => screened($($argument,)* from),
+                    Some(stock) => transmute::<*mut std::ffi::c_void, Function>(stock.as_ptr())($($argument),*),
+                    None => by_any_profiler($($argument,)* from),
+                }
+            }
+
+            #[inline(never)]
+            unsafe extern "C-unwind" fn by_any_profiler($($argument: $type,)* from: f64) -> c_int {
                 match CHAIN.profiler() {
                     Some(profiler) => transmute::<*mut std::ffi::c_void, Function>(profiler)($($argument),*),
                     None => $profiled($($argument,)* from),
                 }
             }
 
-            #[inline(always)]
             unsafe extern "C-unwind" fn $profiled($($argument: $type,)* from: f64) -> c_int {
-                if (true $(&& $is_ours)?) || $crate::handlers::are_all_put_off() {
-                    screened($($argument,)* from)
-                } else {
-                    as_it_is($($argument),*)
-                }
+                if is_ours() { screened($($argument,)* from) } else { as_it_is($($argument),*) }
+            }
+
+            #[inline(always)]
+            fn is_ours() -> bool {
+                (true $(&& $is_ours)?) || $crate::handlers::are_all_put_off()
             }
 
             #[inline(always)]

@@ -41,7 +41,7 @@ pub fn are_left_alone() -> bool {
 }
 
 /// Returns whether this call is what has the threads served, since its caller rounds otherwise than the others.
-#[inline(never)]
+#[inline(always)]
 pub fn serve_if_caller_differs() -> bool {
     let differs =
         STATE.load(Relaxed) == WATCHED && COMMON_ROUNDING.get().is_some_and(|&common| common != Rounding::current());

@@ -77,7 +77,7 @@ impl Rounding {
     const SCALAR: u16 = if cfg!(target_arch = "x86_64") { 0x0f00 } else { 0 };
 
     /// What is in force.
-    #[inline]
+    #[inline(always)]
     pub fn current() -> Self {
         let modes = Modes::default();
         modes.save();
