@@ -5,20 +5,19 @@
 
 use std::ffi::c_int;
 use std::hint::black_box;
-use std::sync::OnceLock;
 use std::{mem, ptr};
 
 use roving_mpi::gate::callbacks::Beneficiary;
 
 use crate::entry::Word;
-use crate::trampolines::{self, trampolines};
+use crate::slots::{Slots, trampolines};
 
 /// Fortran's copying callback has this many arguments. One that has fewer never looks at the rest.
 type Callback = unsafe extern "C-unwind" fn(Word, Word, Word, Word, Word, Word, Word) -> c_int;
 
 const RELAYS: &[Callback] = trampolines!(relay: Callback);
 
-static CALLBACKS: [OnceLock<Callback>; trampolines::COUNT] = [const { OnceLock::new() }; _];
+static CALLBACKS: Slots<Callback> = Slots::new();
 
 unsafe extern "C-unwind" fn relay<const SLOT: usize>(
     a: Word,
@@ -31,7 +30,7 @@ unsafe extern "C-unwind" fn relay<const SLOT: usize>(
 ) -> c_int {
     // SAFETY: these are the arguments that MPI has for the program's function.
     let call = |callback: &Callback| unsafe { callback(a, b, c, d, e, f, g) };
-    black_box(Beneficiary::NOBODY.marking(|| CALLBACKS[SLOT].get().map_or(0, call)))
+    black_box(Beneficiary::NOBODY.marking(|| CALLBACKS.get(SLOT).map_or(0, call)))
 }
 
 /// What MPI is to call for `callback`, which must be a function pointer or null.
@@ -42,7 +41,7 @@ pub unsafe fn relayed<F: Copy>(callback: F) -> F {
             return callback;
         }
         let new: Callback = mem::transmute_copy(&callback);
-        let slot = trampolines::slot(&CALLBACKS, new, |known| ptr::fn_addr_eq(*known, new));
+        let slot = CALLBACKS.find_or_fill(new, |known| ptr::fn_addr_eq(*known, new));
         slot.map_or(callback, |slot| mem::transmute_copy(&RELAYS[slot]))
     }
 }

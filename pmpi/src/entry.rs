@@ -53,6 +53,7 @@ impl Chain {
 
 /// Exports a jump to the function of that name, which adds the return address as a last argument. That travels as the
 /// one floating-point argument, and so moves none of the others.
+#[rustfmt::skip]
 macro_rules! export {
     ($name:ident) => {
         const _: () = {
@@ -60,9 +61,9 @@ macro_rules! export {
             #[unsafe(export_name = stringify!($name))]
             unsafe extern "C" fn jump() {
                 #[cfg(target_arch = "x86_64")]
-        std::arch::naked_asm!("movq xmm0, [rsp]", "jmp {}", sym $name);
+                std::arch::naked_asm!("movq xmm0, [rsp]", "jmp {}", sym $name);
                 #[cfg(target_arch = "aarch64")]
-        std::arch::naked_asm!("fmov d0, x30", "b {}", sym $name);
+                std::arch::naked_asm!("fmov d0, x30", "b {}", sym $name);
             }
         };
     };
@@ -91,7 +92,7 @@ macro_rules! entry {
             export!($plain);
             export!($profiled);
 
-            // Each branch is a jump that leaves the arguments where they are, so other callers pay for a few tests.
+            // Nothing slow is inlined here, so that other callers pay for only a few tests.
             unsafe extern "C-unwind" fn $plain($($argument: $type,)* from: f64) -> c_int {
                 match CHAIN.shortcut() {
                     Some(_) if is_ours() => screened($($argument,)* from),

@@ -5,13 +5,13 @@
 //! call returns, and there it may throw, jump, wait and call MPI.
 //!
 //! MPICH raises the errors of `MPI_Testsome` on `MPI_COMM_WORLD`, and before version 5 those of `MPI_Test` too. Such a
-//! note is dropped, and the error raised again where it belongs. For that, the world's `MPI_ERRORS_ARE_FATAL` has a
-//! stand-in. A trampoline cannot ask MPI anything, since MPICH holds a lock that is not recursive while it calls one.
+//! note is dropped, and the error raised again where it belongs. A trampoline cannot ask MPI anything, since MPICH
+//! holds a lock that is not recursive while it calls one.
 
 use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, OnceLock};
 use std::{mem, ptr};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Errhandler};
@@ -21,8 +21,9 @@ use roving_mpi::{raw, stock};
 use roving_pthread::lock;
 
 use crate::method::at_once;
-use crate::trampolines::{self, trampolines};
-use crate::{entry, fail, lifecycle, windows};
+use crate::slots::{Slots, trampolines};
+use crate::stand_in::hears_the_rest;
+use crate::{entry, lifecycle};
 
 /// A handler of any kind. After the handle and the code, Open MPI passes the call's name, and MPICH a null.
 pub type Handler = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, *const c_void);
@@ -30,17 +31,10 @@ type Variadic = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int, ...);
 
 const TRAMPOLINES: &[Handler] = trampolines!(trampoline: Handler);
 
-static FUNCTIONS: [OnceLock<Function>; trampolines::COUNT] = [const { OnceLock::new() }; _];
+static FUNCTIONS: Slots<Function> = Slots::new();
 static NOTES: Mutex<Vec<Note>> = Mutex::new(Vec::new());
 /// How many there are. Written under their lock, and a caller's own are written before its wait ends.
 static NOTE_COUNT: AtomicUsize = AtomicUsize::new(0);
-static FATAL_STAND_IN: OnceLock<Own> = OnceLock::new();
-/// From MPICH 5, a handler that is set on `MPI_COMM_SELF` takes the place of the world's.
-static GOES_TO_SELF: AtomicBool = AtomicBool::new(false);
-/// Whether the program has given that communicator a handler, whether one was fatal, and whether the last returns.
-static WAS_GIVEN_HANDLER: AtomicBool = AtomicBool::new(false);
-static WAS_MADE_FATAL: AtomicBool = AtomicBool::new(false);
-static RETURNS_ERRORS: AtomicBool = AtomicBool::new(false);
 static ARE_ALL_PUT_OFF: AtomicBool = AtomicBool::new(false);
 
 /// Whether handlers are put off even in the calls that we have no other business with. At `MPI_THREAD_MULTIPLE` MPICH
@@ -69,7 +63,7 @@ struct Note {
 }
 
 unsafe extern "C-unwind" fn trampoline<const SLOT: usize>(handle: *mut c_void, code: *mut c_int, name: *const c_void) {
-    let Some(&Function { body, handle_size }) = FUNCTIONS[SLOT].get() else { return };
+    let Some(&Function { body, handle_size }) = FUNCTIONS.get(SLOT) else { return };
     // SAFETY: these are the arguments that MPI has for the program's function. No handle is larger than a word.
     unsafe {
         match (Beneficiary::of_callback(), handle_size) {
@@ -169,48 +163,6 @@ unsafe fn raise_on(comm: MPI_Comm, code: c_int) -> c_int {
     if keeps_code { code } else { 0 }
 }
 
-/// Where MPICH raises an error that it puts down to no communicator.
-fn hears_the_rest() -> MPI_Comm {
-    if GOES_TO_SELF.load(Relaxed) { raw::comm_self() } else { raw::comm_world() }
-}
-
-/// On MPICH, puts the stand-in in place if the errors that belong to no communicator are fatal.
-pub unsafe fn guard_world() {
-    if !raw::is_mpich() || !lifecycle::serves_callers() {
-        return;
-    }
-    let (comm, mut current) = (hears_the_rest(), raw::errors_return());
-    // SAFETY: the world is initialised, and the handles are MPI's own or ours.
-    unsafe {
-        stock!(PMPI_Comm_get_errhandler(comm, &mut current));
-        if current == ffi::RSMPI_ERRORS_ARE_FATAL {
-            let make = || Own::new(trampoline_to(fatal, Some(size_of::<MPI_Comm>())));
-            stock!(PMPI_Comm_set_errhandler(comm, FATAL_STAND_IN.get_or_init(make).0));
-        }
-        ffi::PMPI_Errhandler_free(&mut current);
-    }
-}
-
-unsafe extern "C-unwind" fn fatal(comm: *mut c_void, code: *mut c_int, _: *const c_void) {
-    // SAFETY: MPI passes a communicator and a code.
-    unsafe {
-        // In MPICH, one that has inherited only the default goes by the handler that the world has at the time.
-        if *comm.cast::<MPI_Comm>() != hears_the_rest()
-            && WAS_GIVEN_HANDLER.load(Relaxed)
-            && !WAS_MADE_FATAL.load(Relaxed)
-        {
-            if !RETURNS_ERRORS.load(Relaxed) {
-                ffi::PMPI_Comm_call_errhandler(hears_the_rest(), *code);
-            }
-            return;
-        }
-    }
-    let (mut text, mut length) = ([0_u8; ffi::MPI_MAX_ERROR_STRING as usize], 0);
-    // SAFETY: MPI passes the code, the text has the length that it asks for, and this call takes no lock.
-    unsafe { ffi::PMPI_Error_string(*code, text.as_mut_ptr().cast(), &mut length) };
-    fail(format_args!("fatal MPI error: {}", String::from_utf8_lossy(&text[..length as usize])));
-}
-
 /// A communicator's handler that is made of one of our own functions, and never freed.
 pub struct Own(pub MPI_Errhandler);
 
@@ -233,11 +185,11 @@ impl Own {
 }
 
 /// What MPI is to call for `function`, which is that itself if the trampolines have run out.
-fn trampoline_to(function: Handler, handle_size: Option<usize>) -> Handler {
+pub fn trampoline_to(function: Handler, handle_size: Option<usize>) -> Handler {
     // SAFETY: as in `Own::new`.
     let new = Function { body: unsafe { mem::transmute::<Handler, Variadic>(function) }, handle_size };
     let is_same = |known: &Function| ptr::fn_addr_eq(known.body, new.body) && known.handle_size == handle_size;
-    trampolines::slot(&FUNCTIONS, new, is_same).map_or(function, |slot| TRAMPOLINES[slot])
+    FUNCTIONS.find_or_fill(new, is_same).map_or(function, |slot| TRAMPOLINES[slot])
 }
 
 macro_rules! makers {
@@ -261,28 +213,3 @@ makers! {
 makers! {
     MPI_Session_create_errhandler PMPI_Session_create_errhandler MPI_Session MPI_Session_errhandler_function;
 }
-
-entry!(MPI_Comm_set_errhandler PMPI_Comm_set_errhandler(comm: MPI_Comm, handler: MPI_Errhandler) => {
-    windows::put_back(comm);
-    let code = enclosed(|| stock!(PMPI_Comm_set_errhandler(comm, handler)));
-    if code == 0 {
-        GOES_TO_SELF.fetch_or(raw::is_from_mpich_5() && comm == raw::comm_self(), Relaxed);
-        if comm == hears_the_rest() {
-            WAS_GIVEN_HANDLER.store(true, Relaxed);
-            WAS_MADE_FATAL.fetch_or(handler == ffi::RSMPI_ERRORS_ARE_FATAL, Relaxed);
-            RETURNS_ERRORS.store(handler == raw::errors_return(), Relaxed);
-        }
-        guard_world();
-    }
-    code
-});
-
-entry!(MPI_Comm_get_errhandler PMPI_Comm_get_errhandler(comm: MPI_Comm, handler: *mut MPI_Errhandler) => {
-    windows::put_back(comm);
-    let code = enclosed(|| stock!(PMPI_Comm_get_errhandler(comm, handler)));
-    if code == 0 && handler.as_ref().is_some_and(|handler| FATAL_STAND_IN.get().is_some_and(|own| own.0 == *handler)) {
-        ffi::PMPI_Errhandler_free(handler);
-        *handler = ffi::RSMPI_ERRORS_ARE_FATAL;
-    }
-    code
-});

@@ -9,7 +9,7 @@ use roving::{Settings, ThreadLevel};
 use roving_mpi::gate::callbacks::enclosed;
 use roving_mpi::{engine, gate, offload, stock};
 
-use crate::{collectives, entry, fail, handlers, linkage, threads};
+use crate::{collectives, entry, fail, linkage, stand_in, threads};
 
 /// The level that the program was told of, where that may be lower than the one that MPI holds.
 static REPORTED: OnceLock<c_int> = OnceLock::new();
@@ -52,7 +52,7 @@ fn initialise(required: c_int, init: impl FnOnce(Option<c_int>) -> c_int) -> c_i
         threads::start(gate::level());
         // SAFETY: the world has just been initialised, on this thread.
         unsafe {
-            handlers::guard_world();
+            stand_in::guard_world();
             collectives::check_that_ranks_agree();
         }
     }

@@ -2,10 +2,9 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::{mem, ptr, slice};
 
-use crate::trampolines;
+use crate::slots::Slots;
 
 const DT_NEEDED: i64 = 1;
 const DT_STRTAB: i64 = 5;
@@ -91,11 +90,11 @@ pub enum Owner {
 }
 
 /// Few libraries call MPI, so each is looked up once. Any beyond these are looked up at each call.
-static CALLERS: [OnceLock<(Range<usize>, Owner)>; 64] = [const { OnceLock::new() }; _];
+static CALLERS: Slots<(Range<usize>, Owner)> = Slots::new();
 
 #[inline]
 pub fn owner_of(address: usize) -> Owner {
-    let known = CALLERS.iter().map_while(OnceLock::get).find(|(code, _)| code.contains(&address));
+    let known = CALLERS.iter().find(|(code, _)| code.contains(&address));
     known.map_or_else(|| find_owner(address), |&(_, owner)| owner)
 }
 
@@ -127,7 +126,7 @@ fn find_owner(address: usize) -> Owner {
         true
     });
     let Some(found) = found else { return Owner::Program };
-    trampolines::slot(&CALLERS, found.clone(), |known| *known == found);
+    CALLERS.find_or_fill(found.clone(), |known| *known == found);
     found.1
 }
 

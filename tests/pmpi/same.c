@@ -66,7 +66,7 @@ CASE(an_empty_type_matches_a_count_of_zero)
     MPI_Type_free(&empty);
 }
 
-/* In MPICH 4 such a duplicate has no handler of its own. */
+/* In MPICH such a duplicate has no handler of its own. */
 CASE(a_duplicate_follows_the_worlds_later_handler)
 {
     MPI_Comm early;

@@ -88,7 +88,7 @@ check "same: a thread's reduction is rounded by no other thread" rounds_in_threa
 if has_mpi 4; then
     check "same: a handler that is given at creation" run a_handler_that_is_given_at_creation_hears_the_error
 fi
-if [[ $(macro MPICH_NUMVERSION) == 4* ]]; then
+if [[ $(macro MPICH_NUMVERSION) == [0-9]* ]]; then
     check "same: a duplicate follows the world's later handler" run a_duplicate_follows_the_worlds_later_handler
 fi
 if [[ $(macro OMPI_MAJOR_VERSION) == 4 ]]; then
