@@ -1,6 +1,7 @@
 //! Gives spawned ranks the interposer. They get the launcher's environment, and not this rank's.
 //!
-//! Each command is started through a shell that adds to its environment. No info key would do: MPICH has none, and Open MPI's holds 255 bytes.
+//! Each command is started through a shell that adds to its environment. No info key would do: MPICH has none, and
+//! Open MPI's holds 255 bytes.
 
 use std::env;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};

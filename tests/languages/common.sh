@@ -16,9 +16,3 @@ ends() {
     printf '%s\nexpected status %s, and: %s; the status was %s\n' "$output" "$1" "$2" $status
     return 1
 }
-
-# block PAGE LANGUAGE [NUMBER]: prints the page's first code block in that language, or the one of that number.
-block() {
-    awk -v fence="\`\`\`$2" -v wanted="${3:-1}" \
-        '/^```/ { is_inside = $0 == fence && ++seen == wanted; next } is_inside' "$root/docs/$1"
-}

@@ -55,7 +55,7 @@ regions_of_ults_suspend() {
 rounds_in_threads() { build rounding -pthread -lm && two "${every_rank[@]}" ./rounding; }
 
 takes_turns() {
-    sed -n '/^```c$/,/^```$/{//!p}' "$root/docs/safety.md" >recipe.c &&
+    block safety.md c >recipe.c &&
         build turns recipe.c "${runtime[@]}" && two "${every_rank[@]}" ./turns
 }
 
