@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use std::{mem, slice};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Op};
-use roving::{Collectives, Settings};
+use roving::{Collectives, Settings, ThreadLevel};
 use roving_mpi::gate::callbacks::Reduction;
+use roving_mpi::offload::other_threads_of_program;
 use roving_mpi::reason::Reason;
-use roving_mpi::{raw, stock};
+use roving_mpi::{gate, raw, stock};
 use roving_sync::wait::host::can_suspend;
 
 use crate::waits::Stock;
@@ -108,20 +109,21 @@ pub fn keep_rounding(call: impl Fn() -> Reason, operation: MPI_Op, datatype: MPI
     if (threads::are_left_alone() && !method::is_on_worker()) || raw::is_exact(operation, datatype) {
         return None;
     }
-    if threads::serve_if_caller_differs() {
+    let reduction = Reduction::begin(&call).unwrap_or_else(|| {
+        fail(format_args!(
+            "{}: another reduction or call is under way with other floating-point modes, and in its nonblocking form \
+             this reduction could be rounded by those; set ROVING_COLLECTIVES=offload on every rank",
+            call()
+        ))
+    });
+    if reduction.is_first_to_differ() && gate::level() == ThreadLevel::Multiple && other_threads_of_program() > 0 {
         eprintln!(
             "roving: warning: {}: this thread has other floating-point modes than the rest, and one that is already \
-             blocked in MPI may compute the reduction with its own; set ROVING_COLLECTIVES=offload on every rank",
+             in MPI may compute the reduction with its own; set ROVING_COLLECTIVES=offload on every rank",
             call()
         );
     }
-    Reduction::begin().or_else(|| {
-        fail(format_args!(
-            "{}: another reduction is under way with other floating-point modes, and in their nonblocking form both \
-             would round alike; set ROVING_COLLECTIVES=offload on every rank",
-            call()
-        ))
-    })
+    Some(reduction)
 }
 
 /// Offloads a collective, and says once if they pile up: each spins in MPI, on a thread of its own.

@@ -6,13 +6,13 @@
 //! So they are too if they differ in their rounding, since any thread's call may compute the twin of another's reduction.
 
 use std::ffi::{c_int, c_void};
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
-use std::sync::{LazyLock, OnceLock};
 
 use roving::ThreadLevel;
+use roving_mpi::gate::callbacks::{rounds_otherwise, watch_rounding};
 use roving_mpi::offload::other_threads_of_program;
-use roving_ult::ext::Rounding;
 
 use crate::{collectives, fail, linkage};
 
@@ -24,7 +24,6 @@ const SERVED: u8 = 2;
 static STATE: AtomicU8 = AtomicU8::new(LEFT_ALONE);
 /// The rank's CPUs while threads are being counted, and otherwise zero.
 static CPUS: AtomicUsize = AtomicUsize::new(0);
-static COMMON_ROUNDING: OnceLock<Rounding> = OnceLock::new();
 
 #[inline(always)]
 pub fn are_served() -> bool {
@@ -40,11 +39,10 @@ pub fn are_left_alone() -> bool {
     STATE.load(Relaxed) == LEFT_ALONE
 }
 
-/// Returns whether this call is what has the threads served, since its caller rounds otherwise than the others.
+/// Returns whether watched threads are served from now on, since the caller rounds otherwise than the others.
 #[inline(always)]
-pub fn serve_if_caller_differs() -> bool {
-    let differs =
-        STATE.load(Relaxed) == WATCHED && COMMON_ROUNDING.get().is_some_and(|&common| common != Rounding::current());
+fn serve_if_caller_differs() -> bool {
+    let differs = rounds_otherwise();
     if differs {
         STATE.store(SERVED, Relaxed);
     }
@@ -55,7 +53,7 @@ pub fn serve_if_caller_differs() -> bool {
 pub fn start(level: ThreadLevel) {
     if level == ThreadLevel::Multiple {
         if linkage::has_runtime() {
-            STATE.store(SERVED, Relaxed);
+            rise_to(SERVED);
         }
         CPUS.store(roving_pthread::affinity::cpu_count(), Relaxed);
         count(1);
@@ -70,11 +68,17 @@ fn count(uncounted: usize) {
     }
     let threads = other_threads_of_program().saturating_add(uncounted);
     if threads > cpus {
-        STATE.store(SERVED, Relaxed);
+        rise_to(SERVED);
     } else if threads > 1 && collectives::wants_twins() {
-        COMMON_ROUNDING.get_or_init(Rounding::current);
-        STATE.fetch_max(WATCHED, Relaxed);
+        rise_to(WATCHED);
     }
+}
+
+fn rise_to(state: u8) {
+    if collectives::wants_twins() {
+        watch_rounding();
+    }
+    STATE.fetch_max(state, Relaxed);
 }
 
 type Body = extern "C" fn(*mut c_void) -> *mut c_void;

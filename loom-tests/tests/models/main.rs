@@ -15,6 +15,7 @@ mod harness;
 mod mpi_bell;
 mod mpi_gate;
 mod mpi_lock;
+mod mpi_rounding;
 mod mpi_throttle;
 mod mutex;
 mod offload;

@@ -3,19 +3,20 @@
 //! Such a call may be made on any thread, and advances the requests of other callers too.
 
 use std::ptr;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use roving_pthread::lock;
+use roving::ThreadLevel;
+use roving_sync::PollBackoff;
 use roving_sync::wait::host::caller_id;
 use roving_ult::ext::Rounding;
 
+use super::roundings::{Claim, Roundings};
+use crate::engine::poll_alone;
+use crate::reason::Reason;
+
 roving_pthread::thread_pointer!(beneficiary);
 
-/// How many reductions are under way, and one more than the bits of their rounding. That is written under the lock.
-static REDUCTIONS: Mutex<usize> = Mutex::new(0);
-static ROUNDING: AtomicU32 = AtomicU32::new(0);
+static ROUNDINGS: Roundings = Roundings::new();
 
 /// Whom a call is made for: a [`caller_id`], or one of the constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,33 +66,48 @@ impl Beneficiary {
 /// Makes calls for the caller, with the rounding that the reductions under way need.
 #[inline(always)]
 pub fn enclosed<R>(calls: impl FnOnce() -> R) -> R {
-    let _rounding = ROUNDING.load(Relaxed).checked_sub(1).map(|bits| Rounding::from_bits(bits).impose());
+    let _recorded = rounds_otherwise().then(record);
     Beneficiary::ITSELF.served_by(calls)
 }
 
-/// A nonblocking reduction that stands for a blocking one. Whichever call advances it rounds as its caller does.
-#[derive(Debug)]
-pub struct Reduction(());
-
-impl Reduction {
-    /// `None` if one that rounds otherwise is under way.
-    pub fn begin() -> Option<Self> {
-        let (word, mut count) = (Rounding::current().bits() + 1, lock(&REDUCTIONS));
-        if *count > 0 && ROUNDING.load(Relaxed) != word {
-            return None;
-        }
-        *count += 1;
-        ROUNDING.store(word, Relaxed);
-        Some(Self(()))
-    }
+#[cold]
+fn record() -> impl Sized {
+    let call = ROUNDINGS.record(Rounding::current().bits());
+    (Rounding::from_bits(call.rounding).impose(), call)
 }
 
-impl Drop for Reduction {
-    fn drop(&mut self) {
-        let mut count = lock(&REDUCTIONS);
-        *count -= 1;
-        if *count == 0 {
-            ROUNDING.store(0, Relaxed);
+/// Takes the caller's rounding for the program's common one. Call it before a second thread can call MPI.
+pub fn watch_rounding() {
+    ROUNDINGS.watch(Rounding::current().bits());
+}
+
+/// Whether the caller's rounding is known to differ from the common one, or from that of some reduction.
+#[inline(always)]
+pub fn rounds_otherwise() -> bool {
+    ROUNDINGS.must_record(|| Rounding::current().bits())
+}
+
+/// A nonblocking reduction that stands for a blocking one. Whichever call advances it rounds as its caller does.
+pub struct Reduction(Claim<'static>);
+
+impl Reduction {
+    /// How long it waits for another thread's call, which may in turn be waiting for the reduction.
+    const PATIENCE: Duration = Duration::from_secs(10);
+
+    /// `None` if a reduction or a lasting call that rounds otherwise is under way.
+    pub fn begin(call: impl Fn() -> Reason) -> Option<Self> {
+        let claim = ROUNDINGS.claim(Rounding::current().bits())?;
+        // At a lower level, the calls take turns.
+        if super::level() < ThreadLevel::Multiple || claim.is_clear() {
+            return Some(Self(claim));
         }
+        let end = Instant::now() + Self::PATIENCE;
+        poll_alone(&call(), PollBackoff::NAP, &mut || claim.is_clear() || Instant::now() > end);
+        claim.is_clear().then_some(Self(claim))
+    }
+
+    /// Whether it is the first with an uncommon rounding, so that a call already under way may not have been waited for.
+    pub fn is_first_to_differ(&self) -> bool {
+        self.0.is_first_to_differ
     }
 }

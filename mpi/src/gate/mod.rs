@@ -4,6 +4,7 @@
 
 pub mod callbacks;
 mod passes;
+mod roundings;
 mod serial;
 
 use std::cell::Cell;

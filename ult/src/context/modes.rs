@@ -84,7 +84,7 @@ impl Rounding {
         Self(modes.vector.get() & Self::VECTOR | u32::from(modes.scalar.get() & Self::SCALAR))
     }
 
-    /// A number for it, which is less than `u32::MAX`.
+    /// A number for it, whose top bit is clear.
     #[inline]
     pub fn bits(self) -> u32 {
         self.0
