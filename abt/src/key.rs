@@ -11,7 +11,7 @@ use roving_pthread::lock;
 
 use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
 use crate::thread::Thread;
-use crate::{caller, open_mpi};
+use crate::{caller, open_mpi, reserve};
 
 type Destructor = extern "C" fn(*mut c_void);
 
@@ -51,6 +51,7 @@ impl Values {
                 let live = lock(&LIVE);
                 self.0.retain(|(key, _)| key.destructor.is_some() || live.contains(&key.id));
             }
+            reserve::check()?;
             self.0.try_reserve(self.0.len() + 1).map_err(|_| Error::MEM)?;
         }
         match self.place_of(key) {
@@ -69,7 +70,7 @@ impl Values {
 
 fn set(thread: Result<&Thread, Error>, key: Handle<Key>, value: *mut c_void) -> Status {
     let (thread, key) = (thread?, key.get()?);
-    lock(thread.extras()).values.set(key, value)
+    lock(thread.try_extras()?).values.set(key, value)
 }
 
 fn get(thread: Result<&Thread, Error>, key: Handle<Key>, value: Out<*mut c_void>) -> Status {

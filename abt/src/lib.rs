@@ -19,6 +19,7 @@ mod key;
 mod open_mpi;
 mod pool;
 mod ready;
+mod reserve;
 mod runtime;
 #[cfg(test)]
 mod runtime_tests;

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
 use roving::Runtime;
-use roving_pthread::likely_some;
+use roving_pthread::{likely_some, set_service_cpus};
 use roving_sync::Mutex;
 use roving_ult::ext;
 
@@ -16,7 +16,7 @@ use crate::extras::unfinished;
 use crate::ffi::{CachePadded, Error, Link, Status};
 use crate::stream::{self, Stream};
 use crate::thread::{Role, Thread};
-use crate::{caller, info, open_mpi, pool, tool};
+use crate::{caller, info, open_mpi, pool, reserve, tool};
 
 /// What exists from the first `ABT_init` to the last `ABT_finalize`.
 pub struct Globals {
@@ -25,6 +25,7 @@ pub struct Globals {
     pub stack_request: Option<usize>,
     /// Whether a yield after an unlock is a hint. With `None`, only Open MPI's are.
     pub skips_unlock_yields: Option<bool>,
+    pub reports_tool_interface: bool,
     /// The CPUs that the initialising thread was allowed.
     pub cpus: Vec<usize>,
     /// One more than the highest rank so far, or the setting if that is more.
@@ -106,20 +107,27 @@ fn warn_of_ignored_workers(workers: usize) {
 
 impl Session {
     fn start() -> Result<Self, Error> {
+        reserve::probe()?;
         let refuse = |error| report(Error::OTHER, format_args!("ABT_init failed: {error}"));
         let running = Runtime::current_settings();
         let mut own = running.as_deref().cloned().map_or_else(|| settings_for_c(None), Ok).map_err(refuse)?;
         let (settings, skips_unlock_yields) = (Settings::read(own.stack_size.value), own.skip_unlock_yields.value);
+        let reports_tool_interface = own.tool_interface.value;
         if running.is_none()
             && let Some(&workers) = own.workers.explicit().filter(|&&workers| workers != 1)
         {
             warn_of_ignored_workers(workers);
         }
         (own.workers.value, own.stack_size.value) = (1, settings.thread_stacksize);
-        let runtime = running.is_none().then(|| Runtime::start(own)).transpose().map_err(refuse)?;
+        let runtime =
+            running.is_none().then(|| Runtime::start(own).map(Runtime::inheritable)).transpose().map_err(refuse)?;
+        if let Some(count) = settings.max_cached_stacks {
+            ext::limit_stack_caches(count);
+        }
         let globals = Box::new(Globals {
             stack_request: running.map(|_| settings.thread_stacksize),
             skips_unlock_yields,
+            reports_tool_interface,
             cpus: roving_pthread::affinity::allowed_cpus().unwrap_or_default(),
             max_streams: settings.max_xstreams.into(),
             thread_ids: CachePadded::new(0.into()),
@@ -127,6 +135,7 @@ impl Session {
             settings,
         });
         GLOBALS.set(Some(&globals));
+        set_service_cpus(globals.cpus.clone());
         unfinished::set_counting(runtime.is_some());
         let session = Self { inits: 1, runtime, globals };
         if session.runtime.is_none() {
@@ -151,6 +160,7 @@ impl Session {
         info::forget_dump();
         pool::forget_units();
         unfinished::set_counting(false);
+        set_service_cpus(Vec::new());
         GLOBALS.set(None);
         open_mpi::detect();
     }

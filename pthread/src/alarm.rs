@@ -49,6 +49,12 @@ impl Alarm {
         self.due.swap(NEVER, Relaxed);
     }
 
+    /// For a forked child, in which the sleeper does not exist. Another may then take its place.
+    pub fn forget_sleeper(&self) {
+        self.clear();
+        self.parker.unpark();
+    }
+
     /// Sleeps until `deadline`, or an earlier one that has been asked for since the alarm was cleared.
     pub fn sleep(&self, deadline: Option<Instant>) {
         if let Some(deadline) = deadline {

@@ -33,7 +33,7 @@ pub use {
     errno::Errno,
     main_thread::{become_thread_main, is_first_thread},
     parker::sleep_until,
-    service::SignalMask,
+    service::{SignalMask, set_service_cpus},
     spin::{Backoff, Spinner},
     watched::{HAS_DIAGNOSIS, Watched, Word},
 };

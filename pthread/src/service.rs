@@ -1,8 +1,18 @@
 //! Service threads: OS threads of the runtime that never run a ULT.
 #![allow(unsafe_code)]
 
+use std::sync::Mutex;
 use std::thread::{Builder, JoinHandle};
 use std::{io, mem, ptr};
+
+use crate::{affinity, lock};
+
+static CPUS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+
+/// Has new service threads run on these CPUs, however their creators are bound. With none, they inherit their creators'.
+pub fn set_service_cpus(cpus: Vec<usize>) {
+    *lock(&CPUS) = cpus;
+}
 
 /// Runs `body` on a new, named OS thread, whoever calls this.
 ///
@@ -23,6 +33,14 @@ where
         let cause = format!("the service thread name {name:?} holds a NUL byte");
         return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
     }
+    let cpus = lock(&CPUS).clone();
+    let body = move || {
+        if !cpus.is_empty() {
+            // SAFETY: the calling thread is alive. If the process has lost those CPUs, it keeps the ones that it has.
+            let _ = unsafe { affinity::bind(libc::pthread_self(), &cpus) };
+        }
+        body()
+    };
     // The mask is inherited, so setting it here leaves no moment in which the new thread could take a signal.
     SignalMask::all_but_faults()
         .during(|| Builder::new().name(name.to_owned()).spawn(body))

@@ -17,7 +17,7 @@ use std::thread;
 use roving_ult::ext::Ult;
 use roving_ult::inspect::{self, Registers};
 
-pub(crate) use service::{Diagnosis, has_thread};
+pub(crate) use service::{Diagnosis, go_on_after_fork, has_thread};
 #[doc(hidden)]
 pub use {output::print, output::set_rank, trace::RequestSpan};
 
@@ -49,30 +49,30 @@ pub fn dump() -> String {
         return with_prefix(&error.to_string());
     }
     let caller = Caller::at(Registers::here());
-    on_large_stack(&|| with_prefix(&report::dump(&Census::take(), caller)))
+    on_large_stack(&|| with_prefix(&report::dump(&Census::take(), caller))).unwrap_or_else(|cause| with_prefix(&cause))
 }
 
-/// The backtrace of a ULT in any state, one frame to a line.
+/// The backtrace of each ULT, in any state, one frame to a line. An error says why there are none.
 #[doc(hidden)]
 #[inline(never)]
-pub fn backtrace_of(ult: &Ult) -> String {
+pub fn backtraces_of(ults: &[&Ult]) -> Result<Vec<String>, String> {
     let caller = Caller::at(Registers::here());
     on_large_stack(&|| {
-        let workers = inspect::workers();
-        Stacks::new(caller).of(ult, workers.iter().find(|worker| worker.running == ult.id())).text.to_string()
+        let (workers, mut stacks) = (inspect::workers(), Stacks::new(caller));
+        let worker_of = |ult: &Ult| workers.iter().find(|worker| worker.running == ult.id());
+        ults.iter().map(|ult| stacks.of(ult, worker_of(ult)).text.to_string()).collect()
     })
 }
 
 /// Reading debug information takes more stack than a ULT may have.
-fn on_large_stack(work: &(dyn Fn() -> String + Sync)) -> String {
+fn on_large_stack<T: Send>(work: &(dyn Fn() -> T + Sync)) -> Result<T, String> {
     if !roving_ult::is_ult() {
-        return work();
+        return Ok(work());
     }
     thread::scope(|scope| {
         let thread = thread::Builder::new().name("roving-dump".into()).spawn_scoped(scope, work);
-        let text = thread.map_err(|error| format!("no thread could be started for the dump: {error}"));
-        text.and_then(|thread| thread.join().map_err(|_| "the dump failed".to_owned()))
-            .unwrap_or_else(|cause| with_prefix(&cause))
+        let thread = thread.map_err(|error| format!("no thread could be started for the dump: {error}"))?;
+        thread.join().map_err(|_| "the dump failed".to_owned())
     })
 }
 

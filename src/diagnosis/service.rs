@@ -1,11 +1,13 @@
 //! Starts and stops what the settings ask for. One service thread is both the watchdog and the signal's listener.
 
+use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use roving_pthread::{Parker, spawn_service};
+use roving_pthread::{Parker, fork, lock, spawn_service};
 use roving_ult::inspect;
 
 use super::census::Census;
@@ -25,6 +27,8 @@ static BELL: Parker = Parker::new();
 static DUMP_WANTED: AtomicBool = AtomicBool::new(false);
 static STOPPING: AtomicBool = AtomicBool::new(false);
 static HAS_THREAD: AtomicBool = AtomicBool::new(false);
+/// The thread, and its stall timeout.
+static THREAD: Mutex<Option<(JoinHandle<()>, Option<Duration>)>> = Mutex::new(None);
 
 /// Whether the thread exists. It may say no a little early.
 pub(crate) fn has_thread() -> bool {
@@ -33,7 +37,6 @@ pub(crate) fn has_thread() -> bool {
 
 /// A runtime's diagnosis. Dropping it ends the thread, restores the signal and writes the trace.
 pub(crate) struct Diagnosis {
-    thread: Option<JoinHandle<()>>,
     _handler: Option<Handler>,
     _trace: Option<Trace>,
 }
@@ -44,19 +47,37 @@ impl Diagnosis {
         rank();
         let trace = settings.trace.value.as_deref().map(Trace::start).transpose()?;
         let (signal, timeout) = (settings.dump_signal.value, settings.stall_timeout.value);
-        STOPPING.store(false, Relaxed);
-        let thread = (signal.is_some() || timeout.is_some())
-            .then(|| spawn_service("roving-watchdog", move || serve(timeout)))
-            .transpose()
-            .map_err(|error| Error::new(ErrorKind::Resources, error.to_string()))?;
-        HAS_THREAD.store(thread.is_some(), Relaxed);
-        Ok(Self { thread, _handler: signal.map(|signal| Handler::install(signal.number(), ring)), _trace: trace })
+        if signal.is_some() || timeout.is_some() {
+            start_thread(timeout).map_err(|error| Error::new(ErrorKind::Resources, error.to_string()))?;
+        }
+        Ok(Self { _handler: signal.map(|signal| Handler::install(signal.number(), ring)), _trace: trace })
+    }
+}
+
+fn start_thread(timeout: Option<Duration>) -> io::Result<()> {
+    STOPPING.store(false, Relaxed);
+    *lock(&THREAD) = Some((spawn_service("roving-watchdog", move || serve(timeout))?, timeout));
+    HAS_THREAD.store(true, Relaxed);
+    Ok(())
+}
+
+/// Gives a forked child a thread and a trace of its own, if its parent has them.
+pub(crate) fn go_on_after_fork() {
+    trace::rename_for_child();
+    let Some((parents, timeout)) = lock(&THREAD).take() else { return };
+    std::mem::forget(parents);
+    HAS_THREAD.store(false, Relaxed);
+    // It was probably left asleep.
+    BELL.unpark();
+    if let Err(error) = start_thread(timeout) {
+        print(&format!("a forked child has no watchdog: {error}"));
     }
 }
 
 impl Drop for Diagnosis {
     fn drop(&mut self) {
-        if let Some(thread) = self.thread.take() {
+        let thread = lock(&THREAD).take();
+        if let Some((thread, _)) = thread {
             HAS_THREAD.store(false, Relaxed);
             STOPPING.store(true, Relaxed);
             BELL.unpark();
@@ -78,6 +99,7 @@ fn serve(timeout: Option<Duration>) {
         BELL.park(Some(start + tick));
         // Time for which the whole process was stopped, as by a debugger, is nobody's fault.
         let elapsed = start.elapsed().min(2 * tick);
+        let _busy = fork::put_off();
         inspect::advance_clock();
         let is_last = STOPPING.load(Relaxed);
         let asked_for = DUMP_WANTED.swap(false, Relaxed).then(|| report::dump(&Census::take(), None));

@@ -95,6 +95,13 @@ impl Runtime {
         !matches!(&self.running, Some((Backend::Workers(scheduler), ..)) if !scheduler.can_stop())
     }
 
+    /// Lets it go on in a child that is forked on its only worker. Safe Rust must not have its ULTs run twice.
+    #[doc(hidden)]
+    pub fn inheritable(self) -> Self {
+        fork::let_runtime_go_on(true);
+        self
+    }
+
     /// Starts a runtime with settings that the caller has read, and perhaps adjusted.
     #[doc(hidden)]
     pub fn start(settings: Settings) -> Result<Self, Error> {
@@ -150,6 +157,7 @@ impl Drop for Runtime {
             // The threads to wait for are the parent's.
             return mem::forget((backend, diagnosis, claim));
         }
+        fork::let_runtime_go_on(false);
         let must_abandon = match &backend {
             // The scheduler says that it cannot stop from here, and keeps running.
             Backend::Workers(scheduler) if !scheduler.can_stop() => return mem::forget((diagnosis, claim)),

@@ -79,6 +79,8 @@ settings! {
     ROVING_EVERY_RANK => every_rank: bool = false, syntax::FLAG;
     /// Whether the C library may skip a ULT's yield that follows its unlock; `auto` skips only Open MPI's own.
     ROVING_SKIP_UNLOCK_YIELDS => skip_unlock_yields: Option<bool> = None, syntax::AUTOMATIC_FLAG;
+    /// Whether the C library reports Argobots' tool interface as enabled. Its functions work either way.
+    ROVING_TOOL_INTERFACE => tool_interface: bool = false, syntax::FLAG;
     /// How long an idle thread of the offload pool stays.
     ROVING_OFFLOAD_IDLE => offload_idle: Duration = crate::offload::pool::DEFAULT_IDLE, syntax::DURATION;
     /// The signal that prints a dump of every ULT.

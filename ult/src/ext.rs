@@ -33,6 +33,7 @@ use crate::task::state::Woken;
 use crate::task::{Body, Placement, StackKind};
 use crate::worker::nearest_runtime;
 use crate::worker::remote::Remote;
+use crate::worker::roster::Roster;
 
 /// Calls `f` with the calling ULT, if the caller is one.
 #[inline(always)]
@@ -60,6 +61,28 @@ pub fn is_unwinding() -> bool {
 pub fn keep_modes() {
     if let Some(worker) = Worker::current() {
         worker.belongings.keep_modes();
+    }
+}
+
+/// Lets each worker of the nearest runtime cache at most so many free stacks of one size.
+pub fn limit_stack_caches(count: usize) {
+    if let Some(shared) = nearest_runtime() {
+        shared.stacks.set_most_kept(count);
+    }
+}
+
+/// Whether the caller is on the only worker of the process.
+pub fn is_on_only_worker() -> bool {
+    Worker::current().is_some() && Roster::get().workers().count() == 1
+}
+
+/// Has the caller's worker go on in a forked child. It must be the only one, and the fork must have been [prepared].
+///
+/// [prepared]: roving_pthread::fork::hold_services
+pub fn go_on_after_fork() {
+    if let Some(worker) = Worker::current() {
+        Roster::get().renew_thread_numbers();
+        worker.shared().timekeeper.forget_thread();
     }
 }
 

@@ -66,6 +66,7 @@ impl Timekeeper {
     fn run(&self) {
         ask_for_short_slices();
         loop {
+            let busy = fork::put_off();
             self.alarm.clear();
             let state = lock(&self.state);
             if state.is_stopped {
@@ -74,7 +75,18 @@ impl Timekeeper {
             let duties = state.duties.clone();
             drop(state);
             let now = Instant::now();
-            self.alarm.sleep(duties.iter().filter_map(|duty| duty.upgrade()?.attend(now)).min());
+            let next = duties.into_iter().filter_map(|duty| duty.upgrade()?.attend(now)).min();
+            drop(busy);
+            self.alarm.sleep(next);
+        }
+    }
+
+    /// For a forked child, which starts a thread of its own when it next needs one.
+    pub fn forget_thread(&self) {
+        if let Some(parents) = lock(&self.state).thread.take() {
+            std::mem::forget(parents);
+            THREADS.fetch_sub(1, Relaxed);
+            self.alarm.forget_sleeper();
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Settings {
     pub max_xstreams: c_int,
     pub thread_stacksize: usize,
     pub sched_stacksize: usize,
+    /// How many free stacks a stream may cache, if the variable says.
+    pub max_cached_stacks: Option<usize>,
     pub sched_event_freq: u32,
     pub sched_sleep_nsec: u64,
     pub print_config: bool,
@@ -60,6 +62,7 @@ impl Settings {
             max_xstreams: variables.number("MAX_NUM_XSTREAMS", cpus as u64, 1..=c_int::MAX as u64 / 2) as c_int,
             thread_stacksize: stacksize("THREAD_STACKSIZE", thread_stacksize),
             sched_stacksize: stacksize("SCHED_STACKSIZE", 4 << 20),
+            max_cached_stacks: variables.parse("MEM_MAX_NUM_STACKS", parse_number).map(|count| count.max(2) as usize),
             sched_event_freq: variables.number("SCHED_EVENT_FREQ", 50, 1..=u64::from(u32::MAX / 2)) as u32,
             sched_sleep_nsec: variables.number("SCHED_SLEEP_NSEC", 100, 0..=u64::MAX / 2),
             print_config: variables.flag("PRINT_CONFIG", false),
@@ -88,9 +91,12 @@ impl Variables<'_> {
     }
 
     fn number(&self, name: &str, default: u64, range: RangeInclusive<u64>) -> u64 {
-        let parse = |mut text: &str| take_integer(&mut text).ok_or("expected a number");
-        self.parse(name, parse).map_or(default, |number| number.max(0) as u64).clamp(*range.start(), *range.end())
+        self.parse(name, parse_number).unwrap_or(default).clamp(*range.start(), *range.end())
     }
+}
+
+fn parse_number(mut text: &str) -> Result<u64, &'static str> {
+    take_integer(&mut text).map(|number| number.max(0) as u64).ok_or("expected a number")
 }
 
 fn parse_flag(text: &str) -> Result<bool, &'static str> {

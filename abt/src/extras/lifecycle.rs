@@ -9,7 +9,7 @@ use roving::{ErrorKind, Runtime};
 use roving_sync::Mutex;
 
 use super::{Errno, Outcome};
-use crate::runtime;
+use crate::{reserve, runtime};
 
 /// The starts that have yet to be undone.
 struct Starts {
@@ -38,6 +38,7 @@ extern "C" fn roving_start(workers: c_int) -> Outcome {
     };
     let mut starts = STARTS.lock();
     let Some(running) = Runtime::current_settings().map(|settings| settings.workers.value) else {
+        reserve::probe().map_err(Errno::from_shortage)?;
         starts.held = Some((1, Hold::Own(Box::new(start(workers).map_err(refusal)?))));
         return Ok(());
     };
@@ -60,7 +61,7 @@ fn start(workers: usize) -> Result<Runtime, roving::Error> {
     let runtime = Runtime::start(runtime::settings_for_c((workers != 0).then_some(workers))?)?;
     // The primary ULT is C's too.
     roving_ult::ext::keep_modes();
-    Ok(runtime)
+    Ok(runtime.inheritable())
 }
 
 fn refusal(error: roving::Error) -> Errno {

@@ -31,6 +31,11 @@ impl Errno {
         Self(NonZero::new(code).unwrap())
     }
 
+    /// What a call that makes something returns while memory is short.
+    fn from_shortage(_: crate::ffi::Error) -> Self {
+        Self::NO_RESOURCES
+    }
+
     /// Says why on standard error, since a code cannot.
     fn report(self, cause: impl std::fmt::Display) -> Self {
         crate::runtime::say(cause);

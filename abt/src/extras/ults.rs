@@ -8,8 +8,8 @@ use roving_ult::{Builder, JoinHandle, SpawnError};
 
 use super::unfinished::Unfinished;
 use super::{Argument, Body, Errno, Outcome};
-use crate::caller;
 use crate::ffi::Out;
+use crate::{caller, reserve};
 
 /// A `roving_ult *`, which is the address of the ULT's descriptor.
 type Handle = Option<NonNull<Ult>>;
@@ -18,6 +18,7 @@ type Handle = Option<NonNull<Ult>>;
 extern "C" fn roving_spawn(body: Option<Body>, argument: *mut c_void, handle: Out<Handle>) -> Outcome {
     handle.set_if_given(None);
     let (body, argument) = (body.ok_or(Errno::INVALID)?, Argument(argument));
+    reserve::check().map_err(Errno::from_shortage)?;
     let counted = Unfinished::admit();
     let life = move || {
         body(argument);

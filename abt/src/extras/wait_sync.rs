@@ -23,6 +23,7 @@ extern "C" fn roving_progress_create(
     argument: *mut c_void,
 ) -> Option<Box<Progress>> {
     let (poll, argument) = (poll?, Argument(argument));
+    crate::reserve::check().ok()?;
     // A ULT that waits cannot be cancelled or exit. One that ended in here would keep every other from polling.
     let poll = move || ext::as_waiting(&POLLING.with([0; 3]), || poll(argument));
     Some(Box::new(Progress::new(move || poll().max(0) as usize)))

@@ -92,6 +92,7 @@ impl<T: Object> Out<Handle<T>> {
     /// Sets the handle of a new object on the heap, or the null handle if there is an error.
     pub fn create(&self, make: impl FnOnce() -> Result<T, Error>) -> Status {
         self.set(Handle::NULL)?;
+        crate::reserve::check()?;
         self.set(Handle::boxed(make()?)?)
     }
 

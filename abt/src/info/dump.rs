@@ -14,7 +14,7 @@ use roving_ult::inspect;
 use super::print::File;
 use crate::ffi::{Bool, Error, Status};
 use crate::thread::Thread;
-use crate::{stream, tool};
+use crate::{reserve, stream, tool};
 
 type Callback = extern "C" fn(Bool, *mut c_void);
 
@@ -80,8 +80,12 @@ fn print_all(file: &File, missing: usize) {
         file.stream(&stream);
         stream.main_sched().pools.iter().for_each(|pool| file.pool(pool));
     }
-    // A Rust program's ULTs are not stopped, and their records end with them.
-    inspect::all_ults().iter().filter_map(|ult| Thread::made_here(ult)).for_each(|thread| file.stack(thread));
+    if reserve::probe().is_ok() {
+        // A Rust program's ULTs are not stopped, and their records end with them.
+        file.stacks(&inspect::all_ults().iter().filter_map(|ult| Thread::made_here(ult)).collect::<Vec<_>>());
+    } else {
+        file.line("there is no memory to list the units");
+    }
     file.line("end of the dump of all stacks");
 }
 

@@ -1,18 +1,20 @@
 //! Descriptions of objects, for people to read.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_ult::ext::UltRef;
 use roving_ult::inspect;
 
 use crate::ffi::{Error, Handle, Status};
 use crate::pool::{Pool, Storage};
-use crate::runtime;
 use crate::sched::{Policy, Sched};
 use crate::stream::{self, Stream};
 use crate::thread::attr::Attr;
 use crate::thread::{State, Thread};
+use crate::{reserve, runtime};
 
 /// A C stream, which is flushed when this is dropped.
 pub(super) struct File(*mut libc::FILE);
@@ -95,21 +97,41 @@ impl File {
         self.field("stack", format_args!("{} bytes at {:#x}", stack.size, stack.bottom));
     }
 
-    /// The unit, its backtrace, and the words on its stack that are not zero.
-    pub fn stack(&self, thread: &Thread) {
-        const LINE: usize = 32;
-        const PIECE: usize = 32 * LINE;
-        self.thread(thread);
-        let words = thread.readable_stack().filter(|_| thread.state() != State::Terminated);
-        let Some(words) = words else { return self.line("  no stack") };
-        roving::diagnosis::backtrace_of(thread.ult()).lines().for_each(|frame| self.line(format_args!("  {frame}")));
-        if !runtime::globals().is_ok_and(|globals| globals.settings.print_raw_stack) {
-            return;
+    fn stack(&self, thread: &Thread) {
+        self.stacks(&[thread]);
+    }
+
+    /// Each unit, its backtrace, and the words on its stack.
+    pub fn stacks(&self, threads: &[&Thread]) {
+        let backtraces = match reserve::probe() {
+            Ok(()) => roving::diagnosis::backtraces_of(&threads.iter().map(|thread| thread.ult()).collect::<Vec<_>>()),
+            Err(_) => Err("there is no memory for a backtrace".to_owned()),
+        };
+        let wants_words = runtime::globals().is_ok_and(|globals| globals.settings.print_raw_stack);
+        for (index, thread) in threads.iter().enumerate() {
+            self.thread(thread);
+            let Some(stack) = thread.readable_stack().filter(|_| thread.state() != State::Terminated) else {
+                self.line("  no stack");
+                continue;
+            };
+            for frame in backtraces.as_ref().map_or_else(|cause| cause, |all| &all[index]).lines() {
+                self.line(format_args!("  {frame}"));
+            }
+            if wants_words {
+                // What lies below a suspended unit's stack pointer is dead, and most of it has never been touched.
+                let pointer = inspect::saved_registers(thread.ult()).map(|registers| registers.sp);
+                self.words(pointer.filter(|pointer| stack.contains(pointer)).unwrap_or(stack.start)..stack.end);
+            }
         }
-        // The unit may be running, or may end and give up its stack, so the kernel does the reading.
-        let (start, end) = (words.start.next_multiple_of(LINE), words.end - words.end % LINE);
+    }
+
+    /// The words that are not zero. Their unit may be running, or may end and give up its stack, so the kernel reads them.
+    fn words(&self, bytes: Range<usize>) {
+        const LINE: usize = 32;
+        const PIECE: usize = 16 << 10;
+        let (start, end) = (bytes.start - bytes.start % LINE, bytes.end - bytes.end % LINE);
+        let mut piece = vec![0; PIECE.min(end - start)];
         for start in (start..end).step_by(PIECE) {
-            let mut piece = [0; PIECE];
             let length = inspect::peek(start, &mut piece[..PIECE.min(end - start)]);
             for (address, line) in (start..).step_by(LINE).zip(piece[..length].as_chunks::<LINE>().0) {
                 if *line != [0; LINE] {
@@ -122,7 +144,11 @@ impl File {
 
     fn stacks_in(&self, pool: &Pool) -> Status {
         self.pool(pool);
-        pool.for_each(&mut |thread| _ = thread.optional().inspect(|thread| self.stack(thread)))
+        // Another stream may run a unit to its end before it is printed.
+        let mut units = Vec::new();
+        pool.for_each(&mut |thread| units.extend(thread.optional().map(|thread| UltRef::to(thread.ult()))))?;
+        self.stacks(&units.iter().filter_map(|ult| Thread::known(ult)).collect::<Vec<_>>());
+        Ok(())
     }
 }
 
@@ -171,6 +197,7 @@ extern "C" fn ABT_info_print_thread_attr(file: *mut libc::FILE, attr: Handle<Att
 #[unsafe(no_mangle)]
 extern "C" fn ABT_info_print_thread_stacks_in_pool(file: *mut libc::FILE, pool: Handle<Pool>) -> Status {
     let pool = pool.get()?;
+    reserve::probe()?;
     File::new(file)?.stacks_in(pool)
 }
 

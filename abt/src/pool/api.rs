@@ -12,7 +12,7 @@ use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
 use crate::ready::wait_for_queues;
 use crate::stream::Stream;
 use crate::thread::{Ready, Role, Thread};
-use crate::{caller, time};
+use crate::{caller, reserve, time};
 
 static POPPING: WaitKind = WaitKind::on_object("a unit in pool", WaitClass::Idle);
 
@@ -88,6 +88,7 @@ extern "C" fn ABT_pool_create_basic(kind: c_int, access: c_int, is_automatic: Bo
         2 => Storage::WorkStealing,
         _ => return Err(Error::INV_POOL_KIND),
     };
+    reserve::check()?;
     pool.set(Handle::of(&Pool::new(storage, access, is_automatic.into())))
 }
 

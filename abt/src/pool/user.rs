@@ -12,6 +12,7 @@ use roving_ult::no_suspend;
 use super::{Access, Context, Pool, Storage, Unit};
 use crate::config::PoolConfig;
 use crate::ffi::{Bool, Counted, Error, Handle, Kind, Object, Out, Status};
+use crate::reserve;
 use crate::thread::{Ready, State, Thread};
 
 type Of = Handle<Pool>;
@@ -251,6 +252,7 @@ extern "C" fn ABT_pool_create(definition: Handle<Definition>, config: Handle<Poo
             (Access::from_c(older.access)?, Newer::default())
         }
     };
+    reserve::check()?;
     let is_automatic = config.optional().and_then(PoolConfig::automatic).unwrap_or(false);
     let pool = Pool::new(Storage::User(Box::new(UserPool { older, newer })), access, is_automatic);
     let config = Handle::maybe(config.optional());

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use roving_pthread::lock;
 
 use super::{Definition, Policy, Sched, Use, pools_from, request};
-use crate::caller;
 use crate::config::SchedConfig;
 use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
 use crate::pool::{Access, Context, Pool};
 use crate::thread::{Birth, Role};
+use crate::{caller, reserve};
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_sched_create(
@@ -23,6 +23,7 @@ extern "C" fn ABT_sched_create(
     handle.set(Handle::NULL).map_err(|_| Error::SCHED)?;
     let given = pools.slice(usize::try_from(count).map_err(|_| Error::INV_ARG)?)?;
     let definition = *definition.filter(|definition| definition.run.is_some()).ok_or(Error::INV_ARG)?;
+    reserve::check()?;
     let is_automatic = config.optional().and_then(SchedConfig::automatic).unwrap_or(false);
     let sched = Sched::new(Policy::User(definition), pools_from(given, Access::Mpsc), is_automatic);
     let initialised = definition.init.map_or(Ok(()), |init| init(Handle::of(&sched), Handle::maybe(config.optional())));

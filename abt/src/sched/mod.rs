@@ -2,6 +2,7 @@
 
 mod api;
 mod predefined;
+mod turn;
 
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -16,9 +17,9 @@ use crate::config::SchedConfig;
 use crate::ffi::{Counted, Error, Handle, Kept, Kind, Link, Object, Out, Status};
 use crate::pool::{Access, Pool, Storage};
 use crate::ready::Queue;
-use crate::runtime;
 use crate::thread::Thread;
 use crate::thread::attr::Attr;
+use crate::{reserve, runtime};
 
 /// The bits of `Sched::requests`.
 pub mod request {
@@ -127,6 +128,7 @@ impl Sched {
     }
 
     fn following(rule: Rule, pools: Option<&[Handle<Pool>]>, config: Option<&SchedConfig>) -> Result<Arc<Self>, Error> {
+        reserve::check()?;
         let default_frequency = runtime::globals()?.settings.sched_event_freq;
         let frequency =
             config.and_then(SchedConfig::event_frequency).map_or(default_frequency, |given| given.max(1) as u32);

@@ -13,6 +13,7 @@ use roving_pthread::Spinner;
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::ext::{Pick, Policy, Runnable, Ult, Worker};
 
+use super::turn::Turn;
 use super::{Sched, Use, request};
 use crate::ffi::Error;
 use crate::pool::{Access, Context, Pool, until_next_timer};
@@ -53,7 +54,7 @@ pub struct Predefined {
     pub rule: Rule,
     /// The pools in the order of searching.
     order: Box<[Arc<Pool>]>,
-    /// Every so many yields, the pools that the yielders shut out get a turn.
+    /// Every so many yields, the pools that the yielders shut out may get a turn.
     frequency: u32,
 }
 
@@ -89,12 +90,14 @@ impl Predefined {
                 queue: self.order.first().map_or(&sched.bell, |pool| &pool.queue),
                 yields_left: self.frequency.into(),
             },
-            turn: Cell::new(ptr::from_ref(sched).addr() >> 7),
+            rotation: Cell::new(ptr::from_ref(sched).addr() >> 7),
+            turns: self.order.iter().map(|_| Turn::new()).collect(),
             held: Cell::new(None),
             spinner: Spinner::default(),
         };
         loop {
-            let mut next = run.take_in_turn().or_else(|| run.wait());
+            run.count_turn();
+            let mut next = run.take().or_else(|| run.wait());
             // A stacked scheduler may have been resumed on another stream.
             run.stream.set(stream());
             let has_run = next.is_some();
@@ -117,7 +120,9 @@ pub struct Run<'a> {
     stream: Cell<&'static Stream>,
     pub first: FirstPool<'a>,
     /// Decides which of the later pools is tried first, by a thief or when they get a turn.
-    turn: Cell<usize>,
+    rotation: Cell<usize>,
+    /// One for each pool, in their order.
+    turns: Box<[Turn]>,
     /// A unit that was picked but has a request, which only the scheduler's own ULT can deal with.
     held: Cell<Option<Ready>>,
     spinner: Spinner,
@@ -234,7 +239,7 @@ impl Run<'_> {
             if has_many_victims && index > 0 && !yielder.belongs_to(pool) {
                 continue;
             }
-            if let Some(unit) = pool.pop(self.context(index)) {
+            if let Some(unit) = self.take_from(index) {
                 return self.admit(unit);
             }
             if yielder.belongs_to(pool) {
@@ -258,38 +263,64 @@ impl Run<'_> {
         self.rule.order.first()?.pop(self.context(0)).or_else(|| self.take_elsewhere())
     }
 
+    #[inline(always)]
+    fn take_from(&self, index: usize) -> Option<Ready> {
+        self.turns[index].note_let_in();
+        self.rule.order[index].pop(self.context(index))
+    }
+
     #[inline(never)]
     fn take_elsewhere(&self) -> Option<Ready> {
-        if !self.rule.has_many_victims() {
-            return self.take_from_later(self.rule.rule == Rule::WorkStealing);
+        if self.rule.has_many_victims() {
+            return (0..VICTIMS).find_map(|_| self.take_from(self.later(true).next()?));
         }
-        let victims = &self.rule.order[1..];
-        let next = || &victims[self.turn.replace(self.turn.get().wrapping_add(1)) % victims.len()];
-        (0..VICTIMS).find_map(|_| next().pop(Context::THIEF))
+        self.later(self.rule.rule == Rule::WorkStealing).find_map(|index| self.take_from(index))
     }
 
     /// Like [`take`](Self::take), but it leaves no pool out, so the scheduler may sleep if it finds nothing.
     fn take_any(&self) -> Option<Ready> {
-        self.take().or_else(|| self.rule.has_many_victims().then(|| self.take_from_later(true))?)
+        let take_from_all = || self.later(true).find_map(|index| self.take_from(index));
+        self.take().or_else(|| self.rule.has_many_victims().then(take_from_all)?)
+    }
+
+    /// The places of all pools but the first. With `rotate`, each call begins at the next.
+    #[inline(always)]
+    fn later(&self, rotate: bool) -> impl Iterator<Item = usize> {
+        let count = self.rule.order.len().max(1);
+        let skipped = if rotate { self.rotation.replace(self.rotation.get().wrapping_add(1)) } else { 0 };
+        let start = 1 + skipped.checked_rem(count - 1).unwrap_or(0);
+        (start..count).chain(1..start)
+    }
+
+    /// Keeps ULTs that yield in one pool from starving the others. With user-defined pools every yield comes through here.
+    #[inline(always)]
+    fn count_turn(&self) {
+        match self.first.yields_left.get().checked_sub(1) {
+            Some(left) => self.first.yields_left.set(left),
+            None => self.offer_turn(),
+        }
     }
 
     #[inline(never)]
-    fn take_from_later(&self, rotate: bool) -> Option<Ready> {
-        let later = self.rule.order.get(1..)?;
-        let start =
-            if rotate { self.turn.replace(self.turn.get().wrapping_add(1)).checked_rem(later.len())? } else { 0 };
-        later[start..].iter().chain(&later[..start]).find_map(|pool| pool.pop(self.context(1)))
-    }
-
-    /// Like [`take`](Self::take), but ULTs that keep yielding in one pool cannot starve the others.
-    fn take_in_turn(&self) -> Option<Ready> {
-        // With user-defined pools every yield comes through here.
-        if let Some(left) = self.first.yields_left.get().checked_sub(1) {
-            self.first.yields_left.set(left);
-            return self.take();
-        }
+    fn offer_turn(&self) {
         self.first.yields_left.set(self.rule.frequency);
-        (self.rule.rule != Rule::Priority).then(|| self.take_from_later(true)).flatten().or_else(|| self.take())
+        if self.rule.rule == Rule::Priority {
+            return;
+        }
+        for index in self.later(true) {
+            let (pool, turn) = (&self.rule.order[index], &self.turns[index]);
+            if pool.is_empty() {
+                turn.note_let_in();
+            } else if turn.is_due()
+                && let Some(unit) = self.take_from(index)
+            {
+                return turn.give(|| {
+                    let others = pool.size().unwrap_or(0);
+                    unit.run(caller::stream().expect("a scheduler runs on a stream"), None);
+                    pool.size().map_or_else(|_| !pool.is_empty(), |size| size > others)
+                });
+            }
+        }
     }
 
     /// Waits for a unit. Returns `None` if something else needs the scheduler.

@@ -1,7 +1,7 @@
 //! Binding streams to CPUs.
 //!
 //! A stream is bound only if the program or `ABT_SET_AFFINITY` asks. Otherwise every rank of an MPI job on one machine
-//! would put its primary stream on the same CPU.
+//! would put its primary stream on the same CPU. A stream that is not bound has no CPU to report.
 
 use std::ffi::c_int;
 use std::io::ErrorKind;
@@ -17,9 +17,9 @@ use crate::runtime;
 
 pub(super) struct Binding {
     thread: libc::pthread_t,
-    /// Whether the thread outlives the stream, and whether we have changed its CPUs.
+    /// Whether the thread outlives the stream.
     is_borrowed: bool,
-    is_changed: AtomicBool,
+    is_bound: AtomicBool,
 }
 
 impl Binding {
@@ -27,20 +27,26 @@ impl Binding {
     pub fn of(worker: Option<&ExtraWorker>) -> Self {
         // SAFETY: `pthread_self` has no preconditions.
         let thread = worker.map_or_else(|| unsafe { libc::pthread_self() }, ExtraWorker::os_thread);
-        Self { thread, is_borrowed: worker.is_none(), is_changed: false.into() }
+        Self { thread, is_borrowed: worker.is_none(), is_bound: false.into() }
     }
 
+    /// No CPUs stands for those that the session began with.
     fn set(&self, cpus: &[usize]) -> Status {
+        let chosen = if cpus.is_empty() { &runtime::globals()?.cpus } else { cpus };
         // SAFETY: the thread lives as long as the stream.
-        let bound = unsafe { affinity::bind(self.thread, cpus) };
+        let bound = unsafe { affinity::bind(self.thread, chosen) };
         bound.map_err(|error| if error.kind() == ErrorKind::InvalidInput { Error::CPUID } else { Error::SYS })?;
-        self.is_changed.store(true, Relaxed);
+        self.is_bound.store(!cpus.is_empty(), Relaxed);
         Ok(())
     }
 
+    /// The program may also have bound the thread behind our back.
     fn get(&self) -> Result<Vec<c_int>, Error> {
+        let globals = runtime::globals()?;
         // SAFETY: as in `set`.
         let cpus = unsafe { affinity::cpus_of(self.thread) }.map_err(|_| Error::SYS)?;
+        let is_bound = self.is_bound.load(Relaxed) || cpus != globals.cpus;
+        Error::FEATURE_NA.unless(is_bound && globals.settings.affinity.is_some())?;
         Ok(cpus.into_iter().map(|cpu| cpu as c_int).collect())
     }
 }
@@ -56,10 +62,18 @@ impl Stream {
         }
     }
 
+    /// For a stream that the caller has just added: its thread must not keep a binding of the caller's stream.
+    pub(super) fn bind_new(&self) {
+        if Self::current().is_some_and(|creator| creator.binding.is_bound.load(Relaxed)) {
+            let _ = self.binding.set(&[]);
+        }
+        self.bind_by_rank();
+    }
+
     /// Gives a thread that was only lent to us the CPUs that it came with.
     pub(super) fn restore_binding(&self) {
-        if self.binding.is_borrowed && self.binding.is_changed.load(Relaxed) {
-            let _ = runtime::globals().and_then(|globals| self.binding.set(&globals.cpus));
+        if self.binding.is_borrowed && self.binding.is_bound.load(Relaxed) {
+            let _ = self.binding.set(&[]);
         }
     }
 }
@@ -80,7 +94,7 @@ extern "C" fn ABT_xstream_set_affinity(stream: Handle<Stream>, count: c_int, cpu
     let stream = stream.get()?;
     let cpus: Vec<_> =
         cpus.slice(usize::try_from(count).map_err(|_| Error::INV_ARG)?)?.iter().map(|&cpu| cpu as usize).collect();
-    stream.binding.set(if cpus.is_empty() { &runtime::globals()?.cpus } else { &cpus })
+    stream.binding.set(&cpus)
 }
 
 #[unsafe(no_mangle)]

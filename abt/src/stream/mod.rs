@@ -6,6 +6,7 @@
 
 mod affinity;
 mod api;
+mod primary;
 mod replace;
 mod roster;
 
@@ -20,22 +21,19 @@ use roving_ult::ext::{ExtraWorker, WorkerRef};
 
 pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
 
-use crate::ffi::{CachePadded, Error, Handle, Kind, Link, Object, Status};
+use crate::ffi::{Error, Handle, Kind, Link, Object, Status};
 use crate::pool::{Context, Pool};
 use crate::sched::{self, Sched, Use};
 use crate::thread::{Birth, Ready, Record, Role, Thread};
 use crate::tool::{self, Event, SyncKind};
-use crate::{caller, info, runtime};
+use crate::{caller, info, reserve, runtime};
 
 roving_pthread::thread_pointer!(of_thread);
 
 /// In `Stream::requests`: stop now.
 const CANCEL: u8 = 1;
-/// In `Stream::requests`: another stream has left the primary ULT in `forwarded`.
+/// In `Stream::requests`: another stream has left the primary ULT on the `doorstep`.
 const FORWARDED: u8 = 2;
-
-/// Mirrors the primary stream's `FORWARDED`, where every lock can afford to look.
-static PRIMARY_IS_WAITING: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
 
 /// An `ABT_xstream`.
 pub struct Stream {
@@ -59,7 +57,7 @@ pub struct Stream {
     /// The ULT that runs the main scheduler.
     thread: Link<Thread>,
     replacement: Mutex<Option<replace::Replacement>>,
-    forwarded: Mutex<Option<Ready>>,
+    doorstep: Mutex<primary::Doorstep>,
 }
 
 /// A ULT that is running the unit that it joins. Its pool counts it neither as ready nor as blocked.
@@ -88,6 +86,7 @@ impl Stream {
     }
 
     fn start_with(sched: Arc<Sched>, added: Option<Option<c_int>>) -> Result<&'static Self, Error> {
+        reserve::probe()?;
         let attr = Sched::thread_attr()?;
         let added_worker =
             added.map(|_| ExtraWorker::add()).transpose().map_err(|error| runtime::report(Error::SYS, error))?;
@@ -108,7 +107,7 @@ impl Stream {
             first_pool: Link::none(),
             thread: Link::none(),
             replacement: None.into(),
-            forwarded: None.into(),
+            doorstep: Mutex::default(),
         });
         stream.note_first_pool(&sched);
         let argument = Arc::as_ptr(&stream).cast_mut().cast();
@@ -117,7 +116,7 @@ impl Stream {
         let unit = unit.inspect_err(|_| stream.retire_worker())?;
         unit.ult().name_as_scheduler(&format!("scheduler of stream {}", stream.rank()));
         if added.is_some() {
-            stream.bind_by_rank();
+            stream.bind_new();
         }
         stream.launch(unit);
         Handle::of(&*stream).get()
@@ -238,20 +237,6 @@ impl Stream {
         self.main_sched().bell.wake_all();
     }
 
-    /// The primary ULT is on its OS thread's own stack, so a stream that takes it from a shared pool sends it home.
-    pub fn forward_to_primary(unit: Ready) {
-        let home = unit.stream.get().expect("the primary ULT has run on the primary stream");
-        PRIMARY_IS_WAITING.store(true, Relaxed);
-        *lock(&home.forwarded) = Some(unit);
-        home.request(FORWARDED);
-    }
-
-    /// Whether the primary ULT has been sent home, and has yet to run there.
-    #[inline(always)]
-    pub fn is_primary_waiting() -> bool {
-        PRIMARY_IS_WAITING.load(Relaxed)
-    }
-
     /// Passes the stream's requests on to `sched`, whose ULT is the caller.
     pub fn check_events(&self, sched: &Sched) {
         if tool::is_dump_pending() {
@@ -269,10 +254,7 @@ impl Stream {
     /// Runs what is waiting for this stream outside any pool. The caller is a scheduler's ULT, and may suspend.
     pub fn run_own_work(&self) {
         if self.requests.load(Relaxed) & FORWARDED != 0 {
-            self.requests.fetch_and(!FORWARDED, Relaxed);
-            let primary = lock(&self.forwarded).take();
-            PRIMARY_IS_WAITING.store(false, Relaxed);
-            primary.into_iter().for_each(|primary| primary.run(self, None));
+            self.run_forwarded();
         }
         if caller::collect() {
             roving_ult::yield_now();

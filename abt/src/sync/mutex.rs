@@ -61,15 +61,19 @@ impl Mutex {
     /// Here and in `unlock`, a slow path that cannot unwind is a tail call, so the fast one saves no register.
     #[inline(always)]
     fn lock(&self) -> Status {
-        let is_done = !Stream::is_primary_waiting() && self.plain().is_some_and(RawMutex::lock_uncontended);
+        let is_done = !Stream::primary_needs_turns() && self.plain().is_some_and(RawMutex::lock_uncontended);
         if is_done { Ok(()) } else { self.lock_slow() }
     }
 
     #[inline(never)]
     pub(super) extern "C" fn lock_slow(&self) -> Status {
+        if Stream::primary_needs_turns()
+            && let Some((stream, worker)) = Stream::current().zip(caller::worker())
+        {
+            stream.take_turns_with_primary(worker.running());
+        }
         waiting_on(SyncKind::Mutex, self, || {
-            let holds_up_primary = Stream::is_primary_waiting() && Stream::current().is_some_and(|own| own.is_primary);
-            if (holds_up_primary || self.plain().is_some_and(RawMutex::is_locked)) && is_turn_to_yield() {
+            if self.plain().is_some_and(RawMutex::is_locked) && is_turn_to_yield() {
                 yield_waiting(&CONTENDED.on(self));
             }
             match self.primitive() {
@@ -114,11 +118,10 @@ impl Mutex {
     }
 }
 
-/// Whether a caller that may be in the way should let other ULTs run before it locks. Each ask spends from the budget.
+/// Whether a caller that finds a mutex busy should let other ULTs run first. Each ask spends from the budget.
 ///
 /// MPICH's `MPI_Iprobe` loops poll under one lock and never yield, while the ULT that drives progress waits its turn. On
-/// Argobots that one gets a stream because a poller suspends whenever it finds the lock busy, or because an idle stream
-/// takes it. Our mutex spins briefly instead, and only the primary stream can run the primary ULT.
+/// Argobots that one gets a stream because a poller suspends whenever it finds the lock busy. Our mutex spins briefly instead.
 fn is_turn_to_yield() -> bool {
     caller::worker().is_some_and(|worker| !worker.spend())
 }

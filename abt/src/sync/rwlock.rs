@@ -1,47 +1,133 @@
-//! `ABT_rwlock`. As in Argobots, a reader never waits for a writer that is itself waiting, so it may lock twice.
+//! `ABT_rwlock`.
+//!
+//! In Argobots a reader never waits for a writer that is itself waiting. Programs rely on that, and writers starve by it.
+//! Here a new reader queues behind a waiting writer, with two exceptions:
+//!
+//! - A reader that holds the lock already goes ahead.
+//! - One that holds the lock may be waiting for the newcomer, which we cannot see. So readers are held back for a time,
+//!   and then let in for a time. The times double until a writer gets in.
+
+use std::cell::RefCell;
+use std::ptr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use roving_sync::RawRwLock;
 
 use super::{refuse_tasklet, waiting_on};
 use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::reserve;
 use crate::tool::SyncKind;
 
-impl Object for RawRwLock {
+/// For how long readers are first held back.
+const FIRST_SPAN: Duration = Duration::from_millis(1);
+
+roving_ult::ult_local! {
+    /// The address of each lock that the caller is reading under, and how many times.
+    static READS: RefCell<Vec<(usize, usize)>> = RefCell::default();
+}
+
+#[repr(C)]
+struct RwLock {
+    /// First, so that a dump names the lock by its handle.
+    raw: RawRwLock,
+    made: Instant,
+    /// The nanoseconds from `made` to when a reader was first held back since the last write, or zero.
+    held_back_since: AtomicU64,
+}
+
+impl Object for RwLock {
     const KIND: Kind = Kind::Rwlock;
     const INVALID: Error = Error::INV_RWLOCK;
 }
 
-fn acquire<R>(lock: &RawRwLock, how: impl FnOnce(&RawRwLock) -> R) -> Status {
+impl RwLock {
+    fn read(&self) {
+        if self.count_read(1) > 0 && self.raw.try_read() {
+            return;
+        }
+        // With a deadline that has passed, it only tries.
+        if !self.raw.read_until(Some(self.made)) {
+            self.read_behind_writer();
+        }
+    }
+
+    #[cold]
+    fn read_behind_writer(&self) {
+        let now = self.made.elapsed().as_nanos() as u64;
+        let since = self.held_back_since.compare_exchange(0, now, Relaxed, Relaxed).err().unwrap_or(now);
+        let since = self.made + Duration::from_nanos(since);
+        let (mut end, mut may_go_ahead) = (FIRST_SPAN, false);
+        loop {
+            while end <= since.elapsed() {
+                (end, may_go_ahead) = (end * 2, !may_go_ahead);
+            }
+            if may_go_ahead && self.raw.try_read() || self.raw.read_until(Some(since + end)) {
+                return;
+            }
+        }
+    }
+
+    fn write(&self) {
+        self.raw.write_until(None);
+        self.held_back_since.store(0, Relaxed);
+    }
+
+    /// Changes the caller's count of its reads, and returns the earlier one. Anybody may end another's read.
+    fn count_read(&self, change: isize) -> usize {
+        if reserve::check().is_err() {
+            return 0;
+        }
+        let address = ptr::from_ref(self).addr();
+        READS.with_borrow_mut(|reads| {
+            let place = reads.iter().rposition(|&(lock, _)| lock == address);
+            let earlier = place.map_or(0, |place| reads.swap_remove(place).1);
+            if let Some(count @ 1..) = earlier.checked_add_signed(change) {
+                reads.push((address, count));
+            }
+            earlier
+        })
+    }
+}
+
+fn acquire(lock: &RwLock, how: impl FnOnce(&RwLock)) -> Status {
     refuse_tasklet(Error::RWLOCK)?;
     waiting_on(SyncKind::RwLock, lock, || how(lock));
     Ok(())
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ABT_rwlock_create(created: Out<Handle<RawRwLock>>) -> Status {
-    created.create(|| Ok(RawRwLock::new()))
+extern "C" fn ABT_rwlock_create(created: Out<Handle<RwLock>>) -> Status {
+    created.create(|| Ok(RwLock { raw: RawRwLock::new(), made: Instant::now(), held_back_since: 0.into() }))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ABT_rwlock_free(lock: Out<Handle<RawRwLock>>) -> Status {
+extern "C" fn ABT_rwlock_free(lock: Out<Handle<RwLock>>) -> Status {
     lock.free()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ABT_rwlock_rdlock(lock: Handle<RawRwLock>) -> Status {
-    acquire(lock.get()?, RawRwLock::read_recursive)
+extern "C" fn ABT_rwlock_rdlock(lock: Handle<RwLock>) -> Status {
+    acquire(lock.get()?, RwLock::read)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ABT_rwlock_wrlock(lock: Handle<RawRwLock>) -> Status {
-    acquire(lock.get()?, |lock| lock.write_until(None))
+extern "C" fn ABT_rwlock_wrlock(lock: Handle<RwLock>) -> Status {
+    acquire(lock.get()?, RwLock::write)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ABT_rwlock_unlock(lock: Handle<RawRwLock>) -> Status {
+extern "C" fn ABT_rwlock_unlock(lock: Handle<RwLock>) -> Status {
     let lock = lock.get()?;
-    Error::RWLOCK.unless(lock.is_locked())?;
-    // SAFETY: it is held in that mode, and the C caller answers for being a holder.
-    unsafe { if lock.is_locked_exclusive() { lock.unlock_write() } else { lock.unlock_read() } };
+    if lock.raw.is_locked_exclusive() {
+        // SAFETY: it is held so, and the C caller answers for being the holder.
+        unsafe { lock.raw.unlock_write() };
+        return Ok(());
+    }
+    Error::RWLOCK.unless(lock.raw.is_locked())?;
+    lock.count_read(-1);
+    // SAFETY: as above.
+    unsafe { lock.raw.unlock_read() };
     Ok(())
 }

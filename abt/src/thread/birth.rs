@@ -15,9 +15,9 @@ use crate::env::StackGuard;
 use crate::ffi::{Error, Handle, Out, Status};
 use crate::pool::{Context, Pool};
 use crate::ready::{Marks, Stage};
-use crate::runtime;
 use crate::stream::Stream;
 use crate::tool::{self, Event};
+use crate::{reserve, runtime};
 
 /// Everything about a new unit but where it runs.
 #[derive(Clone, Copy)]
@@ -50,6 +50,7 @@ impl Birth<'_> {
     #[inline(always)]
     fn make(self, home: Home, pool: Option<&Pool>) -> Result<(UltRef, Ready), Error> {
         let globals = runtime::globals()?;
+        reserve::check()?;
         let settings = &globals.settings;
         let function = likely_some(self.function).ok_or(Error::INV_ARG)?;
         let has_stack = self.role != Role::Tasklet;

@@ -44,7 +44,7 @@ impl Thread {
     fn request_migration(&self, pool: &Pool) -> Status {
         self.check_migratable()?;
         Error::MIGRATION_TARGET.unless(!self.belongs_to(pool))?;
-        let mut extras = lock(self.extras());
+        let mut extras = lock(self.try_extras()?);
         extras.migration.target = Some(pool.share());
         self.marks.requests.fetch_or(request::MIGRATE, Relaxed);
         Ok(())
@@ -86,7 +86,7 @@ extern "C" fn ABT_thread_set_callback(
     callback: Option<CallbackFn>,
     argument: *mut c_void,
 ) -> Status {
-    lock(thread.get()?.extras()).migration.callback = callback.map(|callback| (callback, argument));
+    lock(thread.get()?.try_extras()?).migration.callback = callback.map(|callback| (callback, argument));
     Ok(())
 }
 

@@ -42,10 +42,10 @@ use crate::key::Values;
 use crate::open_mpi::Hints;
 use crate::pool::Pool;
 use crate::ready::{JoinSlot, Marks, Stage};
-use crate::runtime;
 use crate::sched::Sched;
 use crate::stream::Stream;
 use crate::tool::{self, Cause, Event};
+use crate::{reserve, runtime};
 
 /// What a unit runs.
 pub type Function = extern "C" fn(*mut c_void);
@@ -318,6 +318,11 @@ impl Thread {
         // Acquire: pairs with the exchange in `extras`.
         // SAFETY: they last until the unit is disposed of.
         unsafe { self.extras.load(Acquire).as_ref() }
+    }
+
+    /// Like [`extras`](Self::extras), for a caller that can fail.
+    pub fn try_extras(&self) -> Result<&Mutex<Extras>, Error> {
+        self.extras_if_any().map_or_else(|| reserve::check().map(|()| self.extras()), Ok)
     }
 
     pub fn extras(&self) -> &Mutex<Extras> {

@@ -36,6 +36,21 @@ impl Ready {
         self.0.note(Change::Woken);
         self.resume();
     }
+
+    /// If the caller is the primary ULT and may suspend, it goes back to its runner, and waits at home.
+    pub fn end_turn_of_primary() {
+        let send_home = |_: &Worker, ult: Runnable| {
+            ult.note(Change::Yielded);
+            let unit = Ready(ult);
+            unit.marks.set_stage(Stage::Ready);
+            Stream::forward_to_primary(unit);
+        };
+        if let Some(primary) = caller::suspendable().ok().filter(|caller| caller.role == Role::Primary) {
+            tool::emit_for(Event::Yield, primary, Cause::OTHER);
+            // SAFETY: the caller may suspend.
+            unsafe { own_worker().suspend(None, send_home) };
+        }
+    }
 }
 
 impl Thread {

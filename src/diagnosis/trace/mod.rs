@@ -113,13 +113,26 @@ impl Drop for Trace {
     }
 }
 
+/// Keeps a forked child from writing over its parent's file: its process id goes before the extension.
+pub(super) fn rename_for_child() {
+    if let Some(pattern) = &mut *lock(&PATTERN) {
+        *pattern = with_number(pattern, std::process::id());
+    }
+}
+
 /// `%r` stands for the rank. Without it the rank, if there is one, goes before the extension.
 fn path_for(pattern: &Path, rank: Option<u32>) -> PathBuf {
-    match (pattern.to_str().filter(|text| text.contains("%r")), rank, pattern.extension()) {
-        (Some(text), ..) => text.replace("%r", &rank.unwrap_or(0).to_string()).into(),
-        (_, None, _) => pattern.into(),
-        (_, Some(rank), None) => pattern.with_extension(rank.to_string()),
-        (_, Some(rank), Some(extension)) => pattern.with_extension(format!("{rank}.{}", extension.display())),
+    match (pattern.to_str().filter(|text| text.contains("%r")), rank) {
+        (Some(text), _) => text.replace("%r", &rank.unwrap_or(0).to_string()).into(),
+        (_, None) => pattern.into(),
+        (_, Some(rank)) => with_number(pattern, rank),
+    }
+}
+
+fn with_number(path: &Path, number: u32) -> PathBuf {
+    match path.extension() {
+        None => path.with_extension(number.to_string()),
+        Some(extension) => path.with_extension(format!("{number}.{}", extension.display())),
     }
 }
 

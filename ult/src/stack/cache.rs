@@ -21,6 +21,8 @@ struct Shelf {
     /// Zero until the shelf is used.
     size: Cell<usize>,
     promises: Cell<usize>,
+    /// How many stacks it may hold, as it last heard from the global pool.
+    room: Cell<usize>,
     hot: Handful,
 }
 
@@ -40,6 +42,12 @@ impl Shelf {
         // The stack was not the global pool's, so the promise is still good.
         self.promises.set(self.promises.get() + 1);
         Some(Stack { bottom, size: self.size.get() })
+    }
+
+    /// Returns `false` if there is no room.
+    #[inline(always)]
+    fn put(&self, bottom: usize) -> bool {
+        likely(self.hot.len() < self.room.get()) && self.hot.push(bottom)
     }
 
     /// Gives the global pool all but `kept` promises.
@@ -77,16 +85,20 @@ impl StackCache {
         self.default.size.get()
     }
 
-    /// The shelf for a size, and how many stacks pass between that and the global pool at once. It holds twice as many.
+    /// The shelf for a size, and how many promises pass between that and the global pool at once. It holds twice as many
+    /// stacks, unless the program has set a limit.
     #[inline]
     fn shelf_of(&self, size: usize) -> Option<(&Shelf, usize)> {
-        if size == self.default.size.get() {
-            return Some((&self.default, BATCH));
-        }
-        let shelf = self.others.get(class_number(size))?;
-        shelf.size.set(size);
-        self.has_others.set(true);
-        Some((shelf, BATCH.min(LARGEST_OTHER >> size.ilog2())))
+        let (shelf, batch) = if size == self.default.size.get() {
+            (&self.default, BATCH)
+        } else {
+            let shelf = self.others.get(class_number(size))?;
+            shelf.size.set(size);
+            self.has_others.set(true);
+            (shelf, BATCH.min(LARGEST_OTHER >> size.ilog2()))
+        };
+        shelf.room.set(self.global.most_kept().min(2 * batch));
+        Some((shelf, batch))
     }
 
     /// Gets the promise of a stack, which any worker of the runtime can redeem. The size is the default or a class's.
@@ -138,14 +150,14 @@ impl StackCache {
         }
         match shelf.redeem_hot() {
             Some(stack) => Free::guarded(stack.bottom),
-            None => self.global.redeem(size, batch, |bottom| _ = shelf.hot.push(bottom)),
+            None => self.global.redeem(size, shelf.room.get() / 2, |bottom| _ = shelf.hot.push(bottom)),
         }
     }
 
     /// Takes back a guarded stack on which nothing runs any more.
     #[inline(always)]
     pub fn put(&self, stack: Stack) {
-        if !likely(stack.size == self.default_size()) || !self.default.hot.push(stack.bottom) {
+        if !likely(stack.size == self.default_size()) || !self.default.put(stack.bottom) {
             self.put_slowly(stack);
         }
     }
@@ -153,8 +165,11 @@ impl StackCache {
     #[cold]
     fn put_slowly(&self, Stack { bottom, size }: Stack) {
         match self.shelf_of(size) {
-            Some((shelf, batch)) if shelf.hot.len() < 2 * batch => _ = shelf.hot.push(bottom),
-            Some((shelf, batch)) => self.global.put(size, shelf.hot.drain(batch).chain([bottom]).map(Free::guarded)),
+            Some((shelf, _)) if shelf.put(bottom) => {}
+            Some((shelf, _)) => {
+                let surplus = shelf.hot.drain(shelf.hot.len() - shelf.room.get() / 2);
+                self.global.put(size, surplus.chain([bottom]).map(Free::guarded));
+            }
             None => self.global.put(size, [Free::guarded(bottom)].into_iter()),
         }
     }

@@ -122,9 +122,13 @@ impl Class {
         self.unpromised() * self.stride
     }
 
-    /// The part of that which has pages.
+    /// How many of those stacks have pages.
+    pub fn warm_spares(&self) -> usize {
+        self.unpromised().min(self.warm.len())
+    }
+
     pub fn warm_bytes(&self) -> usize {
-        self.unpromised().min(self.warm.len()) * self.stride
+        self.warm_spares() * self.stride
     }
 
     /// Adds a slab. They start small and double, so that a size that is used once takes little.

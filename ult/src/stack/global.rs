@@ -41,8 +41,8 @@ impl State {
         self.classes.entry(size).or_insert_with(|| Class::new(size))
     }
 
-    fn total(&self, bytes: fn(&Class) -> usize) -> usize {
-        self.classes.values().map(bytes).sum()
+    fn total(&self, amount: fn(&Class) -> usize) -> usize {
+        self.classes.values().map(amount).sum()
     }
 }
 
@@ -53,6 +53,7 @@ pub(crate) struct GlobalStacks {
     timekeeper: Arc<Timekeeper>,
     state: Mutex<State>,
     guarded_late: AtomicUsize,
+    most_kept: AtomicUsize,
 }
 
 impl GlobalStacks {
@@ -60,9 +61,20 @@ impl GlobalStacks {
     pub fn new(guard: Guard, canaries: Canaries, timekeeper: &Arc<Timekeeper>) -> Arc<Self> {
         let guard = if guard == Guard::Madvise { Guard::default() } else { guard };
         let (state, guarded_late) = Default::default();
-        let global = Arc::new(Self { guard, canaries, timekeeper: timekeeper.clone(), state, guarded_late });
-        timekeeper.add(Arc::<Self>::downgrade(&global));
+        let (timekeeper, most_kept) = (timekeeper.clone(), AtomicUsize::new(usize::MAX));
+        let global = Arc::new(Self { guard, canaries, timekeeper, state, guarded_late, most_kept });
+        global.timekeeper.add(Arc::<Self>::downgrade(&global));
         global
+    }
+
+    /// How many free stacks of one size a worker may cache. If more than that lie here, they age, however small they are.
+    #[inline]
+    pub fn most_kept(&self) -> usize {
+        self.most_kept.load(Relaxed)
+    }
+
+    pub fn set_most_kept(&self, count: usize) {
+        self.most_kept.store(count, Relaxed);
     }
 
     /// Under a limit slabs are smaller, since one stack that is in use keeps all of its slab.
@@ -173,7 +185,7 @@ impl GlobalStacks {
             }
             state.classes.values_mut().for_each(Class::unmap_empty_slabs);
         }
-        if spare > SLAB_BYTES {
+        if spare > SLAB_BYTES || state.total(Class::warm_spares) > self.most_kept() {
             let sweep = *state.next_sweep.get_or_insert_with(|| Instant::now() + SWEEP_PERIOD);
             drop(state);
             self.timekeeper.attend_by(sweep);

@@ -35,6 +35,14 @@ impl Roster {
         self.present.iter().map(|entry| (unsafe { entry.worker.as_ref() }, entry))
     }
 
+    /// For a forked child, whose one worker is the caller's.
+    pub fn renew_thread_numbers(&mut self) {
+        for entry in &mut self.present {
+            // SAFETY: it takes no argument.
+            entry.thread = unsafe { libc::gettid() };
+        }
+    }
+
     /// The switches, steals, parks and ended waits of every worker that there has been.
     pub fn counts(&self) -> [usize; 4] {
         self.workers().fold(self.departed, |sums, (worker, _)| add_counts(sums, worker))

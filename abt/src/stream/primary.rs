@@ -1,0 +1,91 @@
+//! Getting the primary ULT home, and run there.
+//!
+//! It is on its OS thread's own stack, so a stream that takes it from a shared pool sends it to the primary stream. On
+//! Argobots it would have run at once, beside whichever ULT has the primary stream. That one may be polling for it under
+//! a mutex with no yield, as MPICH's `MPI_Iprobe` loops do. So such a ULT takes turns with the primary ULT as they lock.
+//! No other ULT runs meanwhile.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use roving_pthread::lock;
+use roving_ult::ext::Ult;
+
+use super::{FORWARDED, Stream};
+use crate::ffi::CachePadded;
+use crate::thread::Ready;
+
+/// How long a ULT may keep the primary ULT waiting before the two take turns.
+const PATIENCE: Duration = Duration::from_millis(1);
+const LOCKS_PER_TURN: u32 = 64;
+
+/// Whether the primary ULT waits at home, or is having a turn. Every lock can afford to look here.
+static NEEDS_TURNS: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
+
+/// The primary stream's.
+#[derive(Default)]
+pub(super) struct Doorstep {
+    primary: Option<Ready>,
+    /// The id of the ULT that keeps it waiting, and since when.
+    obstacle: Option<(usize, Instant)>,
+    is_having_turn: bool,
+    locks: u32,
+}
+
+impl Stream {
+    /// Sends the primary ULT home.
+    pub fn forward_to_primary(unit: Ready) {
+        let home = unit.stream.get().expect("the primary ULT has run on the primary stream");
+        let mut doorstep = lock(&home.doorstep);
+        doorstep.primary = Some(unit);
+        NEEDS_TURNS.store(true, Relaxed);
+        drop(doorstep);
+        home.request(FORWARDED);
+    }
+
+    /// Runs the primary ULT, if it has been sent here. The caller is a scheduler's ULT, and may suspend.
+    #[cold]
+    pub(super) fn run_forwarded(&self) {
+        self.requests.fetch_and(!FORWARDED, Relaxed);
+        let mut doorstep = lock(&self.doorstep);
+        let primary = doorstep.primary.take();
+        doorstep.obstacle = None;
+        NEEDS_TURNS.store(false, Relaxed);
+        drop(doorstep);
+        if let Some(primary) = primary {
+            primary.run(self, None);
+        }
+    }
+
+    /// Whether a caller that is about to lock must [take turns](Self::take_turns_with_primary) first.
+    #[inline(always)]
+    pub fn primary_needs_turns() -> bool {
+        NEEDS_TURNS.load(Relaxed)
+    }
+
+    /// Now and then, gives the primary ULT a turn, or ends the one that it is having. The caller may suspend.
+    pub fn take_turns_with_primary(&self, caller: &Ult) {
+        if !self.is_primary {
+            return;
+        }
+        let (caller, mut doorstep) = (caller.id(), lock(&self.doorstep));
+        doorstep.locks = (doorstep.locks + 1) % LOCKS_PER_TURN;
+        if doorstep.locks != 0 {
+            return;
+        }
+        if doorstep.is_having_turn {
+            drop(doorstep);
+            return Ready::end_turn_of_primary();
+        }
+        let since = doorstep.obstacle.filter(|&(ult, _)| ult == caller).map_or_else(Instant::now, |(_, since)| since);
+        doorstep.obstacle = Some((caller, since));
+        let Some(primary) = doorstep.primary.take_if(|_| since.elapsed() >= PATIENCE) else { return };
+        doorstep.is_having_turn = true;
+        drop(doorstep);
+        primary.run(self, None);
+        let mut doorstep = lock(&self.doorstep);
+        doorstep.is_having_turn = false;
+        NEEDS_TURNS.store(doorstep.primary.is_some(), Relaxed);
+    }
+}
