@@ -42,7 +42,8 @@ impl Backoff {
 /// So threads whose waits are long waste little, while a pair on two CPUs never enters the kernel.
 ///
 /// The kernel often wakes a thread on its waker's CPU, and a pair that takes turns to sleep then stays there. So a
-/// spin offers its CPU now and then: the other thread can answer, and the kernel sees two to run and moves one.
+/// spin offers its CPU now and then: the other thread can answer, and the kernel sees two to run and moves one. Beside a
+/// thread that never sleeps, such an offer costs a whole time slice, so it puts the next spin off for much longer.
 #[derive(Debug, Default)]
 pub struct Spinner {
     skips_left: Cell<u32>,
@@ -54,7 +55,9 @@ impl Spinner {
     const WINDOW: Duration = Duration::from_micros(50);
     /// An offer that keeps the CPU away for this long went to a thread that computes, which only a sleeper can preempt.
     const LOST_CPU: Duration = Duration::from_micros(500);
+    /// The most waits that are skipped after a spin that ran out, and after one that lost its CPU.
     const MAX_PENALTY: u32 = 127;
+    const MAX_PENALTY_FOR_LOSS: u32 = 8191;
     const CHECKS_PER_OFFER: u32 = 64;
 
     /// Calls `check` until it gives a value, the window closes or the deadline passes. It may not call it at all.
@@ -71,7 +74,7 @@ impl Spinner {
         loop {
             for _ in 0..Self::CHECKS_PER_OFFER {
                 if let Some(found) = check() {
-                    self.penalty.set(self.penalty.get().saturating_sub(1));
+                    self.penalty.update(|penalty| penalty.saturating_sub(1 + penalty / Self::MAX_PENALTY));
                     return Some(found);
                 }
                 spin_loop();
@@ -98,9 +101,15 @@ impl Spinner {
         std::thread::yield_now();
         let now = Instant::now();
         if now - start >= Self::WINDOW {
-            let penalty = if now - start >= Self::LOST_CPU { Self::MAX_PENALTY } else { self.penalty.get() };
+            let earlier = self.penalty.get();
+            let (penalty, next) = if now - start >= Self::LOST_CPU {
+                let penalty = earlier.max(Self::MAX_PENALTY);
+                (penalty, Self::MAX_PENALTY_FOR_LOSS.min(penalty * 4))
+            } else {
+                (earlier.min(Self::MAX_PENALTY), Self::MAX_PENALTY.min(earlier * 2 + 1).max(earlier))
+            };
             self.skips_left.set(penalty);
-            self.penalty.set((penalty * 2 + 1).min(Self::MAX_PENALTY));
+            self.penalty.set(next);
             return false;
         }
         deadline.is_none_or(|deadline| now < deadline)
