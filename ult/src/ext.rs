@@ -8,12 +8,11 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_pthread::likely_some;
+use roving_pthread::{likely, likely_some};
 use roving_sync::wait::Reason;
 
 pub use crate::api::unjoinable::{on_unjoinable_panic, report_unjoinable_panic};
@@ -212,23 +211,29 @@ fn promise(worker: Option<&Worker>, requested: Option<usize>) -> Result<usize, S
         shared.stacks.promise(size, 1).map(|_| size).map_err(SpawnError::Resources)
     }
     let Some(worker) = worker else { return from_outside(requested) };
-    let size =
-        if requested.is_none() { worker.stacks.default_size() } else { worker.shared().stack_size_for(requested) };
+    if likely(requested.is_none()) {
+        let size = worker.stacks.default_size();
+        return worker.stacks.promise(size).map(|()| size).map_err(SpawnError::Resources);
+    }
+    let size = worker.shared().stack_size_for(requested);
     worker.stacks.promise(size).map(|()| size).map_err(SpawnError::Resources)
 }
 
 /// Makes a ULT with `payload` in its descriptor, which the caller must in time take out. It is not yet scheduled.
+///
+/// If it `has_handle`, the caller also owns one reference, for [`UltRef::from_raw`].
 ///
 /// # Safety
 ///
 /// The body must be sound to run with that payload wherever the home sends it. The home and a borrowed stack must
 /// outlive the ULT's run.
 #[inline(always)]
-pub unsafe fn create<P>(spec: Spec, payload: P) -> Result<(UltRef, Runnable), SpawnError> {
+pub unsafe fn create<P>(spec: Spec, payload: P, has_handle: bool) -> Result<Runnable, SpawnError> {
     let worker = likely_some(Worker::current());
     let assign = spec.reserve(worker)?;
-    let created = UltRef::create(
+    let created = Runnable::create(
         worker.map(|worker| &worker.current),
+        has_handle,
         #[inline(always)]
         |ult| {
             assign(ult);
@@ -236,11 +241,9 @@ pub unsafe fn create<P>(spec: Spec, payload: P) -> Result<(UltRef, Runnable), Sp
             unsafe { ult.payload().put(payload) };
         },
     );
-    let (owner, ult) = created.ok_or_else(SpawnError::no_memory)?;
-    // An observer does not unwind.
-    let owner = ManuallyDrop::new(owner);
+    let ult = created.ok_or_else(SpawnError::no_memory)?;
     ult.note(Event::Created);
-    Ok((ManuallyDrop::into_inner(owner), ult))
+    Ok(ult)
 }
 
 /// Brings a ULT back to life, with its payload and name. It is not yet scheduled.

@@ -102,20 +102,18 @@ impl<T> Slabs<T> {
 }
 
 /// A worker's private handful of free slots, the most recently used on top.
-pub(super) struct Handful {
+pub(super) struct Handful<const CAPACITY: usize> {
     len: Cell<usize>,
-    slots: [Cell<usize>; Self::CAPACITY],
+    slots: [Cell<usize>; CAPACITY],
 }
 
-impl Default for Handful {
+impl<const CAPACITY: usize> Default for Handful<CAPACITY> {
     fn default() -> Self {
         Self { len: Cell::new(0), slots: [const { Cell::new(0) }; _] }
     }
 }
 
-impl Handful {
-    pub const CAPACITY: usize = 64;
-
+impl<const CAPACITY: usize> Handful<CAPACITY> {
     #[inline]
     pub fn len(&self) -> usize {
         self.len.get()
@@ -131,7 +129,7 @@ impl Handful {
 
     #[inline]
     pub fn is_stocked(&self) -> bool {
-        self.len.get().wrapping_sub(1) < Self::CAPACITY
+        self.len.get().wrapping_sub(1) < CAPACITY
     }
 
     /// Returns `false` if there is no room.
@@ -141,6 +139,23 @@ impl Handful {
         place.set(slot);
         self.len.set(self.len.get() + 1);
         true
+    }
+
+    /// Adds as many of these as fit.
+    #[inline]
+    pub fn extend(&self, slots: impl Iterator<Item = usize>) {
+        let mut len = self.len();
+        for (place, slot) in self.slots[len..].iter().zip(slots) {
+            place.set(slot);
+            len += 1;
+        }
+        self.len.set(len);
+    }
+
+    #[inline]
+    pub fn take_top(&self, most: usize) -> impl Iterator<Item = usize> {
+        let len = self.len.replace(self.len().saturating_sub(most));
+        self.slots[self.len()..len].iter().map(Cell::get)
     }
 
     /// Takes out up to `most` slots.

@@ -63,6 +63,7 @@ fn as_unit(unit: Option<Ready>) -> Unit {
 }
 
 /// Checks `result` before anything is taken, so that no unit is lost.
+#[inline(always)]
 fn pop_into<T: Copy>(pool: Handle<Pool>, result: Out<T>, pop: impl FnOnce(&Pool) -> Result<T, Error>) -> Status {
     let pool = pool.get()?;
     Error::INV_ARG.unless(result.is_given())?;
@@ -70,12 +71,18 @@ fn pop_into<T: Copy>(pool: Handle<Pool>, result: Out<T>, pop: impl FnOnce(&Pool)
 }
 
 /// A scheduler that does nothing but pop would otherwise never let its worker fire a timer.
+#[inline(always)]
 fn pop_or_collect(pool: &Pool, context: Context) -> Option<Ready> {
     let unit = pool.pop(context);
     if unit.is_none() {
-        caller::collect();
+        collect();
     }
     unit
+}
+
+#[inline(never)]
+fn collect() {
+    caller::collect();
 }
 
 #[unsafe(no_mangle)]

@@ -3,13 +3,13 @@
 //! In a predefined pool it is the thread's address with the low bit set. A user-defined pool makes its own, which are
 //! even, and a table leads from those back to their threads.
 
-use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use roving_pthread::lock;
+use roving_pthread::{likely, lock};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Pool;
 use crate::ffi::{CachePadded, Counted, Error, Handle, Kind, Out, Status};
@@ -21,9 +21,10 @@ use crate::thread::Thread;
 pub struct Unit(pub *mut c_void);
 
 /// For each unit's address, that of its thread and the pool that made it.
-type Table = BTreeMap<usize, (usize, Arc<Pool>)>;
+type Table = FxHashMap<usize, (usize, Arc<Pool>)>;
 
-static TABLES: [CachePadded<Mutex<Table>>; 256] = [const { CachePadded::new(Mutex::new(Table::new())) }; _];
+static TABLES: [CachePadded<Mutex<Table>>; 256] =
+    [const { CachePadded::new(Mutex::new(Table::with_hasher(FxBuildHasher))) }; _];
 
 /// Gives back the tables' memory.
 pub fn forget_units() {
@@ -43,15 +44,20 @@ impl Unit {
         lock(&TABLES[(hash >> (u64::BITS - TABLES.len().ilog2())) as usize])
     }
 
+    #[inline(always)]
     pub fn thread(self) -> Result<Handle<Thread>, Error> {
-        let thread = match self.0.addr() {
-            _ if self.is_null() => None,
-            address if address & 1 == 1 => NonNull::new(self.0.map_addr(|address| address - 1).cast()),
-            address => {
-                self.table().get(&address).and_then(|entry| NonNull::new(ptr::with_exposed_provenance_mut(entry.0)))
-            }
-        };
+        let is_ours = self.0.addr() & 1 == 1 && self.0.addr() > Self::NULL.0.addr();
+        let thread =
+            if likely(is_ours) { NonNull::new(self.0.map_addr(|address| address - 1).cast()) } else { self.look_up() };
         thread.map(Handle::from).ok_or(Error::INV_UNIT)
+    }
+
+    #[inline(never)]
+    fn look_up(self) -> Option<NonNull<Thread>> {
+        if self.is_null() {
+            return None;
+        }
+        self.table().get(&self.0.addr()).and_then(|entry| NonNull::new(ptr::with_exposed_provenance_mut(entry.0)))
     }
 }
 
@@ -62,14 +68,17 @@ impl Thread {
     }
 
     /// Makes `pool` the one that it goes to from now on. It must be in no pool.
-    #[inline]
+    #[inline(always)]
     pub fn associate(&self, pool: &Pool) -> Status {
-        if !self.belongs_to(pool) || (pool.user().is_some() && self.unit.load(Relaxed).is_null()) {
-            Error::INV_THREAD.unless(self.pool().is_some())?;
-            self.make_unit(pool)?;
-            self.set_pool(Some(pool));
+        #[inline(never)]
+        fn change(thread: &Thread, pool: &Pool) -> Status {
+            Error::INV_THREAD.unless(thread.pool().is_some())?;
+            thread.make_unit(pool)?;
+            thread.set_pool(Some(pool));
+            Ok(())
         }
-        Ok(())
+        let is_changed = !self.belongs_to(pool) || (pool.user().is_some() && self.unit.load(Relaxed).is_null());
+        if is_changed { change(self, pool) } else { Ok(()) }
     }
 
     /// Replaces its unit, if it has one, with one for `pool`. On an error nothing has changed.

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roving_pthread::likely;
 use roving_ult::ext::{Runnable, Ult, Worker};
 
 use super::{Marks, Queue, Stage};
@@ -54,7 +55,11 @@ impl FirstPool<'_> {
             return None;
         }
         self.yields_left.set(yields_left);
-        let can_follow = |next: &Ult| worker.is_resident(next) && !Marks::of(next).has_request(!0);
+        // SAFETY: the queue is locked, and gives us the unit if this holds.
+        let can_follow = |next: &Ult| {
+            !Marks::of(next).has_request(!0)
+                && (likely(worker.is_resident(next)) || unsafe { worker.start_if_cheap(next) })
+        };
         // SAFETY: the caller's promise. Nobody can take the caller from the queue until its successor has unlocked that.
         unsafe {
             let Some((next, held)) = self.queue.rotate(worker, running, can_follow) else {

@@ -69,7 +69,12 @@ impl Marks {
     /// Its stage, as it was a moment ago.
     #[inline]
     pub fn stage(&self) -> Stage {
-        [Stage::Ready, Stage::Running, Stage::Blocked, Stage::Suspended][usize::from(self.stage.load(Relaxed) & 3)]
+        match self.stage.load(Relaxed) {
+            0 => Stage::Ready,
+            1 => Stage::Running,
+            2 => Stage::Blocked,
+            _ => Stage::Suspended,
+        }
     }
 
     /// For whoever has the right to run it.

@@ -115,9 +115,13 @@ impl Queue {
             as_owner,
             #[inline(always)]
             |list| {
-                let ult = if end == End::Front { list.front } else { list.back }?;
-                // SAFETY: the ULT at either end is in the list.
-                Some(unsafe { self.take(ult, list) })
+                // SAFETY: the ULT at either end is in the list, and nothing precedes the front.
+                Some(unsafe {
+                    match end {
+                        End::Front => self.take_after(None, list.front?, list),
+                        End::Back => self.take(list.back?, list),
+                    }
+                })
             },
         )
     }

@@ -9,7 +9,6 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use roving_pthread::Spinner;
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::ext::{Pick, Policy, Runnable, Ult, Worker};
 
@@ -93,7 +92,6 @@ impl Predefined {
             rotation: Cell::new(ptr::from_ref(sched).addr() >> 7),
             turns: self.order.iter().map(|_| Turn::new()).collect(),
             held: Cell::new(None),
-            spinner: Spinner::default(),
         };
         loop {
             run.count_turn();
@@ -125,7 +123,6 @@ pub struct Run<'a> {
     turns: Box<[Turn]>,
     /// A unit that was picked but has a request, which only the scheduler's own ULT can deal with.
     held: Cell<Option<Ready>>,
-    spinner: Spinner,
 }
 
 impl Policy for Run<'_> {
@@ -183,7 +180,8 @@ impl Run<'_> {
 
     #[inline(never)]
     fn pick_by_rule(&self, worker: &Worker) -> Pick {
-        if self.is_needed(worker) {
+        // The scheduler itself picks after a tasklet. Its loop must come round, or tasklets could starve later pools.
+        if self.is_needed(worker) || caller::known().is_some_and(|caller| self.sched.thread.is(caller)) {
             return Pick::Return;
         }
         match self.take() {
@@ -341,7 +339,7 @@ impl Run<'_> {
         // Spinning would only hold up the ULTs of a parent scheduler, or of the worker itself.
         let is_main = sched.usage() == Use::Main;
         let spin = || self.take().map(Some).or_else(|| (is_needed() || caller::collect()).then_some(None));
-        if let Some(found) = is_main.then(|| self.spinner.spin(None, spin)).flatten() {
+        if let Some(found) = caller::worker().filter(|_| is_main).and_then(|worker| worker.spinner().spin(None, spin)) {
             return found;
         }
         let queues = order.iter().map(|pool| (&pool.queue, Some(pool))).chain([(&sched.bell, None)]);

@@ -1,7 +1,7 @@
 //! Creating and reviving units.
 
 use std::ffi::{c_int, c_void};
-use std::ptr;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -33,22 +33,26 @@ impl Birth<'_> {
     /// Makes the unit in `pool`. It is not yet queued.
     #[inline(always)]
     pub fn in_pool(self, pool: &Pool) -> Result<Ready, Error> {
-        let (owner, unit) = self.make(Home::pools::<Router>(), Some(pool))?;
+        let unit = self.make(Home::pools::<Router>(), Some(pool))?;
         if let Some(Err(error)) = pool.user().map(|_| unit.make_unit(pool)) {
-            // SAFETY: it has not started.
-            unsafe { unit.0.abandon() };
+            // SAFETY: it has not started, and a named unit's reference is ours until its handle is given out.
+            unsafe {
+                let _handle = self.is_named.then(|| UltRef::from_raw(NonNull::from(unit.ult())));
+                unit.0.abandon();
+            }
             return Err(error);
         }
-        Ok(self.announce(owner, unit))
+        Ok(self.announce(unit))
     }
 
     /// Makes the unit pinned to `worker`. It is not yet queued.
     pub fn on_worker(self, worker: &WorkerRef) -> Result<Ready, Error> {
-        self.make(Home::worker(worker), None).map(|(owner, unit)| self.announce(owner, unit))
+        self.make(Home::worker(worker), None).map(|unit| self.announce(unit))
     }
 
+    /// A named unit's handle keeps a reference to its descriptor.
     #[inline(always)]
-    fn make(self, home: Home, pool: Option<&Pool>) -> Result<(UltRef, Ready), Error> {
+    fn make(self, home: Home, pool: Option<&Pool>) -> Result<Ready, Error> {
         let globals = runtime::globals()?;
         reserve::check()?;
         let settings = &globals.settings;
@@ -67,18 +71,14 @@ impl Birth<'_> {
             spec.stack = StackSpec::Pooled(globals.stack_request);
         }
         // SAFETY: the bodies expect a record, and the program keeps its stack for as long as the unit runs.
-        let (owner, ult) = unsafe { ext::create(spec, record) }.map_err(refusal)?;
+        let ult = unsafe { ext::create(spec, record, self.is_named) }.map_err(refusal)?;
         // SAFETY: its payload is a record.
         unsafe { ult.set_guest(ptr::from_ref(ult.payload().get::<Record>()).cast_mut().cast()) };
-        Ok((owner, Ready(ult)))
+        Ok(Ready(ult))
     }
 
-    /// A named unit's handle keeps the reference to its descriptor.
     #[inline(always)]
-    fn announce(self, owner: UltRef, unit: Ready) -> Ready {
-        if self.is_named {
-            owner.into_raw();
-        }
+    fn announce(self, unit: Ready) -> Ready {
         if let Some(callback) = self.attr.and_then(Attr::callback) {
             lock(unit.extras()).migration.callback = Some(callback);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_pthread::likely_some;
+use roving_pthread::{likely, likely_some};
 use roving_ult::ext::{Runnable, Ult, Worker};
 
 use super::{Ready, Record, Role, State, Thread, guard, request};
@@ -28,9 +28,10 @@ pub(super) unsafe fn run_ult(ult: &Ult) -> Option<Runnable> {
     if tool::is_alert() || record.ends_specially {
         thread.end(Event::Finish, None);
     }
-    let worker = likely_some(caller::worker());
-    let joiner =
-        thread.wind_up(true, |place| worker.map_or_else(|| place.close(), |worker| place.take_at_end(worker)))?;
+    let take = |place: &JoinSlot| {
+        likely_some(caller::worker()).map_or_else(|| place.close(), |worker| place.take_at_end(worker))
+    };
+    let joiner = thread.wind_up(true, take)?;
     joiner.leave_blocked();
     joiner.marks.set_stage(Stage::Running);
     Some(joiner.0)
@@ -39,14 +40,15 @@ pub(super) unsafe fn run_ult(ult: &Ult) -> Option<Runnable> {
 pub(super) unsafe fn run_tasklet(ult: &Ult) -> Option<Runnable> {
     // SAFETY: only a unit with a record has this body.
     let thread = unsafe { Thread::of(ult) };
-    thread.stream.set(Stream::current());
-    if thread.state() == State::Running {
-        thread.call();
+    let record: &Record = thread;
+    record.stream.set(Stream::current());
+    if likely(record.marks.stage() == Stage::Running) {
+        record.call();
         tool::emit(Event::Finish, thread);
     } else {
         tool::emit(Event::Cancel, thread);
     }
-    if !thread.is_named {
+    if !record.is_named {
         thread.dispose();
     } else if let Some(joiner) = thread.joiner.close() {
         Ready(joiner).wake();
@@ -108,9 +110,10 @@ impl Thread {
     /// Sees to its joiner, or else to its remains. A joiner from the same stream is returned if it `may_follow`.
     #[inline(always)]
     fn wind_up(&self, may_follow: bool, take: impl FnOnce(&JoinSlot) -> Option<Runnable>) -> Option<Ready> {
-        if !self.is_named {
-            if !self.has_own_stack {
-                self.dispose_unnamed();
+        let record: &Record = self;
+        if !record.is_named {
+            if !record.has_own_stack {
+                self.dispose();
             }
             return None;
         }
@@ -120,11 +123,6 @@ impl Thread {
         }
         joiner.wake();
         None
-    }
-
-    #[inline(never)]
-    fn dispose_unnamed(&self) {
-        self.dispose();
     }
 
     /// Ends the caller, which is this unit, at its own request.

@@ -340,11 +340,18 @@ impl Thread {
     /// Frees what the record owns, once the unit has ended and nobody else uses it.
     #[inline(always)]
     pub fn dispose(&self) {
-        tool::emit(Event::Free, self);
-        if self.extras_if_any().is_some() {
-            self.dispose_of_extras();
+        #[inline(never)]
+        fn in_general(thread: &Thread) {
+            tool::emit(Event::Free, thread);
+            if thread.extras_if_any().is_some() {
+                thread.dispose_of_extras();
+            }
+            thread.drop_unit();
         }
-        self.drop_unit();
+        let record: &Record = self;
+        if tool::is_alert() || !record.extras.load(Relaxed).is_null() || !record.unit.load(Relaxed).is_null() {
+            in_general(self);
+        }
     }
 
     #[cold]

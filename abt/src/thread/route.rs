@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_ult::ext::{self, Home, Pools, Runnable, Ult, Why};
+use roving_ult::ext::{self, Home, Pools, Runnable, Ult, Why, Worker};
 use roving_ult::inspect::Event as Change;
 
 use super::{Record, Role, Thread, request};
@@ -197,8 +197,9 @@ impl Ready {
     /// Notes that it is about to run on `stream`, for a caller that has seen no alert and no request.
     #[inline(always)]
     pub fn enter(self, stream: &Stream) -> Runnable {
-        self.marks.set_stage(Stage::Running);
-        self.stream.set(Some(stream));
+        let record: &Record = &self;
+        record.marks.set_stage(Stage::Running);
+        record.stream.set(Some(stream));
         self.0
     }
 
@@ -227,17 +228,32 @@ impl Ready {
     }
 
     /// Runs it under the caller, a ULT that may suspend, and then whichever successors `policy` picks.
-    #[inline]
+    #[inline(never)]
     pub fn run(self, stream: &Stream, policy: Option<&Run<'_>>) {
+        // SAFETY: our callers have checked that they may suspend.
+        self.run_inlined(unsafe { caller::worker().unwrap_unchecked() }, stream, policy);
+    }
+
+    /// [`run`](Self::run), on the caller's `worker`.
+    #[inline(always)]
+    pub(super) fn run_inlined(self, worker: &Worker, stream: &Stream, policy: Option<&Run<'_>>) {
         if self.marks.has_request(request::MIGRATE) && !self.marks.has_request(request::CANCEL) {
-            return self.requeue(Context::MIGRATE);
+            return self.requeue_to_migrate();
         }
-        stream.nested(|| {
-            if let Some(ult) = self.admit(stream) {
-                // SAFETY: our callers have checked that they may suspend, and there is one runtime.
-                unsafe { caller::worker().unwrap_unchecked().run(ult, policy.map(|policy| policy as _)) };
-            }
-        });
+        stream.nested(
+            #[inline(always)]
+            || {
+                if let Some(ult) = self.admit(stream) {
+                    // SAFETY: our callers have checked that they may suspend, and there is one runtime.
+                    unsafe { worker.run(ult, policy.map(|policy| policy as _)) };
+                }
+            },
+        );
+    }
+
+    #[cold]
+    fn requeue_to_migrate(self) {
+        self.requeue(Context::MIGRATE);
     }
 
     /// What stands for it in its pool.

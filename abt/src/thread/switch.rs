@@ -4,6 +4,7 @@ use std::arch::naked_asm;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use roving_pthread::likely_some;
 use roving_sync::wait::host::can_suspend;
 use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::ext::{Runnable, Worker};
@@ -174,27 +175,41 @@ extern "C" fn yield_from(site: usize) -> Status {
     if open_mpi::is_hinting() && caller::known().is_some_and(|caller| caller.hints().skips_yield(site)) {
         return Ok(());
     }
-    yield_now();
-    Ok(())
+    yield_now()
 }
 
+/// Each way of yielding is one frame deep, since a return that follows a switch is often mispredicted.
 #[inline(always)]
-fn yield_now() {
-    let Some(worker) = caller::worker() else { return };
-    let Some(run) = Run::picking(worker) else { return yield_slowly() };
+fn yield_now() -> Status {
+    let Some(worker) = caller::worker() else { return Ok(()) };
+    let Some(run) = Run::picking(worker) else { return yield_to_runner(worker) };
     // SAFETY: a scheduler picks only for units that have records, and the caller may suspend.
     let (caller, has_yielded) = unsafe { (Thread::of(worker.running()), run.first.yield_running(worker).is_some()) };
     if !has_yielded {
-        yield_slowly();
-    } else if caller.marks.has_request(!0) {
-        heed_cancellation();
+        return yield_slowly();
     }
+    if caller.marks.has_request(!0) { heed_cancellation() } else { Ok(()) }
+}
+
+/// For a caller that may suspend, and whose scheduler is not one that picks successors.
+#[inline(always)]
+fn yield_to_runner(worker: &Worker) -> Status {
+    let is_plain = |caller: &&Thread| caller.pool().is_some() && !caller.marks.has_request(!0) && !tool::is_alert();
+    let Some(caller) = Thread::known(worker.running()).filter(is_plain) else { return yield_slowly() };
+    #[inline(always)]
+    fn requeue(_: &Worker, ult: Runnable) {
+        ult.note(Change::Yielded);
+        Ready(ult).requeue(Context::YIELD);
+    }
+    // SAFETY: the caller may suspend.
+    unsafe { worker.suspend(None, requeue) };
+    if caller.marks.has_request(!0) { heed_cancellation() } else { Ok(()) }
 }
 
 /// For a caller that may suspend.
 #[cold]
 #[inline(never)]
-fn yield_slowly() {
+fn yield_slowly() -> Status {
     match caller::known() {
         Some(caller) if caller.marks.has_request(!0) || tool::is_alert() => caller.yield_to_scheduler(),
         // SAFETY: the caller may suspend, and the scheduler is the one that picks for it.
@@ -205,21 +220,21 @@ fn yield_slowly() {
             }
         },
     }
-    heed_cancellation();
+    heed_cancellation()
 }
 
 #[cold]
-fn heed_cancellation() {
+fn heed_cancellation() -> Status {
     if let Some(caller) = caller::known() {
         caller.heed_cancellation();
     }
+    Ok(())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_self_yield() -> Status {
     caller::suspendable()?.hints().clear();
-    yield_now();
-    Ok(())
+    yield_now()
 }
 
 #[unsafe(no_mangle)]
@@ -280,15 +295,27 @@ extern "C" fn ABT_thread_resume(thread: Handle<Thread>) -> Status {
 }
 
 #[unsafe(no_mangle)]
+#[inline(never)]
 extern "C" fn ABT_self_schedule(thread: Handle<Thread>, pool: Handle<Pool>) -> Status {
-    let (target, caller, stream) = (thread.get()?, caller::suspendable()?, caller::stream()?);
-    Error::INV_THREAD.unless(target.pool().is_some() && !ptr::eq(target, caller))?;
+    let target = thread.get()?;
+    let (Some(worker), Some(stream)) = (likely_some(caller::worker()), likely_some(Stream::current())) else {
+        return schedule_from_newcomer(thread, pool);
+    };
+    Error::INV_THREAD.unless(target.pool().is_some() && !ptr::eq(target.ult(), worker.running()))?;
     pool.optional().map_or(Ok(()), |pool| target.associate(pool))?;
-    Ready::given(thread)?.run(stream, None);
-    if caller.role == Role::MainSched {
+    Ready::given(thread)?.run_inlined(worker, stream, None);
+    // Whoever needs the stream's attention empties the budget.
+    if !worker.spend() && caller::known().is_some_and(|caller| caller.role == Role::MainSched) {
         stream.run_own_work();
     }
     Ok(())
+}
+
+/// Refuses a caller that cannot run units, or else makes its worker a stream first.
+#[cold]
+fn schedule_from_newcomer(thread: Handle<Thread>, pool: Handle<Pool>) -> Status {
+    caller::suspendable().and_then(|_| caller::stream())?;
+    ABT_self_schedule(thread, pool)
 }
 
 #[unsafe(no_mangle)]

@@ -135,6 +135,13 @@ impl Context {
         }
     }
 
+    /// Makes this the running context, in place of `ended`, whose stack it takes over where that stands.
+    #[inline(always)]
+    pub fn inherit(&self, ended: &Context) {
+        self.0[0].set(ended.0[0].get());
+        self.0[1].set(ended.0[1].get());
+    }
+
     /// Switches away for good, which needs nothing saved.
     ///
     /// # Safety

@@ -1,11 +1,12 @@
 //! The floating-point modes, such as the rounding direction, which C expects each ULT to keep for itself.
 //!
-//! Reading them is slow, and writing them slower. So a switch reads and compares, and writes only if they differ.
+//! Reading them is slow, and on some processors writing them is too. So a switch that has to read them compares, and
+//! writes only if they differ. One from a ULT that has ended only writes.
 
 use std::arch::asm;
 use std::cell::Cell;
 
-use roving_pthread::likely;
+use roving_pthread::{cold_path, likely};
 
 /// One ULT's modes.
 #[derive(Debug, Default)]
@@ -48,12 +49,14 @@ impl Modes {
         if !likely((self.vector.get() ^ current.vector.get()) & !Self::STATUS == 0)
             || !likely(self.scalar == current.scalar)
         {
+            cold_path();
             self.restore();
         }
     }
 
-    #[cold]
-    fn restore(&self) {
+    /// Puts these modes in force, whichever are now.
+    #[inline(always)]
+    pub fn restore(&self) {
         // SAFETY: these modes were in force before, for the code that is about to resume.
         #[cfg(target_arch = "x86_64")]
         unsafe {

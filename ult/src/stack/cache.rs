@@ -11,7 +11,7 @@ use super::class::Free;
 use super::global::{GlobalStacks, SLAB_BYTES};
 use crate::slabs::Handful;
 
-const BATCH: usize = Handful::CAPACITY / 2;
+const BATCH: usize = 32;
 /// Larger stacks are cached only if they are the default.
 const LARGEST_OTHER: usize = SLAB_BYTES / 2;
 
@@ -23,7 +23,7 @@ struct Shelf {
     promises: Cell<usize>,
     /// How many stacks it may hold, as it last heard from the global pool.
     room: Cell<usize>,
-    hot: Handful,
+    hot: Handful<{ 2 * BATCH }>,
 }
 
 impl Shelf {
@@ -139,6 +139,16 @@ impl StackCache {
         } else {
             other(self, size).map(|bottom| Stack { bottom, size })
         }
+    }
+
+    /// Takes back the promise of a ULT that has got its stack from another, if there is room for it here.
+    #[inline(always)]
+    pub fn spare_promise(&self, size: usize) -> bool {
+        let shelf =
+            if likely(size == self.default_size()) { Some((&self.default, BATCH)) } else { self.shelf_of(size) };
+        let Some((shelf, _)) = shelf.filter(|(shelf, batch)| shelf.promises.get() < 4 * batch) else { return false };
+        shelf.promises.set(shelf.promises.get() + 1);
+        true
     }
 
     /// Redeems a promise. This may make system calls, and needs a few kilobytes of stack.

@@ -10,15 +10,17 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 
-use roving_pthread::lock;
 use roving_pthread::shim::MODEL;
+use roving_pthread::{likely_some, lock};
 
 use super::Ult;
 use crate::slabs::{Handful, MAX_SLOTS, Slabs};
 
 /// How many free descriptors are kept ready while a worker exists.
 const WARM_LIMIT: usize = 1 << 14;
-const BATCH: usize = Handful::CAPACITY / 2;
+/// How many pass between a worker and the global pool at once, and how many a worker holds.
+const BATCH: usize = 32;
+const CACHED: usize = 8 * BATCH;
 
 struct Global {
     slabs: Slabs<Vec<Ult>>,
@@ -56,7 +58,7 @@ impl Global {
 }
 
 /// A worker's own free descriptors.
-pub(crate) struct DescriptorCache(Handful);
+pub(crate) struct DescriptorCache(Handful<CACHED>);
 
 impl DescriptorCache {
     pub fn new() -> Self {
@@ -81,19 +83,40 @@ pub(crate) fn allocate(cache: Option<&DescriptorCache>) -> Option<NonNull<Ult>> 
     if MODEL {
         return Some(NonNull::from(Box::leak(Box::new(Ult::blank()))));
     }
-    let slot = cache.and_then(|cache| cache.0.pop()).or_else(|| refill(cache))?;
+    match likely_some(cache).and_then(|cache| cache.0.pop()) {
+        Some(slot) => Some(at(slot)),
+        None => refill(cache),
+    }
+}
+
+#[inline(always)]
+fn at(slot: usize) -> NonNull<Ult> {
     // SAFETY: a slot is the address of a descriptor.
-    Some(unsafe { NonNull::new_unchecked(ptr::with_exposed_provenance_mut(slot)) })
+    unsafe { NonNull::new_unchecked(ptr::with_exposed_provenance_mut(slot)) }
 }
 
 #[cold]
-fn refill(cache: Option<&DescriptorCache>) -> Option<usize> {
+fn refill(cache: Option<&DescriptorCache>) -> Option<NonNull<Ult>> {
     let mut global = lock(&GLOBAL);
-    let Some(cache) = cache else { return global.take() };
-    for slot in std::iter::from_fn(|| global.take()).take(BATCH) {
-        cache.0.push(slot);
+    let Some(cache) = cache else { return global.take().map(at) };
+    let kept = global.warm.len().saturating_sub(BATCH);
+    cache.0.extend(global.warm.drain(kept..).inspect(|&slot| prefetch(slot)));
+    if !cache.0.is_stocked() {
+        cache.0.extend(std::iter::from_fn(|| global.take()).take(BATCH));
     }
-    cache.0.pop()
+    cache.0.pop().map(at)
+}
+
+/// A descriptor that has passed through the global pool has probably left the nearest cache.
+#[inline(always)]
+fn prefetch(slot: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in (0..size_of::<Ult>()).step_by(64) {
+        // SAFETY: a prefetch is only a hint.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(ptr::without_provenance(slot + line))
+        };
+    }
 }
 
 /// # Safety
@@ -135,6 +158,14 @@ unsafe fn free_in_model(ult: NonNull<Ult>) {
 #[cold]
 fn spill(cache: Option<&DescriptorCache>, slot: usize) {
     let mut global = lock(&GLOBAL);
+    if let Some(cache) = cache
+        && global.warm.len() + BATCH <= WARM_LIMIT
+        && global.warm.try_reserve(BATCH).is_ok()
+    {
+        global.warm.extend(cache.0.take_top(BATCH));
+        cache.0.push(slot);
+        return;
+    }
     cache.into_iter().flat_map(|cache| cache.0.drain(BATCH)).chain([slot]).for_each(|slot| global.put(slot));
 }
 

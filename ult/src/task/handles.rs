@@ -58,16 +58,25 @@ macro_rules! pointer_to_ult {
 
 pointer_to_ult!(UltRef Runnable);
 
-impl UltRef {
+impl Runnable {
     /// A descriptor that `assign` fills in before anything else can see it. `None` if memory has run out.
+    ///
+    /// If it `has_handle`, the caller also owns one reference.
     #[inline(always)]
-    pub(crate) fn create(current: Option<&Current>, assign: impl FnOnce(&Ult)) -> Option<(UltRef, Runnable)> {
-        let ult = allocator::allocate(current.map(|current| &current.descriptors))?;
-        let runnable = Runnable(ult);
+    pub(crate) fn create(current: Option<&Current>, has_handle: bool, assign: impl FnOnce(&Ult)) -> Option<Self> {
+        let runnable = Self(allocator::allocate(current.map(|current| &current.descriptors))?);
         runnable.guest.store(std::ptr::null_mut(), Relaxed);
         assign(&runnable);
-        runnable.state.begin();
-        Some((UltRef(ult), runnable))
+        runnable.state.begin(has_handle);
+        Some(runnable)
+    }
+}
+
+impl UltRef {
+    /// Like [`Runnable::create`], with a handle.
+    #[inline(always)]
+    pub(crate) fn create(current: Option<&Current>, assign: impl FnOnce(&Ult)) -> Option<(UltRef, Runnable)> {
+        Runnable::create(current, true, assign).map(|runnable| (UltRef(runnable.0), runnable))
     }
 
     /// Another reference to a descriptor that is in use.

@@ -47,11 +47,11 @@ impl State {
         Self(AtomicU64::new(DONE))
     }
 
-    /// Brings an unused descriptor to life, with one reference.
+    /// Brings an unused descriptor to life, with one reference if it `has_handle`.
     #[inline]
-    pub fn begin(&self) {
+    pub fn begin(&self, has_handle: bool) {
         // Release: pairs with the acquire in `add_ref_if_alive`.
-        self.0.store(LIFE + REF, Release);
+        self.0.store(LIFE + u64::from(has_handle) * REF, Release);
     }
 
     /// Brings a finished ULT back to life, keeping its references. A joiner that has announced itself may still come.

@@ -60,18 +60,23 @@ impl Belongings {
 
     /// Puts the modes of `to` in force. Returns `false`, having done nothing, if a switch needs [`exchange_all`](Self::exchange_all).
     #[inline(always)]
-    pub fn exchange(&self, from: &Ult, to: &Ult) -> bool {
+    pub fn exchange(&self, from: &Ult, to: &Ult, has_ended: bool) -> bool {
         let kept = self.kept.get();
         if thread::panicking() {
             return false;
         } else if kept == 0 {
             return true;
         }
-        if likely(kept == MODES) {
+        if !likely(kept == MODES) {
+            return false;
+        }
+        if has_ended {
+            to.modes.restore();
+        } else {
             from.modes.save();
             to.modes.restore_after(&from.modes);
         }
-        kept == MODES
+        true
     }
 
     /// Puts the belongings of `to` in force, and calls `switch`, which returns when `from` resumes.

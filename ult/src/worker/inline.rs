@@ -32,6 +32,7 @@ impl Worker {
             let outer = self.become_runner(Picker::joiner_of(child));
             self.set_running(
                 child,
+                false,
                 #[inline(always)]
                 |how, joiner, child| joiner.context.enter(how, &child.context, child.stack().staggered(), enter),
             );
@@ -59,7 +60,7 @@ impl Worker {
     #[inline(always)]
     fn retire_returned(&self, child: &Ult) {
         // It is on the joiner's stack already.
-        self.set_running(self.runner(), |_, _, _| ());
+        self.set_running(self.runner(), true, |_, _, _| ());
         self.switch.leaving.set(ptr::null());
         self.stacks.put(child.stack());
         if child.counted.get() {

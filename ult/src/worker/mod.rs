@@ -53,7 +53,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use roving_pthread::shim::{self, MODEL};
-use roving_pthread::{Errno, Watched, likely, likely_some};
+use roving_pthread::{Errno, Spinner, Watched, likely, likely_some};
 use roving_sync::wait::host::Host;
 
 use crate::stack::cache::StackCache;
@@ -156,6 +156,11 @@ impl Worker {
                 self.search.steal_while_busy(&self.queue);
             });
         }
+    }
+
+    /// What has been learnt of whether this thread should spin before it sleeps.
+    pub fn spinner(&self) -> &Spinner {
+        &self.search.spinner
     }
 
     /// Fires the timers that are due, and returns when the next one is.

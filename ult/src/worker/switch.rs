@@ -73,7 +73,7 @@ impl Picker {
 
     /// Only its child runs under a joiner. Any other ULT could keep it from going on once the child has ended.
     #[inline(always)]
-    fn is_joiner(self) -> bool {
+    pub fn is_joiner(self) -> bool {
         self.0 > Self::RUNNER.0
     }
 }
@@ -164,6 +164,7 @@ impl Worker {
         unsafe {
             self.set_running(
                 to.as_ref(),
+                false,
                 #[inline(always)]
                 |how, from, to| from.context.switch(how, &to.context),
             );
@@ -196,7 +197,7 @@ impl Worker {
 
     /// Makes `to` the running ULT, with its own belongings, and calls `switch` to get on to its stack.
     #[inline(always)]
-    pub(super) fn set_running(&self, to: &Ult, switch: impl FnOnce(Switch, &Ult, &Ult)) {
+    pub(super) fn set_running(&self, to: &Ult, has_ended: bool, switch: impl FnOnce(Switch, &Ult, &Ult)) {
         #[cold]
         #[inline(never)]
         fn with_all_belongings(worker: &Worker, from: &Ult, to: &Ult, switch: impl FnOnce(Switch, &Ult, &Ult)) {
@@ -206,7 +207,7 @@ impl Worker {
         self.switch.leaving.set(from);
         self.switches.count();
         self.current.host.current.set(ptr::from_ref(to).cast());
-        if self.belongings.exchange(from, to) {
+        if self.belongings.exchange(from, to, has_ended) {
             switch(self.switch.how, from, to);
         } else {
             with_all_belongings(self, from, to, switch);
