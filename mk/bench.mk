@@ -20,11 +20,11 @@ $(BENCH_C)/%: bench/c/%.c abt-release
 target/bench-go: bench/go/main.go
 	@CGO_ENABLED=0 go build -o $@ $<
 
-bench-threads: $(BENCH_C)/threads $(BENCH_C)/stacks $(BENCH_GO)
+bench-threads: $(BENCH_C)/threads $(BENCH_C)/stacks $(BENCH_C)/services $(BENCH_GO)
 	@BENCH_C=$(BENCH_C) BENCH_GO=$(BENCH_GO) $(CARGO) run -q --release -p roving-bench --features threads --bin threads -- $(BENCH_ARGS)
 
 lint-bench:
-	$(CC) -std=c11 -D_GNU_SOURCE $(CFLAGS_STRICT) -Iabt/include -fsyntax-only bench/c/threads.c bench/c/stacks.c
+	$(CC) -std=c11 -D_GNU_SOURCE $(CFLAGS_STRICT) -Iabt/include -fsyntax-only bench/c/threads.c bench/c/stacks.c bench/c/services.c
 	$(CARGO) clippy -p roving-bench --all-targets --features threads,diagnosis,compute -- -D warnings
 
 # The MPI rows. bench/src/bin/mpi/rows.rs looks for the command and the C programs here.

@@ -24,7 +24,7 @@ test-lto:
 # The C library's own tests. `make test-abt FILTER=mutex` runs those whose names contain the word.
 
 LINTS += lint-abt
-TESTS += test-abt test-abt-c++ test-abt-open-mpi test-abt-examples test-abt-exports
+TESTS += test-abt test-abt-c++ test-abt-open-mpi test-abt-dlopen test-abt-examples test-abt-exports
 
 # libabt.so.1 as the dev profile builds it, and the C programs that use it.
 ABT_OUT := target/c
@@ -34,7 +34,7 @@ ABT_CFLAGS := -std=c11 -D_GNU_SOURCE -g -O1 $(CFLAGS_STRICT) -Iabt/include
 ABT_LIBS := -L$(ABT_OUT) -l:libabt.so.1 -Wl,-rpath,'$$ORIGIN' -pthread -lm
 ABT_TEST_OBJECTS := $(patsubst tests/abt/%.c,$(ABT_OUT)/%.o,$(wildcard tests/abt/*.c))
 
-.PHONY: lint-abt test-abt test-abt-c++ test-abt-open-mpi test-abt-examples test-abt-exports abt-dev
+.PHONY: lint-abt test-abt test-abt-c++ test-abt-open-mpi test-abt-dlopen test-abt-examples test-abt-exports abt-dev
 
 lint-abt:
 	$(CC) -std=c11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c $(filter %.h,$(ABT_HEADERS))
@@ -68,6 +68,11 @@ test-abt-open-mpi: abt-dev
 		$(CC) $(ABT_CFLAGS) -DLIBRARY -shared -fPIC tests/abt/programs/open_mpi.c $(ABT_LIBS) -o $(ABT_OUT)/$${pair%:*}; \
 		timeout 120 $(ABT_OUT)/open_mpi $(ABT_OUT)/$${pair%:*} $${pair#*:}; \
 	done
+
+test-abt-dlopen: abt-dev
+	$(CC) $(ABT_CFLAGS) -DLIBRARY -shared -fPIC tests/abt/programs/crowded_tls.c -o $(ABT_OUT)/filler.so
+	$(CC) $(ABT_CFLAGS) tests/abt/programs/crowded_tls.c -ldl -o $(ABT_OUT)/crowded_tls
+	timeout 120 $(ABT_OUT)/crowded_tls $(ABT_OUT)/filler.so $(ABT_OUT)/libabt.so.1
 
 # The example, and each C program in the guide. tests/languages runs the one that needs ranks.
 test-abt-examples: abt-dev

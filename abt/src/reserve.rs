@@ -7,12 +7,9 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use roving_pthread::likely;
+use roving_pthread::{heap_has_room, likely};
 
 use crate::ffi::{Error, Status};
-
-/// The most that one allocation gets from the reserve, and what the heap must have to count as recovered.
-const LARGEST: usize = 64 << 10;
 
 static IS_SHORT: AtomicBool = AtomicBool::new(false);
 
@@ -22,15 +19,10 @@ pub fn check() -> Status {
     if likely(!IS_SHORT.load(Relaxed)) { Ok(()) } else { probe() }
 }
 
-/// Like [`check`], for a call that starts a thread, since the C library then allocates too.
+/// Like [`check`], for a call that needs more than the reserve can give, such as a thread.
 #[cold]
 pub fn probe() -> Status {
-    // SAFETY: the block is only freed. Without `black_box`, the compiler would remove both calls.
-    let has_room = unsafe {
-        let block = std::hint::black_box(libc::malloc(LARGEST));
-        libc::free(block);
-        !block.is_null()
-    };
+    let has_room = heap_has_room();
     IS_SHORT.store(!has_room, Relaxed);
     Error::MEM.unless(has_room)
 }
@@ -45,9 +37,11 @@ mod allocator {
     use linked_list_allocator::Heap;
     use roving_pthread::lock;
 
-    use super::{IS_SHORT, LARGEST};
+    use super::IS_SHORT;
 
-    const SIZE: usize = 16 * LARGEST;
+    const SIZE: usize = 1 << 20;
+    /// The most that one allocation gets. Larger ones are for the program's data, and their callers can fail.
+    const LARGEST: usize = SIZE / 16;
 
     /// It takes address space from the start, and memory only once it is used.
     static mut MEMORY: [u8; SIZE] = [0; SIZE];

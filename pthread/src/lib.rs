@@ -12,6 +12,7 @@ mod alarm;
 mod errno;
 #[doc(hidden)]
 pub mod fork;
+mod heap;
 mod main_thread;
 mod parker;
 mod service;
@@ -31,6 +32,7 @@ pub use {
     alarm::Alarm,
     crossbeam_utils::CachePadded,
     errno::Errno,
+    heap::heap_has_room,
     main_thread::{become_thread_main, is_first_thread},
     parker::sleep_until,
     service::{SignalMask, set_service_cpus},

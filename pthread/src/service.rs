@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::thread::{Builder, JoinHandle};
 use std::{io, mem, ptr};
 
-use crate::{affinity, lock};
+use crate::{affinity, heap_has_room, lock};
 
 static CPUS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
@@ -42,9 +42,13 @@ where
         body()
     };
     // The mask is inherited, so setting it here leaves no moment in which the new thread could take a signal.
-    SignalMask::all_but_faults()
-        .during(|| Builder::new().name(name.to_owned()).spawn(body))
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot start the service thread {name:?}: {error}")))
+    let spawn = || Builder::new().name(name.to_owned()).spawn(body);
+    let thread = if heap_has_room() {
+        SignalMask::all_but_faults().during(spawn)
+    } else {
+        Err(io::ErrorKind::OutOfMemory.into())
+    };
+    thread.map_err(|error| io::Error::new(error.kind(), format!("cannot start the service thread {name:?}: {error}")))
 }
 
 /// The signals that a thread blocks. The threads and the processes that it starts inherit them.

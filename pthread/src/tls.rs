@@ -5,7 +5,9 @@
 
 /// Defines a module `$name` with `get` and `set` for a thread-local `*const ()`, which starts null.
 ///
-/// On x86-64 it is two instructions of initial-exec TLS, in a shared library too, where `thread_local!` is a call.
+/// On x86-64 it is read at a fixed offset from the thread pointer, in a shared library too, where `thread_local!` is a
+/// call. Initial-exec TLS would do that, but it needs room in static TLS for all of the library's thread-locals, and
+/// `dlopen` fails if others have taken that. With a TLS descriptor the loader uses static TLS only if it has room.
 #[cfg(all(target_arch = "x86_64", not(any(roving_loom, all(loom, feature = "loom")))))]
 #[doc(hidden)]
 #[macro_export]
@@ -27,6 +29,43 @@ macro_rules! thread_pointer {
                 ".popsection",
             );
 
+            /// The word's offset from the thread pointer, once that is known to be the same on all threads. Zero is none.
+            static FIXED: ::std::sync::atomic::AtomicIsize = ::std::sync::atomic::AtomicIsize::new(0);
+
+            #[inline(always)]
+            fn offset() -> isize {
+                match FIXED.load(::std::sync::atomic::Ordering::Relaxed) {
+                    0 => ask_loader(),
+                    offset => offset,
+                }
+            }
+
+            #[cold]
+            #[inline(never)]
+            extern "C" fn ask_loader() -> isize {
+                let (descriptor, offset): (isize, isize);
+                // SAFETY: the ABI's sequence for a TLS descriptor. Older loaders do not keep the vector registers.
+                unsafe {
+                    ::std::arch::asm!(
+                        concat!("leaq ", $crate::thread_pointer!(@symbol $name), "@TLSDESC(%rip), %rax"),
+                        "movq %rax, %r12",
+                        concat!("call *", $crate::thread_pointer!(@symbol $name), "@TLSCALL(%rax)"),
+                        out("rax") offset,
+                        out("r12") descriptor,
+                        clobber_abi("C"),
+                        options(att_syntax),
+                    );
+                }
+                // In a program, the linker has put the offset in place of the descriptor. In a library, the descriptor's
+                // second word is the offset if the word is in static TLS, and otherwise a pointer, which is not negative.
+                // SAFETY: a descriptor is two words of the global offset table.
+                let argument = || unsafe { ::std::ptr::with_exposed_provenance::<isize>(descriptor as usize).add(1).read() };
+                if offset < 0 && (descriptor == offset || argument() == offset) {
+                    FIXED.store(offset, ::std::sync::atomic::Ordering::Relaxed);
+                }
+                offset
+            }
+
             #[inline(always)]
             pub fn get() -> *const () {
                 let value;
@@ -34,9 +73,9 @@ macro_rules! thread_pointer {
                 // compiler cannot carry the result across one.
                 unsafe {
                     ::std::arch::asm!(
-                        concat!("mov {0}, qword ptr [rip + ", $crate::thread_pointer!(@symbol $name), "@GOTTPOFF]"),
-                        "mov {0}, qword ptr fs:[{0}]",
-                        out(reg) value,
+                        "mov {0}, qword ptr fs:[{1}]",
+                        lateout(reg) value,
+                        in(reg) offset(),
                         options(nostack, preserves_flags, readonly, pure),
                     );
                 }
@@ -48,9 +87,8 @@ macro_rules! thread_pointer {
                 // SAFETY: writes this thread's copy of the word above, to which no reference exists.
                 unsafe {
                     ::std::arch::asm!(
-                        concat!("mov {0}, qword ptr [rip + ", $crate::thread_pointer!(@symbol $name), "@GOTTPOFF]"),
                         "mov qword ptr fs:[{0}], {1}",
-                        out(reg) _,
+                        in(reg) offset(),
                         in(reg) value,
                         options(nostack, preserves_flags),
                     );

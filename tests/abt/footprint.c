@@ -110,6 +110,32 @@ TEST(memory_stays_bounded_however_units_come_and_go)
     OK(ABT_finalize());
 }
 
+static void dirty_a_mib(UNUSED void *arg)
+{
+    volatile char bytes[1 << 20];
+    for (size_t i = 0; i < sizeof bytes; i += 1024)
+        bytes[i] = 1;
+    OK(ABT_thread_yield());
+}
+
+TEST(a_stream_keeps_no_more_free_stacks_than_the_variable_allows)
+{
+    ABT_thread threads[48];
+    OK(setenv("ABT_THREAD_STACKSIZE", "2097152", 1));
+    OK(setenv("ABT_MEM_MAX_NUM_STACKS", "4", 1));
+    start();
+    long before = resident_mib();
+    for (int i = 0; i < 48; i++)
+        threads[i] = start_ult(dirty_a_mib, NULL);
+    OK(ABT_thread_yield());
+    CHECK(resident_mib() - before > 40);
+    OK(ABT_thread_free_many(48, threads));
+    /* The rest go back to the kernel once they have lain unused for a while. */
+    while (resident_mib() - before > 12)
+        roving_sleep(0.05);
+    OK(ABT_finalize());
+}
+
 static int os_threads(void)
 {
     int count = 0;

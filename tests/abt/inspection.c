@@ -2,6 +2,7 @@
 
 #include "rig.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <roving.h>
 #include <signal.h>
@@ -66,7 +67,7 @@ TEST(a_tool_hears_each_event_in_order_with_its_cause)
 
 TEST(the_configuration_reports_features_and_variables)
 {
-    ABT_bool tool = ABT_FALSE, affinity = ABT_FALSE;
+    ABT_bool tool = ABT_TRUE, affinity = ABT_FALSE, unwinds = ABT_FALSE;
     size_t stack_size;
     EQUAL(ABT_info_query_config(ABT_INFO_QUERY_KIND_ENABLED_TOOL, &tool), ABT_ERR_UNINITIALIZED);
     OK(setenv("ABT_THREAD_STACKSIZE", "131072", 1));
@@ -74,11 +75,31 @@ TEST(the_configuration_reports_features_and_variables)
     OK(ABT_info_query_config(ABT_INFO_QUERY_KIND_ENABLED_TOOL, &tool));
     OK(ABT_info_query_config(ABT_INFO_QUERY_KIND_ENABLED_AFFINITY, &affinity));
     OK(ABT_info_query_config(ABT_INFO_QUERY_KIND_DEFAULT_THREAD_STACKSIZE, &stack_size));
-    CHECK(tool && affinity);
+    OK(ABT_info_query_config(ABT_INFO_QUERY_KIND_ENABLED_STACK_UNWIND, &unwinds));
+    CHECK(!tool && affinity && unwinds);
     EQUAL(stack_size, 131072);
     EQUAL(ABT_info_query_config(99, &tool), ABT_ERR_INV_QUERY_KIND);
     EQUAL(ABT_info_print_pool(stdout, ABT_POOL_NULL), ABT_ERR_INV_POOL);
     OK(ABT_finalize());
+
+    OK(setenv("ROVING_TOOL_INTERFACE", "yes", 1));
+    start();
+    OK(ABT_info_query_config(ABT_INFO_QUERY_KIND_ENABLED_TOOL, &tool));
+    CHECK(tool);
+    OK(ABT_finalize());
+}
+
+TEST(the_library_leaves_no_error_for_dlerror)
+{
+    ABT_key key;
+    dlerror();
+    start();
+    EQUAL(dlerror(), NULL);
+    OK(ABT_key_create(NULL, &key));
+    EQUAL(dlerror(), NULL);
+    OK(ABT_key_free(&key));
+    OK(ABT_finalize());
+    EQUAL(dlerror(), NULL);
 }
 
 static FILE *dump;
@@ -131,5 +152,47 @@ TEST(a_signal_gets_a_dump_of_blocked_ults_from_sleeping_streams)
     OK(pthread_join(sender, NULL));
     CHECK(strstr(text, "stuck") && strstr(text, "waits for") && strstr(text, "1122334455667788"));
     OK(ABT_xstream_free(&stream));
+    OK(ABT_finalize());
+}
+
+/* Leaves a word far below where its caller's stack will stand. */
+__attribute__((noinline, no_sanitize_address)) static void leave_dead_word(void)
+{
+    volatile uint64_t words[4096];
+    words[0] = 0x99aabbccddeeff00;
+    CHECK(words[0]);
+}
+
+static void go_deep_and_wait(void *arg)
+{
+    leave_dead_word();
+    wait_with_marker(arg);
+}
+
+static int occurrences(const char *text, const char *word)
+{
+    int count = 0;
+    while ((text = strstr(text, word)))
+        count++, text++;
+    return count;
+}
+
+TEST(a_dump_reads_only_the_live_part_of_a_blocked_ults_stack)
+{
+    char *text;
+    size_t size;
+    ABT_thread threads[20];
+    start();
+    dump = open_memstream(&text, &size);
+    OK(ABT_eventual_create(0, &eventual));
+    for (int i = 0; i < 20; i++)
+        threads[i] = start_ult(go_deep_and_wait, NULL);
+    await_state(threads[19], ABT_THREAD_STATE_BLOCKED);
+    for (trigger_dump(0); !dumps;)
+        OK(ABT_thread_yield());
+    EQUAL(occurrences(text, "go_deep_and_wait"), 20);
+    CHECK(occurrences(text, "1122334455667788") >= 20 && !strstr(text, "99aabbccddeeff00"));
+    OK(ABT_eventual_set(eventual, NULL, 0));
+    OK(ABT_thread_free_many(20, threads));
     OK(ABT_finalize());
 }

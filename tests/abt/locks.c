@@ -2,6 +2,7 @@
 
 #include "locks.h"
 
+#include <roving.h>
 #include <unistd.h>
 
 static ABT_rwlock rwlock;
@@ -83,6 +84,50 @@ TEST(a_ult_that_polls_under_a_mutex_lets_in_the_primary_ult_that_another_stream_
     OK(ABT_thread_free(&poller));
     EQUAL(counter, 1);
     OK(ABT_xstream_free(&stream));
+    OK(ABT_finalize());
+}
+
+static atomic_int ticks, primary_steps;
+
+static void tick(UNUSED void *arg)
+{
+    ticks++;
+}
+
+/* Each waits for the other's steps under the lock, and neither yields. */
+static void take_steps(int parity)
+{
+    for (bool is_done = false; !is_done;) {
+        OK(ABT_mutex_lock(PLAIN));
+        is_done = primary_steps >= 20;
+        primary_steps += !is_done && primary_steps % 2 == parity;
+        OK(ABT_mutex_unlock(PLAIN));
+    }
+}
+
+static void step_beside_a_neighbour(void *own)
+{
+    new_stream(ABT_SCHED_DEFAULT, 1, &shared);
+    ABT_thread neighbour = spawn_in(own, tick, NULL);
+    take_steps(1);
+    EQUAL(ticks, 0);
+    OK(ABT_thread_free(&neighbour));
+}
+
+TEST(locking_a_free_mutex_runs_no_neighbour_even_while_the_primary_ult_needs_the_stream)
+{
+    ABT_xstream own;
+    start();
+    ABT_pool pools[] = {new_pool(), new_pool()};
+    shared = pools[1];
+    OK(ABT_xstream_self(&own));
+    OK(ABT_xstream_set_main_sched_basic(own, ABT_SCHED_PRIO, 2, pools));
+    OK(ABT_self_set_associated_pool(shared));
+    ABT_thread stepper = spawn_in(pools[0], step_beside_a_neighbour, pools[0]);
+    OK(ABT_thread_yield());
+    take_steps(0);
+    OK(ABT_thread_free(&stepper));
+    EQUAL(ticks, 1);
     OK(ABT_finalize());
 }
 
@@ -218,6 +263,64 @@ TEST(an_rwlock_keeps_writers_from_everybody)
     run_crowd(read_and_write);
     EQUAL(counter, CROWD * ROUNDS);
     OK(ABT_rwlock_free(&rwlock));
+}
+
+static void write_once(UNUSED void *arg)
+{
+    OK(ABT_rwlock_wrlock(rwlock));
+    counter++;
+    OK(ABT_rwlock_unlock(rwlock));
+}
+
+static void read_once(UNUSED void *arg)
+{
+    OK(ABT_rwlock_rdlock(rwlock));
+    OK(ABT_rwlock_unlock(rwlock));
+}
+
+/* The reads of several such ULTs overlap. Each lasts longer than readers are held back at first, and nests another. */
+static void read_until_written(void *lateness)
+{
+    OK(roving_sleep(1e-3 * (intptr_t)lateness));
+    for (bool is_written = false; !is_written;) {
+        OK(ABT_rwlock_rdlock(rwlock));
+        OK(roving_sleep(6e-3));
+        read_once(NULL);
+        is_written = counter > 0;
+        OK(ABT_rwlock_unlock(rwlock));
+    }
+}
+
+TEST(readers_that_overlap_and_nest_let_a_writer_in)
+{
+    ABT_thread threads[4];
+    start();
+    OK(ABT_rwlock_create(&rwlock));
+    for (intptr_t i = 0; i < 3; i++)
+        threads[i] = start_ult(read_until_written, (void *)(2 * i));
+    OK(roving_sleep(0.01));
+    threads[3] = start_ult(write_once, NULL);
+    OK(ABT_thread_free_many(4, threads));
+    EQUAL(counter, 1);
+    OK(ABT_rwlock_free(&rwlock));
+    OK(ABT_finalize());
+}
+
+TEST(a_reader_may_wait_for_other_readers_while_a_writer_waits)
+{
+    start();
+    OK(ABT_rwlock_create(&rwlock));
+    OK(ABT_rwlock_rdlock(rwlock));
+    ABT_thread writer = start_ult(write_once, NULL);
+    await_state(writer, ABT_THREAD_STATE_BLOCKED);
+    for (int i = 0; i < 1000; i++)
+        OK(ABT_thread_free(&(ABT_thread){start_ult(read_once, NULL)}));
+    EQUAL(counter, 0);
+    OK(ABT_rwlock_unlock(rwlock));
+    OK(ABT_thread_free(&writer));
+    EQUAL(counter, 1);
+    OK(ABT_rwlock_free(&rwlock));
+    OK(ABT_finalize());
 }
 
 static void lock_in_a_tasklet(UNUSED void *arg)

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <roving.h>
 #include <sched.h>
+#include <unistd.h>
 
 static void count_twice(void *counter)
 {
@@ -62,6 +63,67 @@ TEST(pollers_in_one_pool_do_not_starve_another)
         ABT_xstream stream = new_stream(ABT_SCHED_BASIC_WAIT, 2, pools);
         OK(ABT_thread_create(pools[1], count_up, &flag, ABT_THREAD_ATTR_NULL, NULL));
         OK(ABT_xstream_free(&stream));
+    }
+    OK(ABT_finalize());
+}
+
+static void respawn_until_set(void *flag)
+{
+    if (!*(atomic_int *)flag)
+        OK(ABT_task_create(own_pool(), respawn_until_set, flag, NULL));
+}
+
+TEST(nor_do_pollers_in_a_middle_pool_or_tasklets_that_poll)
+{
+    start();
+    for (int polled = 0; polled < 4; polled++) {
+        atomic_int flag = 0;
+        ABT_pool pools[] = {new_pool(), new_pool(), new_pool()};
+        if (polled < 2)
+            OK(ABT_task_create(pools[polled], respawn_until_set, &flag, NULL));
+        else
+            OK(ABT_thread_create(pools[polled - 2], yield_until_set, &flag, ABT_THREAD_ATTR_NULL, NULL));
+        OK(ABT_thread_create(pools[2], count_up, &flag, ABT_THREAD_ATTR_NULL, NULL));
+        ABT_xstream stream = new_stream(ABT_SCHED_BASIC, 3, pools);
+        OK(ABT_xstream_free(&stream));
+        EQUAL(flag, 1);
+    }
+    OK(ABT_finalize());
+}
+
+enum { BLOCK_MICROSECONDS = 5000, TURNS = 4 };
+static atomic_int has_had_turns;
+static long yields, yields_at_turn[TURNS];
+static double turn_began[TURNS];
+
+static void block_in_each_turn(UNUSED void *arg)
+{
+    for (int turn = 0; turn < TURNS; turn++) {
+        turn_began[turn] = ABT_get_wtime();
+        yields_at_turn[turn] = yields;
+        usleep(BLOCK_MICROSECONDS);
+        OK(ABT_thread_yield());
+    }
+    has_had_turns = 1;
+}
+
+static void count_yields(UNUSED void *arg)
+{
+    for (; !has_had_turns; yields++)
+        OK(ABT_thread_yield());
+}
+
+/* A slow machine only widens the gaps. */
+TEST(a_loop_that_blocks_in_a_later_pool_gets_a_small_share_of_a_busy_stream)
+{
+    start();
+    ABT_pool pools[] = {new_pool(), new_pool()};
+    OK(ABT_thread_create(pools[0], count_yields, NULL, ABT_THREAD_ATTR_NULL, NULL));
+    OK(ABT_thread_create(pools[1], block_in_each_turn, NULL, ABT_THREAD_ATTR_NULL, NULL));
+    OK(ABT_xstream_free(&(ABT_xstream){new_stream(ABT_SCHED_BASIC_WAIT, 2, pools)}));
+    for (int turn = 1; turn < TURNS; turn++) {
+        CHECK(yields_at_turn[turn] > yields_at_turn[turn - 1]);
+        CHECK(turn_began[turn] - turn_began[turn - 1] > 10 * BLOCK_MICROSECONDS * 1e-6);
     }
     OK(ABT_finalize());
 }

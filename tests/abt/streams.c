@@ -69,8 +69,18 @@ TEST(streams_are_bound_only_on_request_and_finalize_undoes_it)
     OK(unsetenv("ABT_SET_AFFINITY"));
     start();
     OK(ABT_xstream_self(&own));
-    EQUAL(cpus_of(own), CPU_COUNT(&before));
+    EQUAL(ABT_xstream_get_cpubind(own, &cpu), ABT_ERR_FEATURE_NA);
+    EQUAL(ABT_xstream_get_affinity(own, 0, NULL, &cpu), ABT_ERR_FEATURE_NA);
     EQUAL(ABT_xstream_set_cpubind(own, -1), ABT_ERR_CPUID);
+    OK(ABT_xstream_set_cpubind(own, sched_getcpu()));
+    EQUAL(cpus_of(own), 1);
+    OK(ABT_finalize());
+
+    OK(setenv("ABT_SET_AFFINITY", "no", 1));
+    start();
+    OK(ABT_xstream_self(&own));
+    OK(ABT_xstream_set_cpubind(own, sched_getcpu()));
+    EQUAL(ABT_xstream_get_cpubind(own, &cpu), ABT_ERR_FEATURE_NA);
     OK(ABT_finalize());
 
     OK(setenv("ABT_SET_AFFINITY", "yes", 1));
@@ -81,11 +91,39 @@ TEST(streams_are_bound_only_on_request_and_finalize_undoes_it)
     EQUAL(cpu, sched_getcpu());
     EQUAL(cpus_of(other), 1);
     OK(ABT_xstream_set_affinity(other, 0, NULL));
-    EQUAL(cpus_of(other), CPU_COUNT(&before));
+    EQUAL(ABT_xstream_get_cpubind(other, &cpu), ABT_ERR_FEATURE_NA);
     OK(ABT_xstream_free(&other));
     OK(ABT_finalize());
     OK(sched_getaffinity(0, sizeof after, &after));
     CHECK(CPU_EQUAL(&before, &after));
+}
+
+static void count_own_cpus(void *count)
+{
+    cpu_set_t cpus;
+    OK(sched_getaffinity(0, sizeof cpus, &cpus));
+    *(int *)count = CPU_COUNT(&cpus);
+}
+
+TEST(threads_that_a_bound_stream_starts_do_not_share_its_one_cpu)
+{
+    int all, of_service, of_offload, of_stream;
+    roving_service *service;
+    ABT_xstream own;
+    count_own_cpus(&all);
+    start();
+    OK(ABT_xstream_self(&own));
+    OK(ABT_xstream_set_cpubind(own, sched_getcpu()));
+    OK(roving_service_spawn("counter", count_own_cpus, &of_service, &service));
+    OK(roving_service_join(service));
+    OK(roving_offload(count_own_cpus, &of_offload));
+    ABT_pool pool = new_pool();
+    new_stream(ABT_SCHED_BASIC, 1, &pool);
+    OK(ABT_thread_free(&(ABT_thread){spawn_in(pool, count_own_cpus, &of_stream)}));
+    EQUAL(of_service, all);
+    EQUAL(of_offload, all);
+    EQUAL(of_stream, all);
+    OK(ABT_finalize());
 }
 
 TEST(misused_streams_schedulers_and_pools_give_their_error_codes)

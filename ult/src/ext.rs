@@ -72,7 +72,7 @@ pub fn limit_stack_caches(count: usize) {
 
 /// Whether the caller is on the only worker of the process.
 pub fn is_on_only_worker() -> bool {
-    Worker::current().is_some() && Roster::get().workers().count() == 1
+    Worker::current().is_some_and(|worker| worker.shared().members.len() == 1) && ExtraWorker::count() == 0
 }
 
 /// Has the caller's worker go on in a forked child. It must be the only one, and the fork must have been [prepared].

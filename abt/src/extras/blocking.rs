@@ -8,7 +8,6 @@ use roving::io::Interest;
 
 use super::{Argument, Body, Errno, Outcome, string, timeout};
 use crate::ffi::Out;
-use crate::reserve;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn roving_service_spawn(
@@ -20,7 +19,6 @@ unsafe extern "C" fn roving_service_spawn(
     let (body, argument) = (body.filter(|_| service.is_given()).ok_or(Errno::INVALID)?, Argument(argument));
     // SAFETY: `roving.h` asks for a string.
     let name = unsafe { string(name) }.ok_or(Errno::INVALID)?;
-    reserve::probe().map_err(Errno::from_shortage)?;
     service.set_if_given(Box::into_raw(Box::new(roving::spawn_service(&name, move || body(argument))?)));
     Ok(())
 }

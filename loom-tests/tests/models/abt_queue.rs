@@ -21,7 +21,7 @@ impl Pools for Nowhere {
 pub fn unit() -> Runnable {
     let spec = Spec { body: |_| None, stack: StackSpec::None, home: Home::pools::<Nowhere>() };
     // SAFETY: the body does nothing.
-    unsafe { ext::create(spec, Marks::new(ptr::null_mut(), Stage::Ready)) }.unwrap().1
+    unsafe { ext::create(spec, Marks::new(ptr::null_mut(), Stage::Ready), false) }.unwrap()
 }
 
 pub fn discard(unit: Runnable) {

@@ -111,7 +111,8 @@ fn add(queue: &'static Queue, work: impl FnOnce() + 'static) -> UltRef {
     unsafe {
         let body = |ult: &Ult| (ult.payload().get::<Record>().1.take().unwrap()(), None).1;
         let spec = Spec { body, stack: StackSpec::Pooled(None), home: Home::pools::<Router>() };
-        let (unit, runnable) = ext::create(spec, Record(marks, share(Cell::new(Some(Box::new(work)))))).unwrap();
+        let runnable = ext::create(spec, Record(marks, share(Cell::new(Some(Box::new(work))))), true).unwrap();
+        let unit = UltRef::from_raw((&*runnable).into());
         queue.push(runnable, End::Back, false);
         unit
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use roving_pthread::{Parker, Spinner, shim};
+use roving_pthread::{Parker, Spinner, heap_has_room, shim};
 
 use super::host::{Host, Span};
 use super::poll::limit_sleep;
@@ -109,12 +109,22 @@ struct Sleeper {
 
 shim::thread_local! {
     static SPARE: std::cell::Cell<Option<Box<Sleeper>>> = std::cell::Cell::new(None);
+    static HAS_USED_SPARE: std::cell::Cell<bool> = std::cell::Cell::new(false);
+}
+
+/// Returns `None` if the thread is ending, or if it has no memory with which to register the spare's destructor.
+fn with_spare<R>(f: impl FnOnce(&std::cell::Cell<Option<Box<Sleeper>>>) -> R) -> Option<R> {
+    let may_use = HAS_USED_SPARE.try_with(|has_used| {
+        has_used.set(has_used.get() || heap_has_room());
+        has_used.get()
+    });
+    if may_use.ok()? { SPARE.try_with(f).ok() } else { None }
 }
 
 impl Sleeper {
     #[inline(never)]
     fn borrow() -> Box<Self> {
-        SPARE.try_with(|spare| spare.take()).ok().flatten().unwrap_or_else(|| {
+        with_spare(|spare| spare.take()).flatten().unwrap_or_else(|| {
             let parker = Arc::new(Parker::new());
             Box::new(Self { waker: parker.clone().into(), parker, spinner: Spinner::default() })
         })
@@ -122,8 +132,7 @@ impl Sleeper {
 
     #[inline(never)]
     fn give_back(self: Box<Self>) {
-        // This fails only while the thread is ending, and then there is no next wait to keep it for.
-        let _ = SPARE.try_with(|spare| spare.set(Some(self)));
+        with_spare(|spare| spare.set(Some(self)));
     }
 
     #[inline(never)]

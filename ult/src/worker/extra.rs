@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::fork;
@@ -19,7 +20,14 @@ pub struct ExtraWorker {
     ended: Arc<(Mutex<bool>, Condvar)>,
 }
 
+/// How many there are, from before their threads start until those have been joined.
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
 impl ExtraWorker {
+    pub(crate) fn count() -> usize {
+        COUNT.load(Relaxed)
+    }
+
     pub(crate) fn start(shared: &Arc<Shared>) -> io::Result<Self> {
         if fork::is_stranded() {
             return Err(io::Error::other(fork::REFUSAL));
@@ -27,10 +35,13 @@ impl ExtraWorker {
         let (remote, deque) = Remote::new(shared.numbered.fetch_add(1, Relaxed), false);
         let ended = Arc::new((Mutex::new(false), Condvar::new()));
         let signal = ended.clone();
-        let thread = Parts::new(shared, &remote, deque)?.spawn(move || {
+        let parts = Parts::new(shared, &remote, deque)?;
+        COUNT.fetch_add(1, Relaxed);
+        let on_exit = move || {
             *signal.0.lock() = true;
             signal.1.notify_one();
-        })?;
+        };
+        let thread = parts.spawn(on_exit).inspect_err(|_| _ = COUNT.fetch_sub(1, Relaxed))?;
         Ok(Self { remote, thread, ended })
     }
 
@@ -44,5 +55,6 @@ impl ExtraWorker {
         self.ended.1.wait_while(&mut self.ended.0.lock(), |ended| !*ended);
         // A worker's own code does not panic.
         let _ = self.thread.join();
+        COUNT.fetch_sub(1, Relaxed);
     }
 }

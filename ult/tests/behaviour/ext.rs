@@ -4,7 +4,9 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use roving_ult::ext::{self, ExtraWorker, Home, Pick, Policy, Pools, Runnable, Spec, StackSpec, Ult, Why, Worker};
+use roving_ult::ext::{
+    self, ExtraWorker, Home, Pick, Policy, Pools, Runnable, Spec, StackSpec, Ult, UltRef, Why, Worker,
+};
 use roving_ult::{current_worker, inspect, yield_now};
 
 use crate::on_workers;
@@ -63,8 +65,8 @@ fn a_pool_runs_every_kind_of_unit_and_revives_them() {
         });
         // SAFETY: the log and the memory outlive the units, which are all done by the end.
         unsafe {
-            let units = [0, 1, 2].map(|number| ext::create(specs[number], (&log, number)).unwrap());
-            let units = units.map(|(unit, runnable)| (runnable.schedule(Why::Woken), unit).1);
+            let units = [0, 1, 2].map(|number| ext::create(specs[number], (&log, number), false).unwrap());
+            let units = units.map(|runnable| (UltRef::to(&runnable), runnable.schedule(Why::Woken)).0);
             while let Some(unit) = pop() {
                 Worker::of_caller().unwrap().run(unit, Some(&InOrder));
             }
@@ -88,7 +90,8 @@ fn an_extra_worker_runs_what_is_pinned_to_it() {
         let spec = Spec { body: note_worker, stack: StackSpec::Pooled(None), home: Home::worker(&extra.worker()) };
         // SAFETY: the unit is done before its payload is read and its worker retires.
         unsafe {
-            let (unit, runnable) = ext::create(spec, ()).unwrap();
+            let runnable = ext::create(spec, (), false).unwrap();
+            let unit = UltRef::to(&runnable);
             assert!(inspect::all_ults().iter().any(|listed| listed.id() == unit.id()));
             // Run on the wrong worker, it is forwarded.
             Worker::of_caller().unwrap().run(runnable, None);

@@ -1,4 +1,4 @@
-//! The sides that run bench/c/threads.c and stacks.c: on our `libabt.so.1`, and on each Argobots in `ABT_PEER`.
+//! The sides that run the programs in bench/c: on our `libabt.so.1`, and on each Argobots in `ABT_PEER`.
 
 use std::env;
 use std::path::Path;
@@ -80,6 +80,24 @@ pub fn stack_rows() -> [Row; 5] {
     .map(|(name, arguments, factor)| {
         on_each_library(Row::new(name, "ns per ULT"), "stacks", &arguments).within(OURS, factor, PEER)
     })
+}
+
+/// The rows about what data services do, which only C runs.
+pub fn service_rows() -> Vec<Row> {
+    let schedulers =
+        [("basic", "the basic scheduler"), ("user", "a user-defined scheduler"), ("own-pool", "a user-defined pool")];
+    let workloads = [("yield", "a yield", "2"), ("detached", "a detached ULT", "1"), ("tasklet", "a tasklet", "1")];
+    let mut rows = Vec::new();
+    for (scheduler, under) in schedulers {
+        for (workload, what, fewest) in workloads {
+            for batch in [fewest, "64", "1000"] {
+                let row = Row::new(format!("Services: {what} under {under}, {batch} at a time"), "ns");
+                let row = on_each_library(row, "services", &[workload, scheduler, batch]);
+                rows.push(if scheduler == "own-pool" { row } else { row.within(OURS, 1.1, PEER) });
+            }
+        }
+    }
+    rows
 }
 
 /// Adds the sides and their targets.

@@ -78,7 +78,7 @@ fn row(workload: Workload) -> Row {
 
 fn main() -> ExitCode {
     let Some(arguments) = roving_bench::measuring() else {
-        return roving_bench::run(Workload::ALL.map(row).into_iter().chain(c::stack_rows()));
+        return roving_bench::run(Workload::ALL.map(row).into_iter().chain(c::stack_rows()).chain(c::service_rows()));
     };
     let [side, name] = &arguments[..] else { panic!("--measure takes a side and a row") };
     let workload = Workload::ALL.into_iter().find(|workload| workload.name() == *name).expect("the row exists");
