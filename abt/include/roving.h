@@ -27,7 +27,7 @@ extern "C" {
  * first of them, and the caller becomes a ULT. If a runtime is running already, the call shares that one.
  *
  * Returns EINVAL for a bad count or setting, EBUSY if the running runtime has another count than a `workers` above 0,
- * EAGAIN if the system refuses the threads, and EPERM in a child that was forked from a runtime.
+ * EAGAIN if the system refuses the threads, and EPERM in a child that was forked from several workers.
  */
 int roving_start(int workers);
 
