@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 /// What every refusal in a stranded child says.
 pub const REFUSAL: &str = "Roving is unusable in this forked child, which has none of its parent's threads: \
-                           call exec or _exit, or fork while no runtime is running";
+                           call exec or _exit, or fork while no runtime is running, or while a C program has one stream";
 
 static STRANDED: AtomicBool = AtomicBool::new(false);
 static SERVICES: RwLock<()> = RwLock::new(());

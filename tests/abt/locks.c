@@ -131,6 +131,36 @@ TEST(locking_a_free_mutex_runs_no_neighbour_even_while_the_primary_ult_needs_the
     OK(ABT_finalize());
 }
 
+static void lock_inside_spinlock(void)
+{
+    OK(ABT_mutex_spinlock(RECURSIVE));
+    OK(ABT_mutex_lock(PLAIN));
+    OK(ABT_mutex_unlock(PLAIN));
+    OK(ABT_mutex_unlock(RECURSIVE));
+}
+
+static void poll_under_both(UNUSED void *arg)
+{
+    new_stream(ABT_SCHED_DEFAULT, 1, &shared);
+    for (; primary_steps == 0; ticks++) {
+        OK(ABT_mutex_lock(PLAIN));
+        OK(ABT_mutex_unlock(PLAIN));
+        lock_inside_spinlock();
+    }
+}
+
+TEST(the_primary_ult_and_a_poller_can_take_turns_while_they_hold_a_spinlock)
+{
+    shared = start();
+    ABT_thread poller = spawn_in(shared, poll_under_both, NULL);
+    OK(ABT_thread_yield());
+    for (int goal = ticks + 1000; ticks < goal;)
+        lock_inside_spinlock();
+    primary_steps = 1;
+    OK(ABT_thread_free(&poller));
+    OK(ABT_finalize());
+}
+
 TEST(a_static_mutex_stays_in_its_memory_at_either_alignment)
 {
     for (int offset = 1; offset <= 2; offset++) {

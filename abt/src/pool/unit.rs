@@ -88,6 +88,10 @@ impl Thread {
         fn make(thread: &Thread, pool: &Pool, user: &super::UserPool) -> Status {
             let unit = user.create_unit(pool, thread);
             Error::UNIT.unless(!unit.is_null())?;
+            if unit.table().try_reserve(1).is_err() {
+                user.free_unit(pool, unit);
+                return Err(Error::MEM);
+            }
             // Both pools may use the thread's handle as its unit, so the old entry goes first.
             thread.drop_unit();
             unit.table().insert(unit.0.addr(), (ptr::from_ref(thread).expose_provenance(), pool.share()));

@@ -56,10 +56,8 @@ impl FirstPool<'_> {
         }
         self.yields_left.set(yields_left);
         // SAFETY: the queue is locked, and gives us the unit if this holds.
-        let can_follow = |next: &Ult| {
-            !Marks::of(next).has_request(!0)
-                && (likely(worker.is_resident(next)) || unsafe { worker.start_if_cheap(next) })
-        };
+        let has_stack = |next: &Ult| unsafe { likely(worker.is_resident(next)) || worker.start_if_cheap(next) };
+        let can_follow = |next: &Ult| !Marks::of(next).has_request(!0) && has_stack(next);
         // SAFETY: the caller's promise. Nobody can take the caller from the queue until its successor has unlocked that.
         unsafe {
             let Some((next, held)) = self.queue.rotate(worker, running, can_follow) else {

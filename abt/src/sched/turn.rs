@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 /// A loop in a later pool gets one part of the stream's time, for so many parts that it is shut out.
 const SHARE: u32 = 16;
+/// One long step must not keep a poller waiting for minutes.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// The wait for the first turn, of whose length nothing is known.
 const FIRST_WAIT: Duration = Duration::from_millis(1);
 
@@ -41,7 +43,7 @@ impl Turn {
     /// `run` returns whether its unit wants another turn. Work that ends or waits is not held against the pool.
     pub fn give(&self, run: impl FnOnce() -> bool) {
         let start = Instant::now();
-        self.wait.set(if run() { start.elapsed() * SHARE } else { Duration::ZERO });
+        self.wait.set(if run() { LONGEST_WAIT.min(start.elapsed() * SHARE) } else { Duration::ZERO });
         self.note_let_in();
     }
 }

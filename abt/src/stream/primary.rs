@@ -18,7 +18,11 @@ use crate::thread::Ready;
 
 /// How long a ULT may keep the primary ULT waiting before the two take turns.
 const PATIENCE: Duration = Duration::from_millis(1);
-const LOCKS_PER_TURN: u32 = 64;
+/// How long the primary ULT may keep that one waiting in turn. It may hold a lock that we cannot see, and that the other
+/// would block the stream on, so it is interrupted only once it seems to be polling too.
+const PATIENCE_WITH_PRIMARY: Duration = Duration::from_millis(100);
+/// A prime, so that turns do not always end at the same place in a loop.
+const LOCKS_PER_TURN: u32 = 61;
 
 /// Whether the primary ULT waits at home, or is having a turn. Every lock can afford to look here.
 static NEEDS_TURNS: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
@@ -30,6 +34,9 @@ pub(super) struct Doorstep {
     /// The id of the ULT that keeps it waiting, and since when.
     obstacle: Option<(usize, Instant)>,
     is_having_turn: bool,
+    /// When its turns began, since it last suspended by itself.
+    running_since: Option<Instant>,
+    was_interrupted: bool,
     locks: u32,
 }
 
@@ -50,7 +57,7 @@ impl Stream {
         self.requests.fetch_and(!FORWARDED, Relaxed);
         let mut doorstep = lock(&self.doorstep);
         let primary = doorstep.primary.take();
-        doorstep.obstacle = None;
+        (doorstep.obstacle, doorstep.running_since) = (None, None);
         NEEDS_TURNS.store(false, Relaxed);
         drop(doorstep);
         if let Some(primary) = primary {
@@ -64,23 +71,30 @@ impl Stream {
         NEEDS_TURNS.load(Relaxed)
     }
 
-    /// Now and then, gives the primary ULT a turn, or ends the one that it is having. The caller may suspend.
+    /// Now and then, gives the primary ULT a turn, or ends the one that it is having. The caller may suspend, and this is
+    /// the primary stream.
     pub fn take_turns_with_primary(&self, caller: &Ult) {
-        if !self.is_primary {
-            return;
-        }
         let (caller, mut doorstep) = (caller.id(), lock(&self.doorstep));
         doorstep.locks = (doorstep.locks + 1) % LOCKS_PER_TURN;
         if doorstep.locks != 0 {
             return;
         }
         if doorstep.is_having_turn {
-            drop(doorstep);
-            return Ready::end_turn_of_primary();
+            doorstep.was_interrupted =
+                doorstep.running_since.is_some_and(|since| since.elapsed() >= PATIENCE_WITH_PRIMARY);
+            if doorstep.was_interrupted {
+                drop(doorstep);
+                Ready::end_turn_of_primary();
+            }
+            return;
         }
         let since = doorstep.obstacle.filter(|&(ult, _)| ult == caller).map_or_else(Instant::now, |(_, since)| since);
         doorstep.obstacle = Some((caller, since));
         let Some(primary) = doorstep.primary.take_if(|_| since.elapsed() >= PATIENCE) else { return };
+        if !std::mem::take(&mut doorstep.was_interrupted) {
+            doorstep.running_since = None;
+        }
+        doorstep.running_since.get_or_insert_with(Instant::now);
         doorstep.is_having_turn = true;
         drop(doorstep);
         primary.run(self, None);

@@ -67,11 +67,7 @@ impl Mutex {
 
     #[inline(never)]
     pub(super) extern "C" fn lock_slow(&self) -> Status {
-        if Stream::primary_needs_turns()
-            && let Some((stream, worker)) = Stream::current().zip(caller::worker())
-        {
-            stream.take_turns_with_primary(worker.running());
-        }
+        take_turns_with_primary();
         waiting_on(SyncKind::Mutex, self, || {
             if self.plain().is_some_and(RawMutex::is_locked) && is_turn_to_yield() {
                 yield_waiting(&CONTENDED.on(self));
@@ -116,6 +112,14 @@ impl Mutex {
             _ => Err(Error::MUTEX),
         }
     }
+}
+
+/// Returns whether the primary ULT needs the caller's stream, and the caller can let it have turns.
+fn take_turns_with_primary() -> bool {
+    let home = Stream::current().filter(|stream| Stream::primary_needs_turns() && stream.is_primary);
+    let Some((home, worker)) = home.zip(caller::worker()) else { return false };
+    home.take_turns_with_primary(worker.running());
+    true
 }
 
 /// Whether a caller that finds a mutex busy should let other ULTs run first. Each ask spends from the budget.
@@ -172,8 +176,15 @@ extern "C" fn ABT_mutex_trylock(mutex: Handle<Mutex>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_mutex_spinlock(mutex: Handle<Mutex>) -> Status {
+    let mutex = mutex.get()?;
+    // Either of two ULTs that take turns may be the holder.
+    while take_turns_with_primary() {
+        if mutex.try_lock() {
+            return Ok(());
+        }
+    }
     let _keep_the_stream = roving_ult::no_suspend();
-    mutex.get()?.lock()
+    mutex.lock()
 }
 
 #[unsafe(no_mangle)]

@@ -9,8 +9,8 @@
 
 use std::cell::RefCell;
 use std::ptr;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use roving_sync::RawRwLock;
@@ -22,6 +22,8 @@ use crate::tool::SyncKind;
 
 /// For how long readers are first held back.
 const FIRST_SPAN: Duration = Duration::from_millis(1);
+/// How many of its latest locks a reader remembers. The count for one that somebody else unlocks never falls.
+const MOST_LOCKS: usize = 16;
 
 roving_ult::ult_local! {
     /// The address of each lock that the caller is reading under, and how many times.
@@ -33,8 +35,9 @@ struct RwLock {
     /// First, so that a dump names the lock by its handle.
     raw: RawRwLock,
     made: Instant,
-    /// The nanoseconds from `made` to when a reader was first held back since the last write, or zero.
+    /// The nanoseconds from `made` to when a reader was first held back for the writers that are waiting, or zero.
     held_back_since: AtomicU64,
+    writers: AtomicUsize,
 }
 
 impl Object for RwLock {
@@ -70,7 +73,11 @@ impl RwLock {
     }
 
     fn write(&self) {
+        if self.writers.fetch_add(1, Relaxed) == 0 {
+            self.held_back_since.store(0, Relaxed);
+        }
         self.raw.write_until(None);
+        self.writers.fetch_sub(1, Relaxed);
         self.held_back_since.store(0, Relaxed);
     }
 
@@ -82,8 +89,11 @@ impl RwLock {
         let address = ptr::from_ref(self).addr();
         READS.with_borrow_mut(|reads| {
             let place = reads.iter().rposition(|&(lock, _)| lock == address);
-            let earlier = place.map_or(0, |place| reads.swap_remove(place).1);
+            let earlier = place.map_or(0, |place| reads.remove(place).1);
             if let Some(count @ 1..) = earlier.checked_add_signed(change) {
+                if reads.len() == MOST_LOCKS {
+                    reads.remove(0);
+                }
                 reads.push((address, count));
             }
             earlier
@@ -99,7 +109,9 @@ fn acquire(lock: &RwLock, how: impl FnOnce(&RwLock)) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_rwlock_create(created: Out<Handle<RwLock>>) -> Status {
-    created.create(|| Ok(RwLock { raw: RawRwLock::new(), made: Instant::now(), held_back_since: 0.into() }))
+    created.create(|| {
+        Ok(RwLock { raw: RawRwLock::new(), made: Instant::now(), held_back_since: 0.into(), writers: 0.into() })
+    })
 }
 
 #[unsafe(no_mangle)]

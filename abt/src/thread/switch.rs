@@ -304,8 +304,8 @@ extern "C" fn ABT_self_schedule(thread: Handle<Thread>, pool: Handle<Pool>) -> S
     Error::INV_THREAD.unless(target.pool().is_some() && !ptr::eq(target.ult(), worker.running()))?;
     pool.optional().map_or(Ok(()), |pool| target.associate(pool))?;
     Ready::given(thread)?.run_inlined(worker, stream, None);
-    // Whoever needs the stream's attention empties the budget.
-    if !worker.spend() && caller::known().is_some_and(|caller| caller.role == Role::MainSched) {
+    let has_own_work = worker.collect() || stream.has_requests();
+    if has_own_work && caller::known().is_some_and(|caller| caller.role == Role::MainSched) {
         stream.run_own_work();
     }
     Ok(())

@@ -109,6 +109,8 @@ struct Sleeper {
 
 shim::thread_local! {
     static SPARE: std::cell::Cell<Option<Box<Sleeper>>> = std::cell::Cell::new(None);
+}
+shim::thread_local! {
     static HAS_USED_SPARE: std::cell::Cell<bool> = std::cell::Cell::new(false);
 }
 

@@ -109,6 +109,7 @@ fn refill(cache: Option<&DescriptorCache>) -> Option<NonNull<Ult>> {
 
 /// A descriptor that has passed through the global pool has probably left the nearest cache.
 #[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "Rust has no portable prefetch"))]
 fn prefetch(slot: usize) {
     #[cfg(target_arch = "x86_64")]
     for line in (0..size_of::<Ult>()).step_by(64) {

@@ -38,8 +38,8 @@ impl Worker {
 
     #[inline(always)]
     fn move_in(&self, ult: &Runnable) -> bool {
-        // SAFETY: we have the right to run it.
         if ult.has_pooled_stack() && !ult.has_started() {
+            // SAFETY: we have the right to run it.
             unsafe { self.start_if_cheap(ult) }
         } else {
             self.move_in_with_stack(ult)
