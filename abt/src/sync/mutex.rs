@@ -115,8 +115,12 @@ impl Mutex {
 }
 
 /// Returns whether the primary ULT needs the caller's stream, and the caller can let it have turns.
+#[inline(always)]
 fn take_turns_with_primary() -> bool {
-    let home = Stream::current().filter(|stream| Stream::primary_needs_turns() && stream.is_primary);
+    if !Stream::primary_needs_turns() {
+        return false;
+    }
+    let home = Stream::current().filter(|stream| stream.is_primary);
     let Some((home, worker)) = home.zip(caller::worker()) else { return false };
     home.take_turns_with_primary(worker.running());
     true
