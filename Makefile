@@ -18,7 +18,7 @@ include $(sort $(wildcard mk/*.mk))
 .PHONY: build setup lint test clean
 
 build:
-	$(CARGO) build --release --features roving-abt/reserve
+	$(CARGO) build --release --features roving-abt/c-library
 
 setup: $(SETUP)
 

@@ -41,7 +41,7 @@ lint-abt:
 	$(CXX) -std=c++11 -pedantic $(CFLAGS_STRICT) -fsyntax-only -x c++ $(filter %.h,$(ABT_HEADERS))
 
 abt-dev:
-	$(CARGO) build -p roving-abt --features reserve
+	$(CARGO) build -p roving-abt --features c-library
 	@mkdir -p $(ABT_OUT) && ln -sf ../debug/libabt.so $(ABT_OUT)/libabt.so.1
 
 $(ABT_OUT)/%.o: tests/abt/%.c $(wildcard tests/abt/*.h) $(filter %.h,$(ABT_HEADERS)) | abt-dev

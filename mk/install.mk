@@ -13,7 +13,7 @@ pkg_config = sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@NAME@|$(1)|' -e 's
 
 # Cargo leaves out link-time optimisation when it builds the rlib too.
 abt-release:
-	$(CARGO) rustc --release -p roving-abt --features reserve --lib --crate-type cdylib,staticlib
+	$(CARGO) rustc --release -p roving-abt --features c-library --lib --crate-type cdylib,staticlib
 
 install-library: abt-release
 	install -Dm755 $(RELEASE_DIR)/libabt.so "$(STAGE)/lib/libabt.so.1"

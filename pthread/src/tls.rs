@@ -5,9 +5,7 @@
 
 /// Defines a module `$name` with `get` and `set` for a thread-local `*const ()`, which starts null.
 ///
-/// On x86-64 it is read at a fixed offset from the thread pointer, in a shared library too, where `thread_local!` is a
-/// call. Initial-exec TLS would do that, but it needs room in static TLS for all of the library's thread-locals, and
-/// `dlopen` fails if others have taken that. With a TLS descriptor the loader uses static TLS only if it has room.
+/// On x86-64 it is read at an offset from the thread pointer, in a shared library too, where `thread_local!` is a call.
 #[cfg(all(target_arch = "x86_64", not(any(roving_loom, all(loom, feature = "loom")))))]
 #[doc(hidden)]
 #[macro_export]
@@ -29,42 +27,7 @@ macro_rules! thread_pointer {
                 ".popsection",
             );
 
-            /// The word's offset from the thread pointer, once that is known to be the same on all threads. Zero is none.
-            static FIXED: ::std::sync::atomic::AtomicIsize = ::std::sync::atomic::AtomicIsize::new(0);
-
-            #[inline(always)]
-            fn offset() -> isize {
-                match FIXED.load(::std::sync::atomic::Ordering::Relaxed) {
-                    0 => ask_loader(),
-                    offset => offset,
-                }
-            }
-
-            #[cold]
-            #[inline(never)]
-            extern "C" fn ask_loader() -> isize {
-                let (descriptor, offset): (isize, isize);
-                // SAFETY: the ABI's sequence for a TLS descriptor. Older loaders do not keep the vector registers.
-                unsafe {
-                    ::std::arch::asm!(
-                        concat!("leaq ", $crate::thread_pointer!(@symbol $name), "@TLSDESC(%rip), %rax"),
-                        "movq %rax, %r12",
-                        concat!("call *", $crate::thread_pointer!(@symbol $name), "@TLSCALL(%rax)"),
-                        out("rax") offset,
-                        out("r12") descriptor,
-                        clobber_abi("C"),
-                        options(att_syntax),
-                    );
-                }
-                // In a program, the linker has put the offset in place of the descriptor. In a library, the descriptor's
-                // second word is the offset if the word is in static TLS, and otherwise a pointer, which is not negative.
-                // SAFETY: a descriptor is two words of the global offset table.
-                let argument = || unsafe { ::std::ptr::with_exposed_provenance::<isize>(descriptor as usize).add(1).read() };
-                if offset < 0 && (descriptor == offset || argument() == offset) {
-                    FIXED.store(offset, ::std::sync::atomic::Ordering::Relaxed);
-                }
-                offset
-            }
+            $crate::define_offset!($name);
 
             #[inline(always)]
             pub fn get() -> *const () {
@@ -94,6 +57,76 @@ macro_rules! thread_pointer {
                     );
                 }
             }
+        }
+    };
+}
+
+/// Defines `offset`, which gives the word's offset from the thread pointer. Initial-exec TLS makes that one instruction.
+#[cfg(not(feature = "tls-descriptor"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_offset {
+    ($name:ident) => {
+        #[inline(always)]
+        fn offset() -> isize {
+            let offset;
+            // SAFETY: reads an entry of the global offset table. It counts as reading memory, so that the compiler repeats
+            // it after a switch and spends no register on it.
+            unsafe {
+                ::std::arch::asm!(
+                    concat!("mov {0}, qword ptr [rip + ", $crate::thread_pointer!(@symbol $name), "@GOTTPOFF]"),
+                    out(reg) offset,
+                    options(nostack, preserves_flags, readonly, pure),
+                );
+            }
+            offset
+        }
+    };
+}
+
+/// The same, for a library that `dlopen` must be able to load. Initial-exec TLS needs room in static TLS for all of the
+/// library's thread-locals, and others may have taken that. With a descriptor, the loader uses static TLS only if it has
+/// room. Each access then costs a test, which makes a spawn and join from Rust a tenth slower.
+#[cfg(feature = "tls-descriptor")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_offset {
+    ($name:ident) => {
+        /// The word's offset from the thread pointer, once that is known to be the same on all threads. Zero is none.
+        static FIXED: ::std::sync::atomic::AtomicIsize = ::std::sync::atomic::AtomicIsize::new(0);
+
+        #[inline(always)]
+        fn offset() -> isize {
+            match FIXED.load(::std::sync::atomic::Ordering::Relaxed) {
+                0 => ask_loader(),
+                offset => offset,
+            }
+        }
+
+        #[cold]
+        #[inline(never)]
+        extern "C" fn ask_loader() -> isize {
+            let (descriptor, offset): (isize, isize);
+            // SAFETY: the ABI's sequence for a TLS descriptor. Older loaders do not keep the vector registers.
+            unsafe {
+                ::std::arch::asm!(
+                    concat!("leaq ", $crate::thread_pointer!(@symbol $name), "@TLSDESC(%rip), %rax"),
+                    "movq %rax, %r12",
+                    concat!("call *", $crate::thread_pointer!(@symbol $name), "@TLSCALL(%rax)"),
+                    out("rax") offset,
+                    out("r12") descriptor,
+                    clobber_abi("C"),
+                    options(att_syntax),
+                );
+            }
+            // In a program, the linker has put the offset in place of the descriptor. In a library, the descriptor's
+            // second word is the offset if the word is in static TLS, and otherwise a pointer, which is not negative.
+            // SAFETY: a descriptor is two words of the global offset table.
+            let argument = || unsafe { ::std::ptr::with_exposed_provenance::<isize>(descriptor as usize).add(1).read() };
+            if offset < 0 && (descriptor == offset || argument() == offset) {
+                FIXED.store(offset, ::std::sync::atomic::Ordering::Relaxed);
+            }
+            offset
         }
     };
 }

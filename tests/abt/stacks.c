@@ -269,3 +269,31 @@ TEST(every_earlier_handler_of_a_fault_stays_in_the_chain)
     CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);
     CHECK(strstr(text, "third second first"));
 }
+
+static char *tops[4];
+
+static void note_top(void *place)
+{
+    ABT_thread self;
+    size_t size;
+    void *bottom;
+    OK(ABT_thread_self(&self));
+    OK(ABT_thread_get_stack(self, &bottom, &size));
+    char *frame = __builtin_frame_address(0);
+    CHECK(frame > (char *)bottom && frame < (char *)bottom + size);
+    *(char **)place = (char *)bottom + size;
+}
+
+TEST(a_ult_that_ends_leaves_its_stack_to_the_next_if_that_wants_the_same_size)
+{
+    ABT_thread_attr large;
+    ABT_pool pool = start();
+    OK(ABT_thread_attr_create(&large));
+    OK(ABT_thread_attr_set_stacksize(large, 1 << 20));
+    for (int i = 0; i < 4; i++)
+        OK(ABT_thread_create(pool, note_top, &tops[i], i < 2 ? ABT_THREAD_ATTR_NULL : large, NULL));
+    OK(ABT_thread_yield());
+    CHECK(tops[0] && tops[0] == tops[1] && tops[1] != tops[2] && tops[2] == tops[3]);
+    OK(ABT_thread_attr_free(&large));
+    OK(ABT_finalize());
+}
