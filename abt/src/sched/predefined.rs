@@ -53,6 +53,8 @@ pub struct Predefined {
     pub rule: Rule,
     /// The pools in the order of searching.
     order: Box<[Arc<Pool>]>,
+    /// One for each pool, in that order.
+    turns: Box<[Turn]>,
     /// Every so many yields, the pools that the yielders shut out may get a turn.
     frequency: u32,
 }
@@ -69,7 +71,7 @@ impl Predefined {
         }
         // With no other pool, such a turn only lets another stream take a yielder, which can wait.
         let frequency = if order.len() == 1 { frequency.max(256) } else { frequency };
-        Self { rule, order, frequency }
+        Self { rule, turns: order.iter().map(|_| Turn::new()).collect(), order, frequency }
     }
 
     /// Whether it steals from more pools than it looks at in one go. Other rules owe each pick a look at them all.
@@ -90,7 +92,6 @@ impl Predefined {
                 yields_left: self.frequency.into(),
             },
             rotation: Cell::new(ptr::from_ref(sched).addr() >> 7),
-            turns: self.order.iter().map(|_| Turn::new()).collect(),
             held: Cell::new(None),
         };
         loop {
@@ -119,8 +120,6 @@ pub struct Run<'a> {
     pub first: FirstPool<'a>,
     /// Decides which of the later pools is tried first, by a thief or when they get a turn.
     rotation: Cell<usize>,
-    /// One for each pool, in their order.
-    turns: Box<[Turn]>,
     /// A unit that was picked but has a request, which only the scheduler's own ULT can deal with.
     held: Cell<Option<Ready>>,
 }
@@ -263,7 +262,7 @@ impl Run<'_> {
 
     #[inline(always)]
     fn take_from(&self, index: usize) -> Option<Ready> {
-        self.turns[index].note_let_in();
+        self.rule.turns[index].note_let_in();
         self.rule.order[index].pop(self.context(index))
     }
 
@@ -306,7 +305,7 @@ impl Run<'_> {
             return;
         }
         for index in self.later(true) {
-            let (pool, turn) = (&self.rule.order[index], &self.turns[index]);
+            let (pool, turn) = (&self.rule.order[index], &self.rule.turns[index]);
             if pool.is_empty() {
                 turn.note_let_in();
             } else if turn.is_due()
