@@ -22,7 +22,7 @@ use roving_pthread::lock;
 
 use crate::method::at_once;
 use crate::slots::{Slots, trampolines};
-use crate::stand_in::hears_the_rest;
+use crate::stand_in::{hears_the_rest, returns_errors};
 use crate::{entry, lifecycle};
 
 /// A handler of any kind. After the handle and the code, Open MPI passes the call's name, and MPICH a null.
@@ -42,6 +42,10 @@ static ARE_ALL_PUT_OFF: AtomicBool = AtomicBool::new(false);
 #[inline(always)]
 pub fn are_all_put_off() -> bool {
     ARE_ALL_PUT_OFF.load(Relaxed)
+}
+
+pub fn put_all_off() {
+    ARE_ALL_PUT_OFF.store(true, Relaxed);
 }
 
 /// One of the program's functions.
@@ -95,6 +99,12 @@ pub unsafe fn call_those_due(code: c_int) -> c_int {
         let caller = Beneficiary::caller();
         let take = |notes: &mut Vec<Note>| Some(notes.remove(notes.iter().position(|note| note.caller == caller)?));
         while let Some(mut note) = with_notes(take) {
+            // SAFETY: the note has room for a handle, and any bytes are one.
+            if returns_errors(note.body as *const (), unsafe { (&raw const note.handle).cast::<MPI_Comm>().read() }) {
+                // MPICH 5 has returned zero, since a function was called.
+                code = if code == 0 { note.code } else { code };
+                continue;
+            }
             let (is_returned, name) = (note.code == code, ptr::with_exposed_provenance::<c_void>(note.name));
             // SAFETY: these are copies of MPI's arguments, and the name is a literal.
             unsafe { (note.body)((&raw mut note.handle).cast(), &mut note.code, name, ptr::null::<()>()) };

@@ -12,7 +12,7 @@ use mpi::ffi::{self, MPI_Comm, MPI_Errhandler};
 use roving_mpi::gate::callbacks::enclosed;
 use roving_mpi::{raw, stock};
 
-use crate::handlers::{Own, trampoline_to};
+use crate::handlers::{Own, put_all_off, trampoline_to};
 use crate::{entry, fail, lifecycle, windows};
 
 static FATAL_STAND_IN: OnceLock<Own> = OnceLock::new();
@@ -45,24 +45,37 @@ pub unsafe fn guard_world() {
     }
 }
 
+/// In MPICH, a communicator that has inherited only the default goes by the handler that the world has at the time.
+fn follows_world(comm: MPI_Comm) -> bool {
+    comm != hears_the_rest() && WAS_GIVEN_HANDLER.load(Relaxed) && !WAS_MADE_FATAL.load(Relaxed)
+}
+
+/// Whether the handler at this address is the stand-in, and stands for `MPI_ERRORS_RETURN` on `comm`.
+pub fn returns_errors(handler: *const (), comm: MPI_Comm) -> bool {
+    handler == fatal as *const () && follows_world(comm) && RETURNS_ERRORS.load(Relaxed)
+}
+
+#[inline(never)]
 unsafe extern "C-unwind" fn fatal(comm: *mut c_void, code: *mut c_int, _: *const c_void) {
+    let mut cure = "";
     // SAFETY: MPI passes a communicator and a code.
     unsafe {
-        // In MPICH, one that has inherited only the default goes by the handler that the world has at the time.
-        if *comm.cast::<MPI_Comm>() != hears_the_rest()
-            && WAS_GIVEN_HANDLER.load(Relaxed)
-            && !WAS_MADE_FATAL.load(Relaxed)
-        {
+        if follows_world(*comm.cast()) {
             if !RETURNS_ERRORS.load(Relaxed) {
                 ffi::PMPI_Comm_call_errhandler(hears_the_rest(), *code);
+                return;
+            } else if !raw::is_from_mpich_5() {
+                return;
             }
-            return;
+            // MPICH 5 would now return zero, from a call that does not pass through the interposer.
+            cure =
+                "\nThis error cannot be returned: set MPI_ERRORS_RETURN on this communicator too, or before it is made";
         }
     }
     let (mut text, mut length) = ([0_u8; ffi::MPI_MAX_ERROR_STRING as usize], 0);
     // SAFETY: MPI passes the code, the text has the length that it asks for, and this call takes no lock.
     unsafe { ffi::PMPI_Error_string(*code, text.as_mut_ptr().cast(), &mut length) };
-    fail(format_args!("fatal MPI error: {}", String::from_utf8_lossy(&text[..length as usize])));
+    fail(format_args!("fatal MPI error: {}{cure}", String::from_utf8_lossy(&text[..length as usize])));
 }
 
 entry!(MPI_Comm_set_errhandler PMPI_Comm_set_errhandler(comm: MPI_Comm, handler: MPI_Errhandler) => {
@@ -74,6 +87,9 @@ entry!(MPI_Comm_set_errhandler PMPI_Comm_set_errhandler(comm: MPI_Comm, handler:
             WAS_GIVEN_HANDLER.store(true, Relaxed);
             WAS_MADE_FATAL.fetch_or(handler == ffi::RSMPI_ERRORS_ARE_FATAL, Relaxed);
             RETURNS_ERRORS.store(handler == raw::errors_return(), Relaxed);
+            if raw::is_from_mpich_5() && handler == raw::errors_return() && FATAL_STAND_IN.get().is_some() {
+                put_all_off();
+            }
         }
         guard_world();
     }
