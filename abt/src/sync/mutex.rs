@@ -129,7 +129,8 @@ fn take_turns_with_primary() -> bool {
 /// Whether a caller that finds a mutex busy should let other ULTs run first. Each ask spends from the budget.
 ///
 /// MPICH's `MPI_Iprobe` loops poll under one lock and never yield, while the ULT that drives progress waits its turn. On
-/// Argobots that one gets a stream because a poller suspends whenever it finds the lock busy. Our mutex spins briefly instead.
+/// Argobots that one gets a stream because a poller suspends whenever it finds the lock busy.
+/// Our mutex spins briefly instead.
 fn is_turn_to_yield() -> bool {
     caller::worker().is_some_and(|worker| !worker.spend())
 }
