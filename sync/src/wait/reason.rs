@@ -16,6 +16,12 @@ pub enum WaitClass {
     JoinAll,
     /// For time or I/O, which may rightly take for ever.
     Idle,
+    /// For an MPI send. The details are its destination, its tag and its communicator.
+    Send,
+    /// For an MPI receive or probe. The details are its source, its tag and its communicator.
+    Receive,
+    /// For an MPI collective. The last detail is its communicator.
+    Collective,
     /// For anything else that the program or a peer has to do.
     Other,
 }
