@@ -46,7 +46,7 @@ pub fn as_waiting<R>(reason: &Reason, f: impl FnOnce() -> R) -> R {
     let waiter = Worker::current().map(Worker::running).filter(|ult| ult.begin_span(reason));
     let result = f();
     if let Some(ult) = waiter {
-        ult.end_span(false);
+        ult.end_span();
     }
     result
 }

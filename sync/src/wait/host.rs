@@ -29,8 +29,8 @@ pub struct HostOps {
     pub yield_waiting: unsafe fn(&Host, &Reason) -> bool,
     /// Records the start of a [`Span`]. Returns `false`, having done nothing, inside another wait.
     pub begin_span: unsafe fn(&Host, &Reason) -> bool,
-    /// Records its end.
-    pub end_span: unsafe fn(&Host),
+    /// Records its end, and whether it has only met its deadline.
+    pub end_span: unsafe fn(&Host, bool),
 }
 
 /// A scheduler's presence on one OS thread.
@@ -158,6 +158,8 @@ pub(crate) unsafe fn park_and_unlock(condvar: &Condvar, mutex: &RawMutex) -> boo
 #[must_use = "the wait ends when this is dropped"]
 pub struct Span {
     is_outermost: bool,
+    /// Whether the wait has ended at its deadline, which the watchdog does not take for progress.
+    pub has_timed_out: bool,
 }
 
 impl Span {
@@ -166,7 +168,7 @@ impl Span {
     pub fn begin(reason: &Reason) -> Self {
         // SAFETY: the host is this thread's.
         let begin = |host: &Host| unsafe { (host.ops.begin_span)(host, reason) };
-        Self { is_outermost: Host::with(|host| host.is_some_and(begin)) }
+        Self { is_outermost: Host::with(|host| host.is_some_and(begin)), has_timed_out: false }
     }
 }
 
@@ -175,7 +177,7 @@ impl Drop for Span {
     fn drop(&mut self) {
         if self.is_outermost {
             // SAFETY: the host is this thread's.
-            Host::with(|host| host.map(|host| unsafe { (host.ops.end_span)(host) }));
+            Host::with(|host| host.map(|host| unsafe { (host.ops.end_span)(host, self.has_timed_out) }));
         }
     }
 }

@@ -150,22 +150,23 @@ impl<'a> Waiting<'a> {
         let watch = pin!(Watch::new(self.sync, self.goal));
         let sleep = |until| block_on(&self.reason, until, |caller| watch.as_ref().poll(caller));
         let Some(progress) = self.progress else { return sleep(deadline) };
-        let _span = Span::begin(&self.reason);
+        let mut span = Span::begin(&self.reason);
         let duty = pin!(Duty::new(progress));
         let mut idle = PollBackoff::new(self.longest_nap);
-        loop {
+        let outcome = 'wait: loop {
             let outcome_or_turn = |caller: Caller<'_>| match watch.as_ref().poll(caller) {
                 Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
                 Poll::Pending => duty.as_ref().poll_turn(caller).map(|()| None),
             };
-            if let Some(outcome) = block_on(&self.reason, deadline, outcome_or_turn)? {
-                return Some(outcome);
+            match block_on(&self.reason, deadline, outcome_or_turn) {
+                Some(None) => {}
+                ended => break ended.flatten(),
             }
             let nap_end = loop {
                 let events = progress.poll();
                 let outcome = self.outcome();
                 if outcome.is_some() || shim::has_passed(deadline) {
-                    return outcome;
+                    break 'wait outcome;
                 }
                 if let Some(nap_end) = idle.pause(events, &self.reason) {
                     break nap_end;
@@ -173,9 +174,11 @@ impl<'a> Waiting<'a> {
             };
             duty.rest();
             if let Some(outcome) = sleep(Some(deadline.map_or(nap_end, |deadline| deadline.min(nap_end)))) {
-                return Some(outcome);
+                break Some(outcome);
             }
-        }
+        };
+        span.has_timed_out = outcome.is_none();
+        outcome
     }
 }
 

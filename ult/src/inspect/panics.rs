@@ -1,9 +1,10 @@
-//! The latest panics, for an abort to repeat. A test harness holds their text back, and the abort would lose it.
+//! The latest panics, for an abort or a stall report to repeat. A test harness or a join handle may hold them back.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, Once};
+use std::time::Instant;
 use std::{panic, thread};
 
 use roving_pthread::lock;
@@ -11,8 +12,29 @@ use roving_pthread::lock;
 /// One fault often makes a chain of panics: its own, its scope's, and its joiner's.
 const KEPT: usize = 4;
 
-static LATEST: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
+static LATEST: Mutex<VecDeque<Panic>> = Mutex::new(VecDeque::new());
 static HAS_PRIMARY_PANICKED: AtomicBool = AtomicBool::new(false);
+
+/// One panic, which may have been caught.
+#[derive(Clone, Debug)]
+pub struct Panic {
+    /// The ULT or thread, as [`caller`] names it.
+    pub who: String,
+    /// Its place and its message.
+    pub text: String,
+    /// When it began.
+    pub time: Instant,
+}
+
+/// The calling ULT or thread, as reports name it.
+pub fn caller() -> String {
+    who(if crate::is_ult() { "ULT" } else { "thread" }, crate::current_name())
+}
+
+/// A ULT or a thread, as reports name it.
+pub fn who(kind: &str, name: Option<String>) -> String {
+    name.map_or_else(|| format!("an unnamed {kind}"), |name| format!("{kind} {name:?}"))
+}
 
 /// Keeps them from now on. The earlier hook still prints them.
 pub fn keep() {
@@ -27,17 +49,18 @@ pub fn keep() {
         panic::set_hook(Box::new(move |panic| {
             earlier(panic);
             HAS_PRIMARY_PANICKED.fetch_or(crate::is_primary(), Relaxed);
+            let panic = Panic { who: caller(), text: panic.to_string(), time: Instant::now() };
             let mut latest = lock(&LATEST);
             if latest.len() == KEPT {
                 latest.pop_front();
             }
-            latest.push_back(panic.to_string());
+            latest.push_back(panic);
         }));
     });
 }
 
-/// Each with its place and its message, oldest first.
-pub fn latest() -> Vec<String> {
+/// Oldest first.
+pub fn latest() -> Vec<Panic> {
     lock(&LATEST).clone().into()
 }
 

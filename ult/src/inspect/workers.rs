@@ -83,14 +83,16 @@ pub struct Totals {
     pub steals: usize,
     /// Times that a ULT had to stop until it was woken.
     pub parks: usize,
-    /// Waits that have ended, apart from those of idle schedulers.
+    /// Waits that have ended, apart from those of idle schedulers, and the timeouts.
     pub ended_waits: usize,
+    /// Sleeps, and other waits that have only met their deadlines.
+    pub timeouts: usize,
     /// The address space that is now mapped for stacks.
     pub stack_bytes: usize,
 }
 
 /// The counts at this moment.
 pub fn totals() -> Totals {
-    let [switches, steals, parks, ended_waits] = Roster::get().counts();
-    Totals { switches, steals, parks, ended_waits, stack_bytes: class::mapped_bytes() }
+    let [switches, steals, parks, ended_waits, timeouts] = Roster::get().counts();
+    Totals { switches, steals, parks, ended_waits, timeouts, stack_bytes: class::mapped_bytes() }
 }

@@ -18,13 +18,21 @@ pub(crate) struct Current {
     /// First, so that the thread's host pointer is also the pointer to this.
     pub host: Host,
     ban_era: Cell<Era>,
+    /// A wait that has only met its deadline counts among the timeouts instead.
     pub ended_waits: Watched<usize>,
+    pub timeouts: Watched<usize>,
     pub descriptors: DescriptorCache,
 }
 
 impl Current {
     pub fn new(host: Host) -> Self {
-        Self { host, ban_era: Era::new().into(), ended_waits: Watched::new(0), descriptors: DescriptorCache::new() }
+        let (ended_waits, timeouts) = (Watched::new(0), Watched::new(0));
+        Self { host, ban_era: Era::new().into(), ended_waits, timeouts, descriptors: DescriptorCache::new() }
+    }
+
+    #[inline(always)]
+    pub fn count_wait(&self, has_timed_out: bool) {
+        if has_timed_out { &self.timeouts } else { &self.ended_waits }.count();
     }
 
     /// The calling thread's. The reference must not be used after a suspension.

@@ -88,14 +88,10 @@ impl Ult {
         is_outermost
     }
 
-    /// Ends the span. The watchdog takes that for progress if it `has_ended_a_wait`.
     #[inline]
-    pub(crate) fn end_span(&self, has_ended_a_wait: bool) {
+    pub(crate) fn end_span(&self) {
         self.is_inside_wait.store(false, Relaxed);
         self.wait.clear();
-        if let Some(current) = Current::get().filter(|_| has_ended_a_wait) {
-            current.ended_waits.count();
-        }
     }
 
     /// Records that the calling ULT waits while `suspend` runs, and afterwards any wait that it was in already.
@@ -105,7 +101,10 @@ impl Ult {
             return self.inside_span(reason, suspend);
         }
         suspend();
-        self.end_span(true);
+        self.end_span();
+        if let Some(current) = Current::get() {
+            current.count_wait(false);
+        }
     }
 
     /// Records `reason` for one park or yield, outside any span.
@@ -115,11 +114,11 @@ impl Ult {
         self.wait.set(reason);
     }
 
-    /// Records that the park is over, which the watchdog takes for progress.
+    /// Records that the park is over, which the watchdog takes for progress unless it has timed out.
     #[inline(always)]
-    pub(crate) fn end_pause(&self, current: &Current) {
+    pub(crate) fn end_pause(&self, current: &Current, has_timed_out: bool) {
         self.wait.clear();
-        current.ended_waits.count();
+        current.count_wait(has_timed_out);
     }
 
     /// For a ULT that leaves its worker with nothing to do, and so can afford a look at the real clock.

@@ -28,12 +28,14 @@ pub(super) struct Deadlines {
     timekeeper: Arc<Timekeeper>,
 }
 
-/// A timer that has been set. It stays with its worker if the ULT moves, and is cancelled when this is dropped.
+/// A timer that has been set. It stays with its worker if the ULT moves.
+#[must_use = "it is to be cancelled"]
 pub(super) struct Timer(Arc<Remote>, Firing, Key);
 
-impl Drop for Timer {
-    fn drop(&mut self) {
-        self.0.timers.cancel(self.1, self.2);
+impl Timer {
+    /// Returns `false` if it has fired already.
+    pub fn cancel(self) -> bool {
+        self.0.timers.cancel(self.1, self.2)
     }
 }
 

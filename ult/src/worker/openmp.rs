@@ -74,7 +74,7 @@ fn is_in_region() -> bool {
 fn note_refusal(worker: &Worker) {
     static REPORTED: Once = Once::new();
 
-    let (now, ended_waits) = (Instant::now(), worker.current.ended_waits.get());
+    let (now, ended_waits) = (Instant::now(), worker.current.ended_waits.get() + worker.current.timeouts.get());
     let goes_on = |run: &Refusals| run.ended_waits == ended_waits && now - run.last < LONGEST_GAP;
     let first = REFUSALS.get().filter(goes_on).map_or(now, |run| run.first);
     let is_due = now - first >= PATIENCE;

@@ -56,11 +56,11 @@ impl Worker {
         self.search.spinner.glance(watch).unwrap_or(false)
     }
 
-    /// Like [`park`](Self::park), with a deadline if one is given.
+    /// Like [`park`](Self::park), with a deadline if one is given. Also returns whether that has passed.
     #[inline(never)]
-    unsafe fn park_by(&self, deadline: Option<&Instant>) -> &Worker {
+    unsafe fn park_by(&self, deadline: Option<&Instant>) -> (&Worker, bool) {
         Errno::kept_during(|| {
-            let _timer = deadline.map(|&deadline| {
+            let timer = deadline.map(|&deadline| {
                 let ult = self.running();
                 ult.correct_stamp();
                 let is_shared = matches!(ult.placement.get(), Placement::Pool(pool) if (pool.is_shared)(ult));
@@ -71,7 +71,7 @@ impl Worker {
                 )
             });
             // SAFETY: our callers' promise.
-            unsafe { self.park() }
+            (unsafe { self.park() }, timer.is_some_and(|timer| !timer.cancel()))
         })
     }
 
@@ -125,7 +125,7 @@ impl Worker {
                 },
             )
         };
-        ult.end_pause(&worker.current);
+        ult.end_pause(&worker.current, false);
     }
 }
 
@@ -150,8 +150,11 @@ unsafe fn park(host: &Host, reason: &Reason, deadline: Option<&Instant>) {
             return ult.inside_span(reason, || _ = worker.park_by(deadline));
         }
         ult.begin_pause(reason);
-        let worker = if deadline.is_none() { worker.park() } else { worker.park_by(deadline) };
-        ult.end_pause(&worker.current);
+        if deadline.is_none() {
+            return ult.end_pause(&worker.park().current, false);
+        }
+        let (worker, has_timed_out) = worker.park_by(deadline);
+        ult.end_pause(&worker.current, has_timed_out);
     }
 }
 
@@ -194,7 +197,9 @@ unsafe fn begin_span(host: &Host, reason: &Reason) -> bool {
     unsafe { worker_of(host) }.running().begin_span(reason)
 }
 
-unsafe fn end_span(host: &Host) {
+unsafe fn end_span(host: &Host, has_timed_out: bool) {
     // SAFETY: this is one of `HOST_OPS`.
-    unsafe { worker_of(host) }.running().end_span(true);
+    let worker = unsafe { worker_of(host) };
+    worker.running().end_span();
+    worker.current.count_wait(has_timed_out);
 }

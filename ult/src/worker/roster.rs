@@ -9,7 +9,7 @@ use roving_pthread::shim::MODEL;
 use super::Worker;
 use crate::task::{Ult, clock};
 
-static ROSTER: Mutex<Roster> = Mutex::new(Roster { present: Vec::new(), departed: [0; 4] });
+static ROSTER: Mutex<Roster> = Mutex::new(Roster { present: Vec::new(), departed: [0; 5] });
 
 pub(crate) struct Entry {
     worker: NonNull<Worker>,
@@ -19,7 +19,7 @@ pub(crate) struct Entry {
 
 pub(crate) struct Roster {
     present: Vec<Entry>,
-    departed: [usize; 4],
+    departed: [usize; 5],
 }
 
 // SAFETY: other threads only glance at a listed worker's `Watched` cells, and use its remote, which is shared anyway.
@@ -43,14 +43,15 @@ impl Roster {
         }
     }
 
-    /// The switches, steals, parks and ended waits of every worker that there has been.
-    pub fn counts(&self) -> [usize; 4] {
+    /// The switches, steals, parks, ended waits and timeouts of every worker that there has been.
+    pub fn counts(&self) -> [usize; 5] {
         self.workers().fold(self.departed, |sums, (worker, _)| add_counts(sums, worker))
     }
 }
 
-fn add_counts(sums: [usize; 4], worker: &Worker) -> [usize; 4] {
-    let counts = [&worker.switches, &worker.search.steals, &worker.parks, &worker.current.ended_waits];
+fn add_counts(sums: [usize; 5], worker: &Worker) -> [usize; 5] {
+    let current = &worker.current;
+    let counts = [&worker.switches, &worker.search.steals, &worker.parks, &current.ended_waits, &current.timeouts];
     std::array::from_fn(|index| sums[index] + counts[index].glance())
 }
 

@@ -33,7 +33,7 @@ impl Drop for Watch {
                  it may be using its thread-locals. Let them finish, or drop the runtime, before the thread returns."
             );
             for panic in panics::latest() {
-                eprintln!("roving: earlier, a thread {panic}");
+                eprintln!("roving: earlier, {} {}", panic.who, panic.text);
             }
             std::process::abort();
         }

@@ -28,8 +28,10 @@ impl Timers {
         lock(&self.0)[firing as usize].insert(key, waker);
     }
 
-    pub fn cancel(&self, firing: Firing, key: Key) {
-        let _waker = lock(&self.0)[firing as usize].remove(&key);
+    /// Returns whether the timer was still there.
+    pub fn cancel(&self, firing: Firing, key: Key) -> bool {
+        let waker = lock(&self.0)[firing as usize].remove(&key);
+        waker.is_some()
     }
 
     pub fn earliest(&self) -> Option<Instant> {
