@@ -5,6 +5,7 @@ use mpi::ffi::MPI_Request;
 
 use crate::order::Turn;
 use crate::reason::Reason;
+use crate::watch::{Occupancy, note_collective};
 use crate::{Comm, Error, Result, engine, gate, raw};
 
 /// What starting an operation gives: MPI's code, or else why its arguments were refused.
@@ -39,13 +40,14 @@ pub(crate) unsafe fn run_in_turn<B: ?Sized, S: Started>(
     check: impl FnOnce(&mut B) -> Result<()>,
 ) -> Result<()> {
     let (_pass, mut request) = (gate::enter_to_wait(call)?, raw::request_null());
-    let turn = Turn::take_if_needed(comm);
+    let (_occupancy, turn) = (Occupancy::begin(call), Turn::take_if_needed(comm));
     // SAFETY: we hold a pass, and then the request has been started, and is ours alone.
     unsafe {
         if let Some(turn) = &turn {
             turn.wait(call);
         }
         gate::exclusive(|| start(buffer, &mut request)).check(call)?;
+        note_collective(call);
         drop(turn);
         Error::check(engine::wait(call, &mut request, raw::status_ignore()), call).and(check(buffer))
     }

@@ -6,13 +6,14 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
 use mpi::Rank;
-use mpi::ffi::MPI_Comm;
+use mpi::ffi::{MPI_Comm, MPI_MAX_OBJECT_NAME};
 use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 
 use crate::engine::matching;
 use crate::order::Order;
 use crate::receive::Ledger;
+use crate::watch::{self, Origin};
 use crate::{Error, Result, gate, lending, raw, reason};
 
 /// A communicator, whose blocking calls suspend only their caller.
@@ -64,7 +65,26 @@ impl Comm {
     /// Takes over one of rsmpi's communicators. Its errors return from now on, where they used to abort the job.
     pub fn from_rsmpi(comm: SimpleCommunicator) -> Result<Self> {
         // SAFETY: rsmpi's handle is valid while MPI is initialised, which `from_raw` checks, and it will not free it.
-        unsafe { Self::from_raw(ManuallyDrop::new(comm).as_raw()) }
+        let comm = unsafe { Self::from_raw(ManuallyDrop::new(comm).as_raw()) }?;
+        let (raw, mut name, mut length) = (comm.as_raw(), [0_u8; MPI_MAX_OBJECT_NAME as usize], 0);
+        if raw != raw::comm_world() && raw != raw::comm_self() {
+            let _pass = gate::enter(&reason!("MPI_Comm_get_name", raw))?;
+            // SAFETY: we hold a pass, and the name has the length that MPI asks for.
+            unsafe {
+                Origin::of_group("rsmpi").assign(raw);
+                gate::exclusive(|| raw::MPI_Comm_get_name(raw, name.as_mut_ptr().cast(), &mut length));
+            }
+            // Open MPI makes up such names, from numbers that differ between ranks.
+            if !name.starts_with(b"MPI COMM") {
+                watch::set_name(raw, &String::from_utf8_lossy(&name[..length as usize]));
+            }
+        }
+        Ok(comm)
+    }
+
+    /// Names it, on this rank, for error messages and stall reports. Without a name they say how it was made.
+    pub fn set_name(&self, name: &str) {
+        watch::set_name(self.as_raw(), name);
     }
 
     /// This process's rank.
@@ -114,6 +134,7 @@ impl Drop for Handle {
             unsafe {
                 matching::forget(self.raw);
                 lending::forget(self.raw);
+                watch::forget(self.raw);
                 gate::exclusive(|| raw::MPI_Comm_free(&mut self.raw));
             }
         }

@@ -8,6 +8,7 @@ const int roving_mpi_combiner_contiguous = MPI_COMBINER_CONTIGUOUS;
 const int roving_mpi_combiner_dup = MPI_COMBINER_DUP;
 const int roving_mpi_combiner_resized = MPI_COMBINER_RESIZED;
 const int roving_mpi_combiner_struct = MPI_COMBINER_STRUCT;
+const int roving_mpi_tag_ub = MPI_TAG_UB;
 const MPI_Op roving_mpi_no_op = MPI_NO_OP;
 const MPI_Op roving_mpi_replace = MPI_REPLACE;
 

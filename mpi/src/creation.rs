@@ -11,7 +11,8 @@ use mpi::ffi::{self, MPI_Comm};
 use mpi::raw::AsRaw;
 
 use crate::order::Turn;
-use crate::reason::Reason;
+use crate::reason::{Reason, WaitClass};
+use crate::watch::{Occupancy, Origin, note_collective};
 use crate::{Comm, Error, Request, Result, engine, gate, offload, raw, reason};
 
 /// Defines both forms of each call, from the function here that has the blocking one's name.
@@ -59,7 +60,9 @@ creations! {
 impl Comm {
     /// A communicator with the same ranks, whose messages and collectives are apart from this one's. It is collective.
     pub fn duplicate(&self) -> Result<Self> {
-        gate::check_may_wait(&reason!("MPI_Comm_dup", self.as_raw()))?;
+        let call = reason!("MPI_Comm_dup", all of self.as_raw());
+        gate::check_may_wait(&call)?;
+        let _occupancy = Occupancy::begin(&call);
         self.start_duplicate()?.wait()?.0.claim()
     }
 
@@ -67,15 +70,16 @@ impl Comm {
     pub async fn duplicate_async(&self) -> Result<Self> {
         let mut request = Some(self.start_duplicate()?);
         // The engine makes the `Comm`, so that one which nobody awaits any longer is freed.
-        let made = engine::submit(reason!("MPI_Comm_dup", self.as_raw()), move || {
+        let made = engine::submit(reason!("MPI_Comm_dup", all of self.as_raw()), move || {
             request.take_if(|request| request.test() != Ok(false)).map(|request| request.wait()?.0.claim())
         });
         made.wait().await?
     }
 
     fn start_duplicate(&self) -> Result<Request<Duplicate>> {
-        let (call, unborn) = (reason!("MPI_Comm_dup", self.as_raw()), Duplicate(raw::comm_null()));
+        let call = reason!("MPI_Comm_dup", all of self.as_raw());
         let (parent, turn) = (self.clone(), Arc::new(Turn::take(self)));
+        let unborn = Duplicate(raw::comm_null(), Origin::child_of(self.as_raw(), call.kind.name));
         // MPICH's takes its place in the order at once.
         let kept_turn = raw::is_open_mpi().then(|| turn.clone());
         // SAFETY: the request holds the place that MPI writes the handle to, and the parent.
@@ -89,7 +93,7 @@ impl Comm {
 }
 
 /// Where `MPI_Comm_idup` writes its handle.
-struct Duplicate(MPI_Comm);
+struct Duplicate(MPI_Comm, Origin);
 
 // SAFETY: a handle means the same on every thread.
 unsafe impl Send for Duplicate {}
@@ -97,7 +101,17 @@ unsafe impl Send for Duplicate {}
 impl Duplicate {
     fn claim(self) -> Result<Comm> {
         // SAFETY: the request succeeded, so this is a new communicator that is ours alone.
-        unsafe { Comm::from_raw(self.0) }
+        unsafe { adopt(self.0, self.1) }
+    }
+}
+
+/// The handle must be a new intracommunicator, and the caller's alone.
+unsafe fn adopt(new: MPI_Comm, origin: Origin) -> Result<Comm> {
+    let _pass = gate::enter(&reason!("MPI_Comm_group"))?;
+    // SAFETY: the caller's promise, and we hold a pass.
+    unsafe {
+        origin.assign(new);
+        Comm::from_raw(new)
     }
 }
 
@@ -107,6 +121,7 @@ struct Creation<F> {
     parent: Comm,
     /// None if it is not collective on the parent.
     turn: Option<Turn>,
+    origin: Origin,
     make: F,
 }
 
@@ -114,16 +129,21 @@ trait Make: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32 + Send + 'static {}
 impl<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32 + Send + 'static> Make for F {}
 
 fn creation<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32>(call: Reason, parent: &Comm, make: F) -> Result<Creation<F>> {
-    Ok(Creation { call, parent: parent.clone(), turn: Some(Turn::take(parent)), make })
+    let (turn, origin) = match call.kind.class {
+        WaitClass::Collective => (Some(Turn::take(parent)), Origin::child_of(parent.as_raw(), call.kind.name)),
+        _ => (None, Origin::of_group(call.kind.name)),
+    };
+    Ok(Creation { call, parent: parent.clone(), turn, origin, make })
 }
 
 impl<F: Make> Creation<F> {
     fn run(self) -> Result<Option<Comm>> {
-        let Self { call, parent, turn, make } = self;
-        let _pass = gate::enter_to_wait(&call)?;
+        let Self { call, parent, turn, origin, make } = self;
+        let (_pass, _occupancy) = (gate::enter_to_wait(&call)?, turn.is_some().then(|| Occupancy::begin(&call)));
         if let Some(turn) = &turn {
             // SAFETY: we hold a pass.
             unsafe { turn.wait(&call) };
+            note_collective(&call);
         }
         let mut new = raw::comm_null();
         // The turn ends on that thread, since this ULT's worker may be held by then.
@@ -135,7 +155,7 @@ impl<F: Make> Creation<F> {
         let code = unsafe { offload::run(&call, make) };
         Error::check(code.map_err(|cause| offload::no_thread(&call, cause))?, &call)?;
         // SAFETY: it is a new intracommunicator, and ours alone.
-        (new != raw::comm_null()).then(|| unsafe { Comm::from_raw(new) }).transpose()
+        (new != raw::comm_null()).then(|| unsafe { adopt(new, origin) }).transpose()
     }
 }
 
@@ -157,7 +177,7 @@ impl Made for Comm {
 }
 
 fn split(parent: &Comm, colour: Option<i32>, key: i32) -> Result<Creation<impl Make + use<>>> {
-    let call = reason!("MPI_Comm_split", parent.as_raw());
+    let call = reason!("MPI_Comm_split", all of parent.as_raw());
     if let Some(colour) = colour.filter(|&colour| colour < 0) {
         return Err(Error::invalid(call, format!("the colour is {colour}, but must not be negative")));
     }
@@ -169,7 +189,7 @@ fn split(parent: &Comm, colour: Option<i32>, key: i32) -> Result<Creation<impl M
 
 fn split_shared(parent: &Comm, key: i32) -> Result<Creation<impl Make + use<>>> {
     // SAFETY: it writes only the handle.
-    creation(reason!("MPI_Comm_split_type", parent.as_raw()), parent, move |parent, new| unsafe {
+    creation(reason!("MPI_Comm_split_type", all of parent.as_raw()), parent, move |parent, new| unsafe {
         raw::MPI_Comm_split_type(parent, raw::comm_type_shared(), key, raw::info_null(), new)
     })
 }
@@ -184,20 +204,19 @@ fn subset(parent: &Comm, ranks: &[Rank], tag: i32) -> Result<Creation<impl Make 
         return Err(Error::invalid(call, format!("the caller, rank {}, is not among {ranks:?}", parent.rank())));
     }
     // SAFETY: the ranks are distinct members, so both groups are made, and they are ours to free.
-    let made = creation(call, parent, move |parent, new| unsafe {
-        let (mut all, mut some) = (ffi::RSMPI_GROUP_NULL, ffi::RSMPI_GROUP_NULL);
+    creation(call, parent, move |parent, new| unsafe {
+        let (mut all, mut some) = (raw::group_null(), raw::group_null());
         raw::MPI_Comm_group(parent, &mut all);
         raw::MPI_Group_incl(all, ranks.len() as i32, ranks.as_ptr(), &mut some);
         let code = raw::MPI_Comm_create_group(parent, some, tag, new);
         raw::MPI_Group_free(&mut some);
         raw::MPI_Group_free(&mut all);
         code
-    });
-    made.map(|creation| Creation { turn: None, ..creation })
+    })
 }
 
 fn grid(parent: &Comm, dimensions: &[(usize, bool)]) -> Result<Creation<impl Make + use<>>> {
-    let call = reason!("MPI_Cart_create", parent.as_raw());
+    let call = reason!("MPI_Cart_create", all of parent.as_raw());
     let places = dimensions.iter().fold(1_usize, |places, &(length, _)| places.saturating_mul(length));
     if !(1..=parent.size() as usize).contains(&places) {
         return Err(Error::invalid(
@@ -214,7 +233,7 @@ fn grid(parent: &Comm, dimensions: &[(usize, bool)]) -> Result<Creation<impl Mak
 }
 
 fn graph(parent: &Comm, sources: &[Rank], destinations: &[Rank]) -> Result<Creation<impl Make + use<>>> {
-    let call = reason!("MPI_Dist_graph_create_adjacent", parent.as_raw());
+    let call = reason!("MPI_Dist_graph_create_adjacent", all of parent.as_raw());
     let (sources, destinations) = (members(parent, sources, &call)?, members(parent, destinations, &call)?);
     creation(call, parent, move |parent, new| {
         let array = |ranks: &[Rank]| (ranks.len() as i32, if ranks.is_empty() { ptr::null() } else { ranks.as_ptr() });

@@ -4,11 +4,11 @@
 use std::any::Any;
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
-use std::time::{Duration, Instant};
 
+use roving::diagnosis::Job;
 use roving::testing::message_of;
-use roving::{Runtime, RuntimeBuilder, diagnosis};
-use roving_ult::inspect::panics;
+use roving::{Runtime, RuntimeBuilder};
+use roving_ult::inspect::panics::{self, caller, who};
 
 use crate::error::FINALISED;
 use crate::{Mpi, engine, gate, raw};
@@ -16,8 +16,6 @@ use crate::{Mpi, engine, gate, raw};
 /// The statuses that Rust gives a `main` which returns an error, and one which panics.
 const FAILED: i32 = 1;
 const PANICKED: i32 = 101;
-/// How long the launcher is given to read a rank's last words.
-const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// Starts the runtime and MPI, calls `body`, finalises, and returns what `body` gave.
 ///
@@ -72,52 +70,26 @@ pub(crate) fn abort_if_unwinding() {
     // The scheduler misses a ULT that began to unwind while a neighbour already was.
     let is_second = std::thread::panicking() && roving::is_primary() && panics::has_primary_panicked();
     if is_second || roving_ult::ext::is_unwinding() {
-        let panics = panics::latest().join("\n");
+        let panics = Vec::from_iter(panics::latest().into_iter().map(|panic| panic.text)).join("\n");
         abort(PANICKED, format_args!("a panic has dropped `Mpi`. The latest panics were:\n{panics}"));
     }
 }
 
 fn abort_for(who: &str, panic: &(dyn Any + Send)) -> ! {
     let message = message_of(panic);
-    let with_place = panics::latest().into_iter().rfind(|text| text.ends_with(message));
+    let with_place = panics::latest().into_iter().map(|panic| panic.text).rfind(|text| text.ends_with(message));
     let cause = with_place.unwrap_or_else(|| format!("panicked: {message}"));
     end_job(PANICKED, &format!("{who} {cause}"))
-}
-
-fn caller() -> String {
-    who(if roving::is_ult() { "ULT" } else { "thread" }, roving::current_name())
-}
-
-fn who(kind: &str, name: Option<String>) -> String {
-    name.map_or_else(|| format!("an unnamed {kind}"), |name| format!("{kind} {name:?}"))
 }
 
 fn end_job(status: i32, cause: &str) -> ! {
     let status = if status % 256 == 0 { FAILED } else { status };
     let _ban = roving::no_suspend();
-    diagnosis::print(&format!("{cause}\nending the job with status {status}"));
-    wait_until_read();
+    Job::report_failure(cause, status);
     // SAFETY: MPI is initialised and admits this thread, and `_exit` may be called at any time.
     unsafe {
         gate::if_free_now(|| raw::MPI_Abort(raw::comm_world(), status));
         // A launcher also ends the job when a rank fails without finalising.
         libc::_exit(status)
-    }
-}
-
-/// A launcher that hears of an abort stops reading the ranks' pipes.
-fn wait_until_read() {
-    let has_unread = |descriptor| {
-        let mut unread = 0_i32;
-        // SAFETY: `stat` holds only integers, and each call writes only the local that it is given.
-        unsafe {
-            let mut file: libc::stat = std::mem::zeroed();
-            let is_pipe = libc::fstat(descriptor, &mut file) == 0 && file.st_mode & libc::S_IFMT == libc::S_IFIFO;
-            is_pipe && libc::ioctl(descriptor, libc::FIONREAD, &mut unread) == 0 && unread > 0
-        }
-    };
-    let end = Instant::now() + LAST_WORDS;
-    while [libc::STDOUT_FILENO, libc::STDERR_FILENO].into_iter().any(has_unread) && Instant::now() < end {
-        std::thread::sleep(Duration::from_millis(1));
     }
 }

@@ -45,6 +45,8 @@ mod subarray;
 mod team;
 pub mod testing;
 mod timeout;
+#[doc(hidden)]
+pub mod watch;
 mod window;
 
 pub use comm::Comm;

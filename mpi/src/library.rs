@@ -9,7 +9,7 @@ use std::{fmt, mem};
 use mpi::environment::Universe;
 use roving::{Runtime, Settings, ThreadLevel, diagnosis};
 
-use crate::{Comm, Error, ErrorKind, Result, collective, engine, gate, job, offload, raw, receive};
+use crate::{Comm, Error, ErrorKind, Result, collective, engine, gate, job, offload, raw, receive, watch};
 
 /// How long finalising takes before the rank says that it waits.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -71,7 +71,8 @@ impl Mpi {
         // SAFETY: MPI is initialised.
         unsafe { raw::MPI_Query_thread(&mut granted) };
         roving_ult::inspect::panics::keep();
-        engine::start(gate::level_from_raw(granted), settings);
+        // SAFETY: this thread has just initialised it.
+        unsafe { engine::start(gate::level_from_raw(granted), settings) }.map_err(bad_setting)?;
         // SAFETY: MPI is initialised. Errors that belong to no communicator are raised on this one since MPI 4.
         unsafe { raw::MPI_Comm_set_errhandler(raw::comm_self(), raw::errors_return()) };
         // SAFETY: this is the thread that initialised it.
@@ -119,15 +120,17 @@ impl Drop for Mpi {
 /// It must be called once, on the OS thread that initialised MPI.
 pub(crate) unsafe fn finalise(universe: Option<Universe>) {
     let _watch = watch_finalising();
-    engine::stop();
-    // SAFETY: the caller's promise. The engine has stopped, so no call is under way or can begin.
-    unsafe {
-        crate::window::free_leftovers();
-        match universe {
-            Some(universe) => drop(universe),
-            None => _ = raw::MPI_Finalize(),
+    watch::finalizing(|| {
+        engine::stop();
+        // SAFETY: the caller's promise. The engine has stopped, so no call is under way or can begin.
+        unsafe {
+            crate::window::free_leftovers();
+            match universe {
+                Some(universe) => drop(universe),
+                None => _ = raw::MPI_Finalize(),
+            }
         }
-    }
+    });
 }
 
 impl fmt::Debug for Mpi {
@@ -138,7 +141,11 @@ impl fmt::Debug for Mpi {
 
 fn current_settings() -> Result<Arc<Settings>> {
     let settings = Runtime::current_settings().map_or_else(|| Settings::from_env().map(Arc::new), Ok);
-    settings.map_err(|error| Error::new(ErrorKind::BadSetting, "cannot initialise MPI", error))
+    settings.map_err(bad_setting)
+}
+
+fn bad_setting(error: roving::Error) -> Error {
+    Error::new(ErrorKind::BadSetting, "cannot initialise MPI", error)
 }
 
 /// Says so if the result is not dropped soon. A `main` that returns an error prints it only after finalising.

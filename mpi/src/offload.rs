@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving::ThreadLevel;
+use roving::diagnosis::{Noted, RequestSpan};
 use roving_sync::wait::host::can_suspend;
 use roving_ult::ext::{has_worker_to_itself, with_current};
 
@@ -66,7 +67,7 @@ unsafe impl<F> Send for Unchecked<F> {}
 /// The caller must be allowed to call MPI. `call` may run on another OS thread, as though it were `Send`.
 #[inline]
 pub unsafe fn run(reason: &Reason, call: impl FnOnce() -> i32) -> io::Result<i32> {
-    let _traced = roving::diagnosis::RequestSpan::begin(reason);
+    let _traced = RequestSpan::begin(reason);
     if gate::level() < ThreadLevel::Multiple || !can_suspend() || is_alone(reason) {
         // SAFETY: the caller may call MPI.
         return Ok(unsafe { in_place(reason, || gate::exclusive(call)) });
@@ -99,6 +100,7 @@ pub unsafe fn in_place(reason: &Reason, call: impl FnOnce() -> i32) -> i32 {
     let (mut call, mut code) = (Some(call), 0);
     let mut make = || code = call.take().map_or(0, |call| call());
     if with_current(|ult| ult.wait_during(reason, &mut make)).is_none() {
+        let _noted = Noted::thread(reason);
         make();
     }
     code

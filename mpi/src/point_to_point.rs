@@ -14,7 +14,7 @@ use crate::engine::matching::{self, Envelope, Place};
 use crate::engine::{Outgoing, Trial};
 use crate::reason::Reason;
 use crate::receive::{Found, Goal, Parcel, Receive};
-use crate::{Comm, Error, Request, Result, Select, Status, engine, gate, raw, reason};
+use crate::{Comm, Error, Request, Result, Select, Status, engine, gate, raw, reason, watch};
 
 /// Every MPI accepts the tags up to this one.
 const LEAST_TAG_BOUND: Tag = 32_767;
@@ -321,6 +321,7 @@ impl Comm {
             Mode::Standard => raw::MPI_Isend,
             Mode::Synchronous => raw::MPI_Issend,
         };
+        watch::note_send(reason::details(peer, tag, self.as_raw()));
         // SAFETY: the caller's promise.
         unsafe { start(data.0, data.1, data.2, peer, tag, self.as_raw(), request) }
     }

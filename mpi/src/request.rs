@@ -11,7 +11,7 @@ use mpi::datatype::{Buffer, BufferMut};
 use mpi::ffi::MPI_Request;
 use mpi::raw::AsRaw;
 use mpi::{Rank, Tag};
-use roving::diagnosis::RequestSpan;
+use roving::diagnosis::{Noted, RequestList, RequestSpan};
 use roving_pthread::shim::{deadline_after, has_passed};
 
 use crate::blocking::Started;
@@ -23,6 +23,7 @@ use crate::order::Turn;
 use crate::point_to_point::Mode;
 use crate::reason::Reason;
 use crate::receive::{Goal, Parcel, Receive};
+use crate::watch::{Occupancy, note_collective};
 use crate::{Comm, Error, Result, Select, Status, engine, gate, raw, reason};
 
 impl Comm {
@@ -244,13 +245,15 @@ impl<B: Send + 'static> Request<B> {
         start: impl FnOnce(&mut B, *mut MPI_Request) -> (S, H) + 'static,
         check: Check<B>,
     ) -> Result<Self> {
-        let mut begun = None;
+        let (_occupancy, mut begun) = (Occupancy::begin(&call), None);
         let mut operation = Operation::start(call, buffer, |mut buffer| {
             let start = Unchecked(move || {
                 let mut request = raw::request_null();
                 // SAFETY: the operation leaves the buffer alone, and keeps it, until this has given its result.
                 let (started, held) = gate::exclusive(|| start(unsafe { buffer.as_mut() }, &mut request));
-                started.check(&call).map(|()| Begun(request, Box::new(held)))
+                started.check(&call)?;
+                note_collective(&call);
+                Ok(Begun(request, Box::new(held)))
             });
             if turn.as_ref().is_none_or(|turn| turn.is_due()) {
                 return Ok(Kind::Other(begun.insert(start.0()?).0));
@@ -418,6 +421,7 @@ impl<B: Send + 'static> fmt::Debug for Request<B> {
 pub fn wait_all<B: Send + 'static>(requests: impl IntoIterator<Item = Request<B>>) -> Result<Vec<(B, Status)>> {
     // All are started before any is waited for, and all are waited for before an error is returned.
     let requests = Vec::from_iter(requests);
+    let _noted = Noted::all_of(calls_of(&requests));
     Vec::from_iter(requests.into_iter().map(Request::wait)).into_iter().collect()
 }
 
@@ -436,21 +440,27 @@ pub fn wait_some<B: Send + 'static>(requests: &mut [Request<B>]) -> Result<Vec<u
     done.map(Option::unwrap_or_default)
 }
 
+fn calls_of<B: Send + 'static>(requests: &[Request<B>]) -> impl Iterator<Item = Reason> {
+    requests.iter().flat_map(|request| &request.0).map(|operation| operation.call)
+}
+
 fn wait_among<B: Send + 'static, T: Send>(
     requests: &mut [Request<B>],
     test: fn(&mut [Request<B>]) -> Option<T>,
 ) -> Result<Option<T>> {
     let Some(first) = requests.first_mut() else { return Ok(None) };
     let call = first.operation().call;
-    let _pass = gate::enter(&call)?;
+    let (_pass, mut list) = (gate::enter(&call)?, RequestList::new(true));
+    let mut test = || {
+        list.offer(|| calls_of(requests));
+        test(requests)
+    };
     // SAFETY: the test and its result are `Send`, and we hold a pass.
     unsafe {
         match gate::check_may_wait(&call) {
-            Ok(()) => Ok(Some(engine::wait_until(&call, || test(requests)))),
+            Ok(()) => Ok(Some(engine::wait_until(&call, test))),
             // Inside an async poll it is refused, unless it need not wait.
-            Err(refusal) => {
-                engine::wait_until_by(&call, Some(Instant::now()), || test(requests)).map(Some).ok_or(refusal)
-            }
+            Err(refusal) => engine::wait_until_by(&call, Some(Instant::now()), &mut test).map(Some).ok_or(refusal),
         }
     }
 }

@@ -14,8 +14,9 @@ use crate::{gate, raw, reason};
 /// Stands for a number that happens to be this MPI's wildcard, so that MPI refuses it as it does other negative ranks.
 pub(crate) const NO_RANK: Rank = Rank::MIN + 1;
 
+/// The rank, or one that MPI refuses as a destination if it is the wildcard.
 #[inline]
-pub(crate) fn no_wildcard(rank: Rank) -> Rank {
+pub fn no_wildcard(rank: Rank) -> Rank {
     if rank == raw::any_source() { NO_RANK } else { rank }
 }
 

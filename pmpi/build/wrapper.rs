@@ -13,7 +13,7 @@ pub struct Wrapper<'a> {
 impl Wrapper<'_> {
     pub fn write(&self, method: &str) -> String {
         let Self { base, name, parameters, .. } = self;
-        let (all, (shape, reason)) = (arguments(parameters), self.reason());
+        let (all, reason) = (arguments(parameters), self.reason());
         let (mut first, mut is_ours) = (self.preamble(), "method::may_be_served()");
         let mut relays = String::new();
         let offloaded = "method::offloaded(call, stock)";
@@ -22,7 +22,7 @@ impl Wrapper<'_> {
             ("send", Some(twin)) => format!("method::send(call, {}, {twin})", self.outgoing()),
             ("receive", Some(twin)) => format!("messages::recv(call, stock, {} {twin})", arguments(&parameters[..5])),
             ("collective" | "neighbours" | "suspect", Some(twin)) => {
-                is_ours = "method::is_on_worker() || collectives::wants_twins()";
+                is_ours = "method::is_on_worker_or_watched() || collectives::wants_twins()";
                 let takes_twin = match (method, self.handle("MPI_Comm")) {
                     ("neighbours", Some(comm)) => format!("exchanges_by_twin({comm})"),
                     ("suspect", _) => "wants_suspect_twins()".to_owned(),
@@ -39,7 +39,7 @@ impl Wrapper<'_> {
                 offloaded.to_owned()
             }
             ("windowing", _) => {
-                is_ours = "method::is_on_worker() || windows::may_be_refused()";
+                is_ours = "method::is_on_worker_or_watched() || windows::may_be_refused()";
                 let comm = self.handle("MPI_Comm").expect("a window is made on a communicator");
                 first += &format!("let _watch = windows::Watch::on({comm});");
                 offloaded.to_owned()
@@ -52,10 +52,12 @@ impl Wrapper<'_> {
             ("locking", _) => "method::at_once(stock)".to_owned(),
             ("forgetting", _) => {
                 let comm = format!("r#{}.cast::<ffi::MPI_Comm>().as_ref().copied()", parameters[0].name);
+                is_ours = "true";
+                first += &format!("if let Some(comm) = {comm} {{ watch::forget(comm); }}");
                 format!("{{ messages::forget({comm}); {offloaded} }}")
             }
             ("twin" | "collective" | "neighbours" | "suspect" | "offloaded", _) => {
-                is_ours = "method::is_on_worker()";
+                is_ours = "method::is_on_worker_or_watched()";
                 offloaded.to_owned()
             }
             ("own", _) => format!("{}(call, stock, {all})", base.to_lowercase()),
@@ -75,7 +77,13 @@ impl Wrapper<'_> {
             _ => panic!("calls.txt has an unknown method, [{method}], or a call with no twin under it"),
         };
         if let ("started" | "offloaded", Some(request)) = (method, self.last_if("MPI_Request")) {
-            body = format!("requests::note({body}, {request}.cast(), requests::Shape::{shape}, call)");
+            body = format!("requests::note({body}, {request}.cast(), call)");
+        }
+        body = format!("{first} method::route(stock, reason, move |call| {body})");
+        if let Some((origin, made)) = self.origin().filter(|_| method != "forgetting") {
+            let is_finished = method != "started";
+            (is_ours, body) =
+                ("true", format!("naming::making({origin}, {made}.cast(), {is_finished}, || {{ {body} }})"));
         }
         let signature = parameters.iter().map(|each| format!("r#{}: {}, ", each.name, rust_type(each)));
         format!(
@@ -83,10 +91,11 @@ impl Wrapper<'_> {
     {relays}
     let stock = move || stock!(PMPI_{name}({all}));
     let reason = move || {reason};
-    {first}
-    method::route(stock, reason, move |call| {body})
+    {notes}
+    {body}
 }});
 ",
+            notes = self.notes(),
             signature = String::from_iter(signature),
         )
     }
@@ -148,20 +157,60 @@ impl Wrapper<'_> {
         format!("method::outgoing({count}, {datatype}, {peer}, {comm}, {is_synchronous})")
     }
 
-    /// The shape of the call's details, and its reason.
-    fn reason(&self) -> (&str, String) {
-        let call = format!("\"MPI_{}\"", self.name);
-        let envelope = self.named(&["dest", "source"]).zip(self.named(&["tag", "sendtag"]));
-        match (envelope, self.handle("MPI_Comm"), self.handle("MPI_Win"), self.handle("MPI_File")) {
-            (Some((peer, tag)), Some(comm), ..) => ("WithPeer", format!("reason!({call}, {peer}, {tag}, {comm})")),
-            (_, Some(comm), ..) => ("OnComm", format!("reason!({call}, {comm})")),
-            (.., Some(window), _) => {
-                let peer =
-                    self.named(&["rank", "target_rank"]).map_or("None".to_owned(), |peer| format!("Some({peer})"));
-                ("Other", format!("on_object!({call}, \"window\", {window}.0, {peer})"))
+    /// Whether every rank of its communicator makes it.
+    fn is_collective(&self) -> bool {
+        let is_local = self.base == "Comm_create_group" || self.base.ends_with("_buffer");
+        self.handle("MPI_Comm").is_some() && self.envelope().is_none() && !is_local
+    }
+
+    fn is_send(&self) -> bool {
+        self.envelope().is_some() && self.base.to_lowercase().contains("send")
+    }
+
+    /// The peer and the tag. Those of an exchange are its send's.
+    fn envelope(&self) -> Option<(String, String)> {
+        self.named(&["dest", "source"]).zip(self.named(&["tag", "sendtag"]))
+    }
+
+    /// What tells diagnosis of the call.
+    fn notes(&self) -> &str {
+        if self.is_collective() {
+            "let _occupancy = watch::Occupancy::begin(&reason()); watch::note_collective(&reason());"
+        } else if self.is_send() && !self.base.ends_with("_init") {
+            "watch::note_send(reason().details);"
+        } else {
+            ""
+        }
+    }
+
+    /// For a call that makes a communicator, how it does, and where it puts the handle.
+    fn origin(&self) -> Option<(String, String)> {
+        let (made, name) = (self.find(|each| each.base == "MPI_Comm" && each.is_pointer)?, &self.name);
+        // The two groups of a new intercommunicator have different parents.
+        let origin = match self.handle("MPI_Comm").filter(|_| self.is_collective() && self.base != "Intercomm_create") {
+            Some(parent) => format!("watch::Origin::child_of({parent}, \"MPI_{name}\")"),
+            None => format!("watch::Origin::of_group(\"MPI_{name}\")"),
+        };
+        Some((origin, made))
+    }
+
+    fn reason(&self) -> String {
+        let (call, some) = (format!("\"MPI_{}\"", self.name), |name: String| format!("Some({name})"));
+        let optional = |names| self.named(names).map_or("None".to_owned(), some);
+        match (self.envelope(), self.handle("MPI_Comm"), self.handle("MPI_Win"), self.handle("MPI_File")) {
+            (Some((peer, tag)), Some(comm), ..) if self.is_send() => {
+                format!("reason!({call}, to {peer}, {tag}, {comm})")
             }
-            (.., Some(file)) => ("Other", format!("on_object!({call}, \"file\", {file}, None)")),
-            _ => ("Other", format!("reason!({call})")),
+            (Some((peer, tag)), Some(comm), ..) => format!("reason!({call}, {peer}, {tag}, {comm})"),
+            (_, Some(comm), ..) if self.is_collective() => {
+                format!("reason!({call}, all of {comm}, {})", optional(&["root"]))
+            }
+            (_, Some(comm), ..) => format!("reason!({call}, {comm})"),
+            (.., Some(window), _) => {
+                format!("on_object!({call}, \"window\", {window}.0, {})", optional(&["rank", "target_rank"]))
+            }
+            (.., Some(file)) => format!("on_object!({call}, \"file\", {file}, None)"),
+            _ => format!("reason!({call})"),
         }
     }
 

@@ -22,6 +22,7 @@ mod linkage;
 mod loading;
 mod messages;
 mod method;
+mod naming;
 mod requests;
 mod slots;
 mod spawn;

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use mpi::ffi;
 use roving::{Settings, ThreadLevel};
 use roving_mpi::gate::callbacks::enclosed;
-use roving_mpi::{engine, gate, offload, stock};
+use roving_mpi::{engine, gate, offload, stock, watch};
 
 use crate::{collectives, entry, fail, linkage, stand_in, threads};
 
@@ -17,7 +17,8 @@ static REPORTED: OnceLock<c_int> = OnceLock::new();
 /// Whether the world has been initialised, by a program that may use twins.
 pub fn serves_callers() -> bool {
     static LINKS_RUNTIME: std::sync::LazyLock<bool> = std::sync::LazyLock::new(linkage::has_runtime);
-    REPORTED.get().is_some() && (*LINKS_RUNTIME || collectives::wants_twins() || gate::level() == ThreadLevel::Multiple)
+    let may_serve_threads = gate::level() == ThreadLevel::Multiple || watch::is_on();
+    REPORTED.get().is_some() && (*LINKS_RUNTIME || collectives::wants_twins() || may_serve_threads)
 }
 
 /// Whether MPI holds a higher level than the program has asked for.
@@ -48,10 +49,10 @@ fn initialise(required: c_int, init: impl FnOnce(Option<c_int>) -> c_int) -> c_i
         unsafe { stock!(PMPI_Query_thread(&mut held)) };
         let is_raised = wanted.is_some() && forced.is_none();
         REPORTED.get_or_init(|| if is_raised { held.min(required) } else { held });
-        engine::start(gate::level_from_raw(held), &settings);
-        threads::start(gate::level());
         // SAFETY: the world has just been initialised, on this thread.
         unsafe {
+            engine::start(gate::level_from_raw(held), &settings).unwrap_or_else(|cause| fail(cause));
+            threads::start(gate::level());
             stand_in::guard_world();
             collectives::check_that_ranks_agree();
         }
@@ -106,7 +107,7 @@ unsafe fn finalise() -> c_int {
     code
 }
 
-entry!(MPI_Finalize PMPI_Finalize() => { finalise() });
+entry!(MPI_Finalize PMPI_Finalize() => { watch::finalizing(|| finalise()) });
 
 /// A program that has only sessions runs at the level of its first. It has no last call, so it gets no progress thread.
 #[cfg(has_sessions)]

@@ -7,11 +7,11 @@ use std::slice;
 use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Message, MPI_Request, MPI_Status};
 use roving_mpi::engine::Trial;
 use roving_mpi::engine::matching::{self, Answer, Envelope, Place, Receiver, Want};
-use roving_mpi::reason::{self, Reason};
+use roving_mpi::reason::{self, Reason, WaitClass};
 use roving_mpi::{engine, raw, stock};
 
 use crate::method::{at_once, finish, is_refused, offloaded, spun, twin};
-use crate::requests::{Shape, origin};
+use crate::requests::origin;
 use crate::waits::Stock;
 
 #[inline(always)]
@@ -231,8 +231,8 @@ pub unsafe fn startall(_: &Reason, stock: impl Stock, count: c_int, requests: *m
         unsafe {
             for request in slice::from_raw_parts(requests, count.try_into().unwrap_or(0)) {
                 match origin(1, request) {
-                    Some((Shape::WithPeer, details)) => {
-                        let (source, tag, comm) = reason::parts(details);
+                    Some(origin) if origin.kind.class == WaitClass::Receive => {
+                        let (source, tag, comm) = reason::parts(origin.details);
                         make_way(source, tag, comm);
                     }
                     Some(_) => {}

@@ -10,7 +10,7 @@ use roving_mpi::gate::callbacks::{Beneficiary, enclosed};
 /// Makes a call that does not block. The ULT keeps its thread, even in an MPI call that a callback makes.
 pub use roving_mpi::gate::exclusive as at_once;
 use roving_mpi::reason::Reason;
-use roving_mpi::{engine, gate, offload, raw};
+use roving_mpi::{engine, gate, offload, raw, watch};
 use roving_sync::wait::host::{Host, can_suspend};
 use roving_ult::ext::{Rounding, has_worker_to_itself};
 
@@ -19,6 +19,12 @@ use crate::{fail, handlers, threads};
 #[inline(always)]
 pub fn is_on_worker() -> bool {
     !Host::installed().is_null()
+}
+
+/// For a call that would hold an OS thread all the same.
+#[inline(always)]
+pub fn is_on_worker_or_watched() -> bool {
+    is_on_worker() || watch::is_on()
 }
 
 /// The one test that a program which the engine does not serve pays for.

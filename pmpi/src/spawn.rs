@@ -12,8 +12,10 @@ use std::{ptr, slice};
 
 use mpi::ffi::{self, MPI_Comm, MPI_Info};
 use roving_mpi::reason::Reason;
+use roving_mpi::watch::{self, Origin};
 use roving_mpi::{raw, reason, stock};
 
+use crate::naming::making;
 use crate::{entry, method};
 
 const SHELL: &CStr = c"/bin/sh";
@@ -27,7 +29,7 @@ entry!(MPI_Comm_spawn PMPI_Comm_spawn(
         command.wrap(info);
     }
     let (program, arguments) = (command.program, command.arguments);
-    offloaded(reason!("MPI_Comm_spawn", comm), || {
+    offloaded(reason!("MPI_Comm_spawn", all of comm), made, || {
         stock!(PMPI_Comm_spawn(program, arguments, ranks, info, root, comm, made, codes))
     })
 });
@@ -36,7 +38,7 @@ entry!(MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple(
     count: c_int, programs: *mut *mut c_char, lists: *mut *mut *mut c_char, ranks: *const c_int, infos: *const MPI_Info,
     root: c_int, comm: MPI_Comm, made: *mut MPI_Comm, codes: *mut c_int
 ) => {
-    let spawn = |programs, lists| offloaded(reason!("MPI_Comm_spawn_multiple", comm), || {
+    let spawn = |programs, lists| offloaded(reason!("MPI_Comm_spawn_multiple", all of comm), made, || {
         stock!(PMPI_Comm_spawn_multiple(count, programs, lists, ranks, infos, root, comm, made, codes))
     });
     if count <= 0 || programs.is_null() || infos.is_null() || !is_root(root, comm) {
@@ -54,9 +56,11 @@ entry!(MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple(
     spawn(programs.as_mut_ptr(), lists.as_mut_ptr())
 });
 
-unsafe fn offloaded(call: Reason, stock: impl Fn() -> c_int) -> c_int {
+unsafe fn offloaded(call: Reason, made: *mut MPI_Comm, stock: impl Fn() -> c_int) -> c_int {
+    let origin = Origin::child_of(reason::parts(call.details).2, call.kind.name);
+    watch::note_collective(&call);
     // SAFETY: it is the caller's call.
-    method::route(&stock, || call, |call| unsafe { method::offloaded(call, &stock) })
+    unsafe { making(origin, made, true, || method::route(&stock, || call, |call| method::offloaded(call, &stock))) }
 }
 
 /// Only the root's command means anything. A null handle is left for the call itself to refuse.

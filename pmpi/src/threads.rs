@@ -3,7 +3,8 @@
 //! While each has a CPU, the stock calls are the fastest, and a call that has begun cannot be taken back. So the
 //! threads are counted as they are made. Once they outnumber the CPUs, or if there are ULTs, they are served for good.
 //!
-//! So they are too if they differ in their rounding, since any thread's call may compute the twin of another's reduction.
+//! So they are too if they differ in their rounding, since any thread's call may compute the twin of another's reduction,
+//! and if diagnosis is on, since it can see no call that goes straight to MPI.
 
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
@@ -51,7 +52,9 @@ fn serve_if_caller_differs() -> bool {
 
 /// Call this once MPI has been initialised, with the level that it holds.
 pub fn start(level: ThreadLevel) {
-    if level == ThreadLevel::Multiple {
+    if roving_mpi::watch::is_on() {
+        rise_to(SERVED);
+    } else if level == ThreadLevel::Multiple {
         if linkage::has_runtime() {
             rise_to(SERVED);
         }

@@ -5,18 +5,20 @@
 
 use std::cell::RefCell;
 use std::ffi::c_int;
+use std::iter;
 use std::ops::Range;
 use std::time::Instant;
 
 use mpi::ffi::{self, MPI_Request, MPI_Status};
+use roving::diagnosis::RequestList;
 use roving_mpi::engine::{self, Ended};
 use roving_mpi::gate::callbacks::Beneficiary;
 use roving_mpi::raw;
-use roving_mpi::reason::Reason;
+use roving_mpi::reason::{Reason, WaitClass};
 use roving_sync::TimeShare;
 
 use crate::method::{at_once, raise_if_owed, test_once};
-use crate::requests::{Shape, comm_of, origin, waiting_for};
+use crate::requests::{comm_of, described, origin, waiting_for};
 use crate::waits::Stock;
 
 const IN_STATUS: c_int = ffi::MPI_ERR_IN_STATUS as c_int;
@@ -99,7 +101,12 @@ impl All {
                     code
                 })
             };
-            let mut chore = || self.look_ahead(index + 1);
+            let (mut list, later) = (RequestList::new(false), (self.count - index - 1) as c_int);
+            let current = origin(1, request).unwrap_or(call);
+            let mut chore = || {
+                list.offer(|| iter::once(current).chain(described(later, request.add(1))));
+                self.look_ahead(index + 1)
+            };
             let chore: Option<&mut dyn FnMut() -> bool> = if index + 1 < self.count { Some(&mut chore) } else { None };
             match engine::wait_for_request(&call, request, test, chore) {
                 Ended::Early => return false,
@@ -138,11 +145,11 @@ impl All {
                     if *request == raw::request_null() {
                         continue;
                     }
-                    let shape = origin(1, request).map(|(shape, _)| shape);
-                    if index >= start && shape.is_none_or(|shape| shape == Shape::Other) {
+                    let class = origin(1, request).map(|origin| origin.kind.class);
+                    if index >= start && class.is_none_or(|class| class == WaitClass::Other) {
                         self.test(index..index + 1);
                     }
-                    if shape == Some(Shape::Other) && !self.is_early(index) {
+                    if class == Some(WaitClass::Other) && !self.is_early(index) {
                         break;
                     }
                 }

@@ -3,11 +3,12 @@
 use std::ffi::c_int;
 
 use mpi::ffi::{MPI_Request, MPI_Status, MPI_Win};
+use roving::diagnosis::RequestList;
 use roving_mpi::reason::Reason;
 use roving_mpi::{engine, raw, stock};
 
 use crate::method::{at_once, poll, raise_if_owed, test_once};
-use crate::requests::{comm_of, waiting_for};
+use crate::requests::{comm_of, described, waiting_for};
 
 /// The call as the program made it, to the real MPI.
 pub trait Stock: Fn() -> c_int {}
@@ -35,7 +36,11 @@ pub unsafe fn waitany(
     // SAFETY: as in `wait`.
     unsafe {
         let call = waiting_for!(call, "MPI_Waitany, first", count, requests);
-        let code = poll(&call, |done| stock!(PMPI_Testany(count, requests, index, done, status)));
+        let mut list = RequestList::new(true);
+        let code = poll(&call, |done| {
+            list.offer(|| described(count, requests));
+            stock!(PMPI_Testany(count, requests, index, done, status))
+        });
         // With no active request the stock call returns at once, and unlike MPICH's test it empties the status.
         if code == 0 && index.as_ref() == Some(&raw::undefined()) { at_once(stock) } else { code }
     }
@@ -50,9 +55,11 @@ pub unsafe fn waitsome(
     indices: *mut c_int,
     statuses: *mut MPI_Status,
 ) -> c_int {
+    let mut list = RequestList::new(true);
     // SAFETY: as in `wait`. A call that succeeds has written `completed`.
     unsafe {
         poll(&waiting_for!(call, "MPI_Waitsome, first", count, requests), |done| {
+            list.offer(|| described(count, requests));
             completed.as_mut().into_iter().for_each(|completed| *completed = raw::undefined());
             let code = raw::MPI_Testsome(count, requests, completed, indices, statuses);
             *done = (code == 0 && completed.as_ref() != Some(&0)).into();

@@ -7,14 +7,14 @@ use std::fmt;
 
 use mpi::ffi;
 use roving_mpi::reason::{WaitClass, WaitKind};
-use roving_mpi::{raw, reason, stock};
+use roving_mpi::{raw, reason, stock, watch};
 
 use crate::entry::local_entry;
 use crate::exchange::{sendrecv, sendrecv_replace};
 use crate::messages::{cancel, comm_set_info, improbe, iprobe, mprobe, probe, start, startall};
 use crate::waitall::waitall;
 use crate::waits::{wait, waitany, waitsome, win_wait};
-use crate::{attributes, collectives, entry, files, messages, method, requests, windows};
+use crate::{attributes, collectives, entry, files, messages, method, naming, requests, windows};
 
 /// The reason for a call on a window or a file, which may have a peer.
 macro_rules! on_object {

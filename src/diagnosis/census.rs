@@ -1,12 +1,14 @@
-//! Every ULT at about one moment, and who waits for whom.
+//! Every ULT, and every thread or task that waits in MPI, at about one moment, and who waits for whom.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use roving_sync::wait::WaitClass;
+use roving_sync::wait::{Reason, WaitClass};
 use roving_ult::ext::UltRef;
 use roving_ult::inspect::{self, Wait, WorkerView};
+
+use super::notes::{self, ForeignWait, Note, Several};
 
 /// One of the program's ULTs.
 pub(super) struct Entry {
@@ -33,10 +35,44 @@ impl fmt::Display for Entry {
     }
 }
 
+impl fmt::Display for ForeignWait {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.thread {
+            Some((_, number)) => write!(out, "thread {number}"),
+            None => out.write_str("an async task"),
+        }
+    }
+}
+
+/// A wait of any kind of waiter.
+#[derive(Clone, Copy)]
+pub(super) struct Waiting<'a> {
+    pub who: &'a dyn fmt::Display,
+    /// Its place among the entries, if it is a ULT.
+    pub place: Option<usize>,
+    pub reason: Reason,
+    pub age: Duration,
+    /// If it is a wait for several requests.
+    pub several: Option<&'a Several>,
+}
+
+impl Waiting<'_> {
+    /// Each thing that is known not to have happened: every request of a wait for any, and otherwise its one reason.
+    pub fn split(self) -> impl Iterator<Item = Self> {
+        let requests = self.several.filter(|several| several.is_for_any).map_or(&[][..], |several| &several.requests);
+        let parts = requests.iter().map(move |&reason| Self { reason, ..self });
+        parts.chain(requests.is_empty().then_some(self))
+    }
+}
+
 pub(super) struct Census {
     pub workers: Vec<WorkerView>,
     /// In the order of their identities.
     pub entries: Vec<Entry>,
+    /// Oldest first, each with its age.
+    foreign: Vec<(ForeignWait, Duration)>,
+    /// By their waiter's id.
+    requests: HashMap<usize, Several>,
 }
 
 impl Census {
@@ -54,7 +90,30 @@ impl Census {
         let of_program = inspect::all_ults().into_iter().filter(|ult| schedulers.binary_search(&ult.id()).is_err());
         let mut entries: Vec<_> = of_program.map(entry).collect();
         entries.sort_unstable_by_key(|entry| entry.ult.id());
-        Self { workers, entries }
+        let (mut foreign, mut requests) = (Vec::new(), HashMap::new());
+        for note in notes::all() {
+            match note {
+                Note::Wait(wait) => foreign.push((wait, wait.start.elapsed())),
+                Note::Requests(waiter, several) => _ = requests.insert(waiter, several),
+            }
+        }
+        foreign.sort_by_key(|(wait, _)| wait.start);
+        Self { workers, entries, foreign, requests }
+    }
+
+    pub fn wait_of(&self, place: usize) -> Option<Waiting<'_>> {
+        let entry = &self.entries[place];
+        let (Wait { reason, age, .. }, several) = (entry.wait?, self.requests.get(&entry.ult.id()));
+        Some(Waiting { who: entry, place: Some(place), reason, age, several })
+    }
+
+    /// The waits of ULTs, and then those of threads and tasks.
+    pub fn waits(&self) -> impl Iterator<Item = Waiting<'_>> + Clone {
+        let foreign = self.foreign.iter().map(|(wait, age)| {
+            let several = wait.thread.and_then(|(id, _)| self.requests.get(&id));
+            Waiting { who: wait, place: None, reason: wait.reason, age: *age, several }
+        });
+        (0..self.entries.len()).filter_map(|place| self.wait_of(place)).chain(foreign)
     }
 
     fn place_of(&self, id: usize) -> Option<usize> {
@@ -66,28 +125,28 @@ impl Census {
     }
 
     /// The one ULT on which the wait depends: a lock's holder, or a join's target.
-    fn awaited(&self, wait: &Wait) -> Option<usize> {
-        match wait.reason.kind.class {
-            WaitClass::Join => self.place_of(wait.reason.details[0]),
-            _ => self.place_of(inspect::lock_holder(&wait.reason)?),
+    fn awaited(&self, reason: &Reason) -> Option<usize> {
+        match reason.kind.class {
+            WaitClass::Join => self.place_of(reason.details[0]),
+            _ => self.place_of(inspect::lock_holder(reason)?),
         }
     }
 
-    /// What the wait is for. A join goes on to its target's reason.
-    pub fn explain(&self, wait: &Wait) -> String {
-        match self.awaited(wait).map(|place| &self.entries[place]) {
-            Some(Entry { wait: Some(next), .. }) if wait.reason.kind.class == WaitClass::Join => {
-                format!("{}, which waits for {}", self.explain_step(wait), self.explain_step(next))
+    /// What a wait is for. A join goes on to its target's reason.
+    pub fn explain(&self, reason: &Reason) -> String {
+        match self.awaited(reason).map(|place| &self.entries[place]) {
+            Some(Entry { wait: Some(next), .. }) if reason.kind.class == WaitClass::Join => {
+                format!("{}, which waits for {}", self.explain_step(reason), self.explain_step(&next.reason))
             }
-            _ => self.explain_step(wait),
+            _ => self.explain_step(reason),
         }
     }
 
-    pub fn explain_step(&self, wait: &Wait) -> String {
-        match self.awaited(wait).map(|place| &self.entries[place]) {
-            Some(target) if wait.reason.kind.class == WaitClass::Join => format!("the end of {target}"),
-            Some(holder) => format!("{}, held by {holder}", wait.reason),
-            None => wait.reason.to_string(),
+    pub fn explain_step(&self, reason: &Reason) -> String {
+        match self.awaited(reason).map(|place| &self.entries[place]) {
+            Some(target) if reason.kind.class == WaitClass::Join => format!("the end of {target}"),
+            Some(holder) => format!("{reason}, held by {holder}"),
+            None => reason.to_string(),
         }
     }
 
@@ -101,7 +160,8 @@ impl Census {
             while let Some(place) = next.filter(|&place| reached[place].is_none()) {
                 reached[place] = Some(start);
                 path.push(place);
-                next = self.entries[place].wait.filter(|wait| wait.age >= age).and_then(|wait| self.awaited(&wait));
+                let wait = self.entries[place].wait.filter(|wait| wait.age >= age);
+                next = wait.and_then(|wait| self.awaited(&wait.reason));
             }
             if let Some(first) = path.iter().position(|&place| Some(place) == next) {
                 cycles.push(path[first..].iter().map(|&place| &self.entries[place]).collect());

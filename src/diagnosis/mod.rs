@@ -1,10 +1,16 @@
 //! Explains a hang: dumps of every ULT, a watchdog, traces and counters.
 //!
-//! The settings `ROVING_DUMP_SIGNAL`, `ROVING_STALL_TIMEOUT` and `ROVING_TRACE` turn these on with no change to the
-//! program. What they print is for people, and its wording may change.
+//! The settings `ROVING_DUMP_SIGNAL`, `ROVING_STALL_TIMEOUT`, `ROVING_REPORT_DIR` and `ROVING_TRACE` turn these on with
+//! no change to the program. What they print is for people, and its wording may change.
 
 mod census;
+mod examiner;
+mod folder;
+mod job;
+mod near_miss;
+mod notes;
 mod output;
+mod record;
 mod report;
 mod service;
 mod signal;
@@ -17,9 +23,16 @@ use std::thread;
 use roving_ult::ext::Ult;
 use roving_ult::inspect::{self, Registers};
 
-pub(crate) use service::{Diagnosis, go_on_after_fork, has_thread};
+pub(crate) use service::{Diagnosis, go_on_after_fork};
 #[doc(hidden)]
-pub use {output::print, output::set_rank, trace::RequestSpan};
+pub use {
+    folder::is_open as writes_reports,
+    job::{Communicator, Envelope, Job, Traffic},
+    notes::{Noted, RequestList},
+    output::print,
+    service::{Watch, has_thread as is_watched},
+    trace::RequestSpan,
+};
 
 use crate::fork;
 use census::Census;
@@ -49,7 +62,17 @@ pub fn dump() -> String {
         return with_prefix(&error.to_string());
     }
     let caller = Caller::at(Registers::here());
-    on_large_stack(&|| with_prefix(&report::dump(&Census::take(), caller))).unwrap_or_else(|cause| with_prefix(&cause))
+    let dump = || {
+        let census = Census::take();
+        report::dump(&census, &report::backtraces(&census, caller))
+    };
+    with_prefix(&on_large_stack(&dump).unwrap_or_else(|cause| cause))
+}
+
+/// Prints a dump on standard error.
+#[doc(hidden)]
+pub fn print_dump() {
+    output::write(&dump());
 }
 
 /// The backtrace of each ULT, in any state, one frame to a line. An error says why there are none.

@@ -8,38 +8,91 @@ use std::fmt::Write;
 use std::hash::Hash;
 use std::time::Duration;
 
-use super::census::{Census, Entry};
-use super::stacks::{Caller, Stacks};
+use roving_sync::wait::WaitClass;
+
+use super::census::{Census, Entry, Waiting};
+use super::job::Envelope;
+use super::stacks::{Backtrace, Caller, Stacks};
 
 /// The most lines that list one group's members.
 const MAX_LINES: usize = 16;
 
 struct Member<'a> {
     entry: &'a Entry,
-    /// Its name with every number taken out.
     family: Option<String>,
     reason: String,
+    backtrace: &'a Backtrace,
 }
 
-pub(super) fn dump(census: &Census, caller: Option<Caller>) -> String {
+/// One for each entry.
+pub(super) fn backtraces(census: &Census, caller: Option<Caller>) -> Vec<Backtrace> {
+    let mut stacks = Stacks::new(caller);
+    census.entries.iter().map(|entry| stacks.of(&entry.ult, entry.running_on.as_ref())).collect()
+}
+
+pub(super) fn dump(census: &Census, backtraces: &[Backtrace]) -> String {
     let mut out =
         format!("dump of {} on {}\n", count(census.entries.len(), "ULT"), count(census.workers.len(), "worker"));
-    let mut stacks = Stacks::new(caller);
-    let members = census.entries.iter().map(|entry| {
-        let backtrace = stacks.of(&entry.ult, entry.running_on.as_ref());
+    let members = census.entries.iter().zip(backtraces).enumerate().map(|(place, (entry, backtrace))| {
         let key = (state(census, entry), entry.wait.map(|wait| wait.reason.kind.name), backtrace.number);
-        let family = entry.ult.name().map(|name| name.replace(|c: char| c.is_ascii_digit(), ""));
-        (key, Member { entry, family, reason: entry.wait.map(|wait| census.explain(&wait)).unwrap_or_default() })
+        let reason = census.wait_of(place).map(|wait| awaited(census, &wait)).unwrap_or_default();
+        (key, Member { entry, family: entry.ult.name().as_deref().map(family), reason, backtrace })
     });
-    for ((state, _, backtrace), group) in classify(members) {
+    for ((state, ..), group) in classify(members) {
         for line in list(&group, state) {
             let _ = writeln!(out, "{line}");
         }
-        for frame in stacks.text(backtrace).lines() {
+        for frame in group[0].backtrace.text.lines() {
             let _ = writeln!(out, "    {frame}");
         }
     }
+    let foreign = census.waits().filter(|wait| wait.place.is_none());
+    for (_, group) in classify(foreign.map(|wait| (wait.reason.kind.name, wait))) {
+        for wait in group.iter().take(MAX_LINES) {
+            let _ = writeln!(out, "{}: waiting {} for {}", wait.who, seconds(wait.age), awaited(census, wait));
+        }
+        if let Some(next) = group.get(MAX_LINES) {
+            let _ = writeln!(
+                out,
+                "{} more threads or tasks: waiting for {}",
+                group.len() - MAX_LINES,
+                next.reason.kind.name
+            );
+        }
+    }
     out
+}
+
+/// A name with every number taken out.
+pub(super) fn family(name: &str) -> String {
+    name.replace(|c: char| c.is_ascii_digit(), "")
+}
+
+/// What the wait is for, with all its requests. Those that differ only in their tags share an entry.
+fn awaited(census: &Census, wait: &Waiting<'_>) -> String {
+    let Some(several) = wait.several.filter(|several| several.requests.len() > 1) else {
+        return census.explain(&wait.reason);
+    };
+    let alike = several.requests.iter().map(|request| {
+        let Envelope { comm, peer, tag } = Envelope::of(request.details);
+        let has_tag = matches!(request.kind.class, WaitClass::Send | WaitClass::Receive) && tag >= 0;
+        ((request.kind.name, comm, peer, (!has_tag).then_some(tag)), (request, has_tag.then_some(tag as usize)))
+    });
+    let entries = classify(alike).into_iter().map(|(_, class)| {
+        let mut tags = Vec::from_iter(class[1..].iter().filter_map(|(_, tag)| *tag));
+        tags.sort_unstable();
+        tags.dedup();
+        match (class[0].0, class.len() - 1) {
+            (only, 0) => only.to_string(),
+            (first, more) if tags.is_empty() => format!("{first} (and {more} more)"),
+            (first, more) => format!("{first} (and {more} more, tagged {})", ranges(&tags)),
+        }
+    });
+    let (size, entries) = (several.requests.len(), Vec::from_iter(entries).join("; "));
+    match several.is_for_any {
+        true => format!("any of {size} requests: {entries}"),
+        false => format!("{}, among {size} requests: {entries}", wait.reason),
+    }
 }
 
 fn state(census: &Census, entry: &Entry) -> &'static str {
@@ -54,7 +107,7 @@ fn state(census: &Census, entry: &Entry) -> &'static str {
 }
 
 /// Sorts items into classes by key. The smallest class comes first, and otherwise the order is kept.
-fn classify<K: Hash + Eq + Clone, T>(items: impl Iterator<Item = (K, T)>) -> Vec<(K, Vec<T>)> {
+pub(super) fn classify<K: Hash + Eq + Clone, T>(items: impl Iterator<Item = (K, T)>) -> Vec<(K, Vec<T>)> {
     let (mut places, mut classes) = (HashMap::new(), Vec::new());
     for (key, item) in items {
         let place = *places.entry(key).or_insert_with_key(|key| {

@@ -87,7 +87,7 @@ fn hand_over<T: Send>(
 /// At least how many of the runtime's threads can run none of the program's code unless another thread asks them to.
 #[doc(hidden)]
 pub fn quiet_threads() -> usize {
-    pool::idle_at_least() + usize::from(crate::diagnosis::has_thread()) + roving_ult::inspect::timekeepers()
+    pool::idle_at_least() + usize::from(crate::diagnosis::is_watched()) + roving_ult::inspect::timekeepers()
 }
 
 /// Starts `call` on the offload pool at once, and returns a future for its result.

@@ -24,8 +24,11 @@ pub use signal::Signal;
 pub use syntax::Value;
 pub use thread_level::ThreadLevel;
 
-use crate::Error;
 use crate::component::ComponentList;
+use crate::{Error, ErrorKind};
+
+/// For a user who has asked for reports, and has not said when.
+const TIMEOUT_FOR_REPORTS: Duration = Duration::from_secs(60);
 
 /// Declares [`Settings`] from rows of `NAME => field: Type = default, syntax;`, each under a one-line description.
 macro_rules! settings {
@@ -87,6 +90,12 @@ settings! {
     ROVING_DUMP_SIGNAL => dump_signal: Option<Signal> = None, syntax::SIGNAL;
     /// How long a stall may last before the watchdog reports it.
     ROVING_STALL_TIMEOUT => stall_timeout: Option<Duration> = None, syntax::TIMEOUT;
+    /// What follows a stall report: nothing after `report`, and the end of the job after `abort`.
+    ROVING_STALL_ACTION => stall_action: StallAction = StallAction::Report, syntax::STALL_ACTION;
+    /// Where each rank writes its report, for `roving explain`.
+    ROVING_REPORT_DIR => report_dir: Option<PathBuf> = None, syntax::FOLDER;
+    /// Which mistakes to look for as the program runs: `collectives`.
+    ROVING_CHECK => check: Checks = Checks::default(), syntax::CHECKS;
     /// Where to write a timeline for Perfetto.
     ROVING_TRACE => trace: Option<PathBuf> = None, syntax::PATH;
     /// What a spawn creates: `ult` or `pthread`.
@@ -115,7 +124,20 @@ impl Settings {
             lookup.set(name.as_ref(), value.as_ref())?;
         }
         lookup::warn_of_unknown_variables();
-        Self::read(&lookup)
+        Self::read(&lookup).and_then(Self::reconciled)
+    }
+
+    /// Settles what depends on several settings.
+    fn reconciled(mut self) -> Result<Self, Error> {
+        if self.stall_timeout.source == Source::Default {
+            if self.stall_action.value == StallAction::Abort {
+                let cause = "ROVING_STALL_ACTION=abort needs ROVING_STALL_TIMEOUT: set that to more than the longest \
+                             wait of a healthy run, such as 10min";
+                return Err(Error::new(ErrorKind::BadSetting, cause));
+            }
+            self.stall_timeout.value = self.report_dir.value.is_some().then_some(TIMEOUT_FOR_REPORTS);
+        }
+        Ok(self)
     }
 }
 
@@ -144,6 +166,24 @@ pub enum ProgressDriver {
     Waiters,
     /// A service thread as well, so that messages advance while every worker computes.
     Thread,
+}
+
+/// What the watchdog does once it has reported a stall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StallAction {
+    /// Nothing more.
+    Report,
+    /// It ends the job, when the other ranks have had time to report too.
+    Abort,
+}
+
+/// The mistakes that are looked for as the program runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Checks {
+    /// Two ULTs or threads in collectives on one communicator at once.
+    pub collectives: bool,
 }
 
 /// Who chose a setting's value.

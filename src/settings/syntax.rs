@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{ProgressDriver, Signal, ThreadLevel};
+use super::{Checks, ProgressDriver, Signal, StallAction, ThreadLevel};
 use crate::component::ComponentList;
 
 /// One kind of value.
@@ -50,6 +50,27 @@ pub(super) const PATH: Syntax<Option<PathBuf>> = Syntax {
     accepts: "a file's path, in which %r stands for the rank, or off",
     parse: |text| Some((!is_off(text)).then(|| text.into())),
     show: |path| path.as_ref().map_or(Value::Unset, |path| Value::Text(path.display().to_string())),
+};
+
+pub(super) const FOLDER: Syntax<Option<PathBuf>> = Syntax { accepts: "a directory's path, or off", ..PATH };
+
+pub(super) const STALL_ACTION: Syntax<StallAction> = Syntax {
+    accepts: "report or abort",
+    parse: |text| match &*text.to_ascii_lowercase() {
+        "report" => Some(StallAction::Report),
+        "abort" => Some(StallAction::Abort),
+        _ => None,
+    },
+    show: |action| Value::Text(format!("{action:?}").to_lowercase()),
+};
+
+pub(super) const CHECKS: Syntax<Checks> = Syntax {
+    accepts: "collectives, or off",
+    parse: |text| {
+        let collectives = text.eq_ignore_ascii_case("collectives");
+        (collectives || is_off(text)).then_some(Checks { collectives })
+    },
+    show: |checks| if checks.collectives { Value::Text("collectives".to_owned()) } else { Value::Unset },
 };
 
 fn is_off(text: &str) -> bool {

@@ -47,6 +47,23 @@ impl Kept for Vec<usize> {
     }
 }
 
+/// An argument that may be the collective's root.
+trait Root {
+    fn root(&self) -> Option<Rank>;
+}
+
+impl Root for Rank {
+    fn root(&self) -> Option<Rank> {
+        Some(*self)
+    }
+}
+
+impl Root for [usize] {
+    fn root(&self) -> Option<Rank> {
+        None
+    }
+}
+
 /// A macro, since a datatype may be freed when it is dropped, and so has to last to the end of the caller's statement.
 macro_rules! span {
     ($buffer:ident, $pointer:ident) => {
@@ -73,7 +90,8 @@ macro_rules! collectives {
                 $($operation: impl Operation,)?
                 $($($other: $type),*)?
             ) -> Result<()> {
-                let (call, mut arrays) = (&reason!($call, self.as_raw()), Arrays::default());
+                let call = &reason!($call, all of self.as_raw(), None$($(.or($other.root()))*)?);
+                let mut arrays = Arrays::default();
                 $(count_of($data, call)?;)?
                 $(count_of($result, call)?;)?
                 // SAFETY: the buffers, the operation and the arrays all last until the request is done.
@@ -108,7 +126,7 @@ macro_rules! collectives {
             $($operation: impl Operation + Copy + 'static,)?
             $($other: $type),*
         ) -> Result<Request<$buffers>> {
-            let (call, comm) = (reason!($call, self.as_raw()), self.clone());
+            let (call, comm) = (reason!($call, all of self.as_raw(), None$(.or($other.root()))*), self.clone());
             $(count_of(&$data, &call)?;)?
             $(count_of(&$result, &call)?;)?
             $(let $operation = $operation.as_raw();)?

@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use mpi::ffi::MPI_Request;
+use roving::diagnosis::Noted;
 use roving_pthread::shim::has_passed;
 use roving_pthread::{affinity, lock};
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number, yield_waiting};
@@ -82,12 +83,15 @@ struct Newcomer(Entry, MPI_Request, bool);
 unsafe impl Send for Newcomer {}
 
 /// Counts a waiter that is an OS thread.
-struct Presence<'l>(&'l Lane);
+struct Presence<'l> {
+    lane: &'l Lane,
+    _noted: Noted,
+}
 
 impl Drop for Presence<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.threads.fetch_sub(1, Relaxed);
+        self.lane.threads.fetch_sub(1, Relaxed);
     }
 }
 
@@ -121,7 +125,7 @@ impl Lane {
         mut test: impl FnMut() -> bool,
         mut chore: Option<Condition<'_>>,
     ) -> Option<Completion> {
-        let (_presence, mut time_share) = (self.attend(), TimeShare::default());
+        let (_presence, mut time_share) = (self.attend(reason), TimeShare::default());
         let test =
             |is_long| test() || is_long && chore.as_mut().is_some_and(|chore| do_if_due(&mut time_share, &mut **chore));
         // SAFETY: the caller's promise.
@@ -140,7 +144,7 @@ impl Lane {
     /// As for [`wait_until`](super::wait_until).
     #[inline(always)]
     pub(super) unsafe fn wait_until(&self, reason: &Reason, condition: Condition<'_>) {
-        let _presence = self.attend();
+        let _presence = self.attend(reason);
         // SAFETY: the caller's promise.
         unsafe {
             if !self.test_for_itself(reason, |_| condition()) {
@@ -159,7 +163,7 @@ impl Lane {
         if sync.pending() == 0 {
             return;
         }
-        let _presence = self.attend();
+        let _presence = self.attend(reason);
         // SAFETY: the caller's promise.
         if !unsafe { self.test_for_itself(reason, |_| sync.pending() == 0) } {
             self.sleep(reason, sync, None);
@@ -172,7 +176,7 @@ impl Lane {
     ///
     /// As for [`wait_for_answer`](Self::wait_for_answer).
     pub unsafe fn wait_for_sync(&self, reason: &Reason, sync: &WaitSync, deadline: Instant) {
-        let _presence = self.attend();
+        let _presence = self.attend(reason);
         if self.may_sleep() {
             return self.sleep(reason, sync, Some(deadline));
         }
@@ -185,11 +189,11 @@ impl Lane {
     }
 
     #[inline]
-    fn attend(&self) -> Option<Presence<'_>> {
+    fn attend(&self, reason: &Reason) -> Option<Presence<'_>> {
         self.streak.end();
         worker_number().is_none().then(|| {
             self.threads.fetch_add(1, Relaxed);
-            Presence(self)
+            Presence { lane: self, _noted: Noted::thread(reason) }
         })
     }
 

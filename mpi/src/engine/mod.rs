@@ -30,7 +30,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use roving::diagnosis;
 use roving::settings::ProgressDriver;
 use roving::{Settings, ThreadLevel};
 use roving_sync::PollBackoff;
@@ -49,7 +48,7 @@ pub use wait::{Ended, poll, wait_for_request, wait_until};
 pub(crate) use wait::{wait, wait_until_by};
 
 use crate::reason::Reason;
-use crate::{gate, raw, reason};
+use crate::{gate, reason, watch};
 
 static NAP: OnceLock<Option<Duration>> = OnceLock::new();
 static ARE_RECEIVES_ENDED: AtomicBool = AtomicBool::new(false);
@@ -68,10 +67,13 @@ pub fn configure(settings: &Settings) {
     }
 }
 
-/// Starts the engine. Call it right after initialising MPI, on that OS thread, with the level that was granted.
-pub fn start(level: ThreadLevel, settings: &Settings) {
+/// Starts the engine, and diagnosis. It fails, with the engine running, if that cannot be had as the settings ask.
+///
+/// # Safety
+///
+/// The world must have just been initialised, on this thread, at this level.
+pub unsafe fn start(level: ThreadLevel, settings: &Settings) -> Result<(), roving::Error> {
     roving::rearm_overflow_report();
-    announce_rank();
     configure(settings);
     gate::note_main_thread();
     gate::open(level);
@@ -80,21 +82,8 @@ pub fn start(level: ThreadLevel, settings: &Settings) {
             "roving: ROVING_PROGRESS=thread is ignored: no thread could be started for it at the level `{level}`"
         );
     }
-}
-
-/// Tells dumps and traces the rank, if there are others to tell it from. A session has no world to ask.
-fn announce_rank() {
-    let (mut has_world, mut rank, mut size) = (0, 0, 0);
-    // SAFETY: the first call may be made at any time, and the others only if it says so.
-    unsafe {
-        if raw::MPI_Initialized(&mut has_world) == 0 && has_world != 0 {
-            raw::MPI_Comm_rank(raw::comm_world(), &mut rank);
-            raw::MPI_Comm_size(raw::comm_world(), &mut size);
-        }
-    }
-    if size > 1 {
-        diagnosis::set_rank(rank.unsigned_abs());
-    }
+    // SAFETY: the caller's promise.
+    unsafe { watch::start(settings) }
 }
 
 /// Makes every receive and probe that has no message give up. Their pollers see to that, since there always are some.

@@ -19,6 +19,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use roving::ThreadLevel;
+use roving::diagnosis::Noted;
 use roving_pthread::{lock, spawn_service};
 use roving_sync::{PollBackoff, WaitSync};
 
@@ -69,11 +70,11 @@ where
     let shared = Arc::new(Shared { sync: WaitSync::new(1), result: Mutex::new(None) });
     let task = Submission { shared: shared.clone(), test: Some(test) };
     // A pass, though only to order this against `stop`: the level need not admit this thread.
-    if let Some(_pass) = gate::hold() {
+    if let Some(_pass) = gate::hold().filter(|_| !STOPPING.load(Relaxed)) {
         UNFINISHED.fetch_add(1, Relaxed);
         LANE.add(Box::new(task));
-        // Or operations that are only ever dropped would pile up.
-        if !wake() {
+        // Or operations that are only ever dropped would pile up. Under the interposer, the caller is the watchdog.
+        if !wake() && !cfg!(feature = "pmpi") {
             stand_in();
         }
     }
@@ -118,7 +119,7 @@ pub(crate) async fn await_sync(call: &Reason, sync: &WaitSync) -> Result<()> {
         return Ok(());
     }
     AWAITED.fetch_add(1, Relaxed);
-    let _awaiting = Awaiting;
+    let _awaiting = (Awaiting, Noted::task(call));
     if wake() {
         let _ = sync.all().wait_async().await;
         return Ok(());
@@ -178,10 +179,8 @@ pub(super) fn stand_in() -> usize {
 
 /// Has the service thread drive MPI's progress from now on. Returns whether there can be one.
 pub(super) fn drive_progress_always() -> bool {
-    // A C program makes calls that the interposer does not see, and so cannot keep apart from that thread's.
-    let may_drive = !cfg!(feature = "pmpi") || gate::level() == ThreadLevel::Multiple;
-    DRIVES_PROGRESS.store(may_drive, Relaxed);
-    may_drive && wake()
+    DRIVES_PROGRESS.store(true, Relaxed);
+    wake()
 }
 
 /// Has it see to it that the receivers are polled for, and returns whether it does.
@@ -209,7 +208,9 @@ pub fn without_service_thread<R>(call: impl FnOnce() -> R) -> R {
 /// Starts the thread unless that has been done, and returns whether there is one.
 fn start() -> bool {
     let spawn = || Some(Mutex::new(Some(spawn_service("roving-mpi", serve).ok()?)));
-    gate::level() >= ThreadLevel::Serialized && !STOPPING.load(Relaxed) && SERVICE.get_or_init(spawn).is_some()
+    // A C program makes calls that the interposer does not see, and so cannot keep apart from that thread's.
+    let needed = if cfg!(feature = "pmpi") { ThreadLevel::Multiple } else { ThreadLevel::Serialized };
+    gate::level() >= needed && !STOPPING.load(Relaxed) && SERVICE.get_or_init(spawn).is_some()
 }
 
 fn wake() -> bool {

@@ -44,14 +44,20 @@ calls! {
     MPI_Comm_create_group PMPI_Comm_create_group;
     MPI_Comm_dup PMPI_Comm_dup;
     MPI_Comm_free PMPI_Comm_free;
+    MPI_Comm_get_attr PMPI_Comm_get_attr;
     MPI_Comm_get_info PMPI_Comm_get_info;
+    MPI_Comm_get_name PMPI_Comm_get_name;
+    MPI_Comm_get_parent PMPI_Comm_get_parent;
     MPI_Comm_group PMPI_Comm_group;
     MPI_Comm_idup PMPI_Comm_idup;
     MPI_Comm_rank PMPI_Comm_rank;
+    MPI_Comm_remote_group PMPI_Comm_remote_group;
+    MPI_Comm_remote_size PMPI_Comm_remote_size;
     MPI_Comm_set_errhandler PMPI_Comm_set_errhandler;
     MPI_Comm_size PMPI_Comm_size;
     MPI_Comm_split PMPI_Comm_split;
     MPI_Comm_split_type PMPI_Comm_split_type;
+    MPI_Comm_test_inter PMPI_Comm_test_inter;
     MPI_Compare_and_swap PMPI_Compare_and_swap;
     MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent;
     MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count;
@@ -74,6 +80,8 @@ calls! {
     MPI_Grequest_complete PMPI_Grequest_complete;
     MPI_Group_free PMPI_Group_free;
     MPI_Group_incl PMPI_Group_incl;
+    MPI_Group_size PMPI_Group_size;
+    MPI_Group_translate_ranks PMPI_Group_translate_ranks;
     MPI_Iallgather PMPI_Iallgather;
     MPI_Iallgatherv PMPI_Iallgatherv;
     MPI_Iallreduce PMPI_Iallreduce;
@@ -90,7 +98,6 @@ calls! {
     MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv;
     MPI_Info_free PMPI_Info_free;
     MPI_Info_get PMPI_Info_get;
-    MPI_Initialized PMPI_Initialized;
     MPI_Ireduce PMPI_Ireduce;
     MPI_Ireduce_scatter PMPI_Ireduce_scatter;
     MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block;
@@ -153,6 +160,9 @@ unsafe extern "C" {
     /// `MPI_COMBINER_STRUCT`.
     #[link_name = "roving_mpi_combiner_struct"]
     pub safe static COMBINER_STRUCT: i32;
+    /// `MPI_TAG_UB`.
+    #[link_name = "roving_mpi_tag_ub"]
+    pub safe static TAG_UB: i32;
     /// `MPI_NO_OP`.
     #[link_name = "roving_mpi_no_op"]
     pub safe static NO_OP: ffi::MPI_Op;
@@ -186,6 +196,7 @@ constants! {
     comm_world: ffi::MPI_Comm = RSMPI_COMM_WORLD;
     dist_graph: i32 = RSMPI_DIST_GRAPH;
     errors_return: ffi::MPI_Errhandler = RSMPI_ERRORS_RETURN;
+    group_null: ffi::MPI_Group = RSMPI_GROUP_NULL;
     info_null: ffi::MPI_Info = RSMPI_INFO_NULL;
     message_null: ffi::MPI_Message = RSMPI_MESSAGE_NULL;
     proc_null: i32 = RSMPI_PROC_NULL;

@@ -430,22 +430,30 @@ fn table_of(want: Want) -> usize {
 impl Traits {
     #[cold]
     unsafe fn of(comm: MPI_Comm) -> Self {
-        let (mut size, mut info) = (0, raw::info_null());
-        // SAFETY: the communicator is valid, the text has room for its terminator, and the info is ours to free.
+        let mut size = 0;
+        // SAFETY: the communicator is valid.
         unsafe {
             raw::MPI_Comm_size(comm, &mut size);
-            let has_info = raw::MPI_Comm_get_info(comm, &mut info) == 0;
-            let asserts = |key: &CStr| {
-                let mut text = [0_u8; 6];
-                raw::MPI_Info_get(info, key.as_ptr(), text.len() as i32 - 1, text.as_mut_ptr().cast(), &mut 0);
-                text.starts_with(b"true") || text.starts_with(b"1")
-            };
-            let forbids_wildcards =
-                has_info && (asserts(c"mpi_assert_no_any_source") || asserts(c"mpi_assert_no_any_tag"));
-            if has_info {
-                raw::MPI_Info_free(&mut info);
-            }
-            Self { most_sources: 1 + size as usize / RANKS_PER_PROBE, forbids_wildcards }
+            Self { most_sources: 1 + size as usize / RANKS_PER_PROBE, forbids_wildcards: forbids_wildcards(comm) }
         }
+    }
+}
+
+/// Whether the program has promised to use no wildcard of some kind on this communicator, which must be valid.
+pub(crate) unsafe fn forbids_wildcards(comm: MPI_Comm) -> bool {
+    let mut info = raw::info_null();
+    // SAFETY: the caller's promise. The text has room for its terminator, and the info is ours to free.
+    unsafe {
+        if raw::MPI_Comm_get_info(comm, &mut info) != 0 {
+            return false;
+        }
+        let asserts = |key: &CStr| {
+            let mut text = [0_u8; 6];
+            raw::MPI_Info_get(info, key.as_ptr(), text.len() as i32 - 1, text.as_mut_ptr().cast(), &mut 0);
+            text.starts_with(b"true") || text.starts_with(b"1")
+        };
+        let forbids = asserts(c"mpi_assert_no_any_source") || asserts(c"mpi_assert_no_any_tag");
+        raw::MPI_Info_free(&mut info);
+        forbids
     }
 }

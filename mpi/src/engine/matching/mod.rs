@@ -23,6 +23,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 pub use envelope::Envelope;
+pub(crate) use matcher::forbids_wildcards;
 use matcher::{Matcher, Posting, Probed};
 use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Message, MPI_Status};
 use receiver::Queued;
