@@ -1,32 +1,44 @@
 //! Backtraces of ULTs, whatever they are doing.
+//!
+//! Frames are shown only if they stood still while they were read. Most ULTs are suspended, and can be seen to have
+//! stayed so. For the others, their worker has to stand still.
 
+mod frame_pointer;
 mod prune;
 mod running;
 mod symbols;
+mod tables;
 mod unwind;
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use roving_ult::ext::{self, Ult};
-use roving_ult::inspect::{self, Registers, WorkerView};
+use roving_ult::inspect::{self, Frames, Occupants, Registers, WorkerView};
 
+use running::Sampler;
 pub(super) use running::system_call_of;
-use unwind::{Memory, Unwinder};
+use unwind::{Memory, Unwinder, Walk};
 
-/// How often a stack that keeps changing is tried.
-const ATTEMPTS: usize = 3;
+/// How often a worker is sampled for one ULT. Each sample may find it in a switch, or in a stub with no unwind tables.
+const ATTEMPTS: usize = 64;
+/// How much of a stack is copied at first, and at most.
+const DEPTHS: [usize; 2] = [16 << 10, 16 << 20];
+/// After this many samples, the ULTs are a crowd, for which a sample each would take too long.
+const CROWD: usize = 256;
 
 /// The ULT that has asked for the backtraces, and stands still meanwhile.
 #[derive(Clone, Copy)]
 pub(super) struct Caller {
     id: usize,
-    registers: Registers,
+    frames: Frames,
 }
 
 impl Caller {
     pub fn at(registers: Registers) -> Option<Self> {
-        ext::with_current(|ult| Self { id: ult.id(), registers })
+        let id = ext::with_current(|ult| ult.id())?;
+        let frames = Occupants::here().and_then(|occupants| occupants.read(id, registers, |frames| frames));
+        Some(Self { id, frames: frames.unwrap_or(Frames { registers, top: None }) })
     }
 }
 
@@ -42,22 +54,27 @@ pub(super) struct Backtrace {
 pub(super) struct Stacks {
     caller: Option<Caller>,
     unwinder: Unwinder,
-    by_addresses: HashMap<Option<Vec<usize>>, Backtrace>,
+    sampler: Sampler,
+    samples: usize,
+    by_walk: HashMap<Option<Walk>, Backtrace>,
     by_text: HashMap<Rc<str>, usize>,
     texts: Vec<Rc<str>>,
 }
 
 impl Stacks {
     pub fn new(caller: Option<Caller>) -> Self {
-        let (by_addresses, by_text, texts) = Default::default();
-        Self { caller, unwinder: Unwinder::default(), by_addresses, by_text, texts }
+        let (unwinder, sampler, by_walk, by_text, texts) = Default::default();
+        Self { caller, unwinder, sampler, samples: 0, by_walk, by_text, texts }
     }
 
     pub fn of(&mut self, ult: &Ult, running_on: Option<&WorkerView>) -> Backtrace {
-        let addresses = self.addresses(ult, running_on);
-        let backtrace = self.by_addresses.entry(addresses).or_insert_with_key(|addresses| {
-            let text: Rc<str> =
-                addresses.as_deref().map_or("(its stack could not be read)".into(), symbols::render).into();
+        let walk = self.walk(ult, running_on);
+        let backtrace = self.by_walk.entry(walk).or_insert_with_key(|walk| {
+            let text: Rc<str> = match walk {
+                None => "(its stack could not be read)".into(),
+                Some(Walk { addresses, is_whole: true }) => symbols::render(addresses).into(),
+                Some(part) => (symbols::render(&part.addresses) + "(the rest of its stack could not be read)").into(),
+            };
             let number = *self.by_text.entry(text.clone()).or_insert(self.texts.len());
             self.texts.extend((number == self.texts.len()).then(|| text.clone()));
             Backtrace { number, text }
@@ -69,19 +86,47 @@ impl Stacks {
         &self.texts[number]
     }
 
-    fn addresses(&mut self, ult: &Ult, running_on: Option<&WorkerView>) -> Option<Vec<usize>> {
+    fn walk(&mut self, ult: &Ult, running_on: Option<&WorkerView>) -> Option<Walk> {
         if let Some(caller) = self.caller.filter(|caller| caller.id == ult.id()) {
-            return Some(self.unwinder.walk(caller.registers, &mut Memory::live()));
+            return Some(self.unwinder.walk(caller.frames, &mut Memory::live()));
         }
-        if running_on.is_none() && ult.worker_number().is_none() {
-            return Some(Vec::new());
+        let worker = || ult.worker_number().or(running_on.map(|worker| worker.number));
+        if worker().is_none() {
+            return Some(Walk { addresses: Vec::new(), is_whole: true });
         }
-        (0..ATTEMPTS).find_map(|_| match inspect::saved_registers(ult) {
-            Some(registers) => {
-                let addresses = self.unwinder.walk(registers, &mut Memory::live());
-                (inspect::saved_registers(ult) == Some(registers)).then_some(addresses)
+        let (mut depth, mut best) = (DEPTHS[0], None);
+        for _ in 0..ATTEMPTS {
+            let walk = match self.walk_suspended(ult) {
+                Some(walk) => Some((walk, true)),
+                None => self.walk_sample(ult, worker()?, &mut depth).map(|walk| (walk, false)),
+            };
+            // Its stack may have been somebody else's by then.
+            if ult.is_done() {
+                break;
             }
-            None => running::addresses(&mut self.unwinder, ult.id()),
-        })
+            match walk {
+                Some((walk, is_final)) if is_final || walk.is_whole => return Some(walk),
+                Some((part, _)) => best = Some(part),
+                None => {}
+            }
+        }
+        best
+    }
+
+    fn walk_suspended(&mut self, ult: &Ult) -> Option<Walk> {
+        let (walk, is_sure) = inspect::read_suspended(ult, |frames| self.unwinder.walk(frames, &mut Memory::live()))?;
+        // A torn stack would have to match another ULT's true one in every address.
+        let walk = Some(walk);
+        if is_sure || self.samples > CROWD && self.by_walk.contains_key(&walk) { walk } else { None }
+    }
+
+    /// Raises `depth` if the stack is deeper.
+    fn walk_sample(&mut self, ult: &Ult, worker: usize, depth: &mut usize) -> Option<Walk> {
+        self.samples += 1;
+        let (frames, bytes) = self.sampler.sample(ult.id(), worker, *depth)?;
+        if bytes.len() == *depth {
+            *depth = DEPTHS[1].min(*depth * 4);
+        }
+        Some(self.unwinder.walk(frames, &mut Memory::copied(frames.registers.sp, bytes)))
     }
 }

@@ -2,25 +2,16 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
-use std::ffi::{c_int, c_void};
-use std::{ptr, slice};
 
-use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Register, RegisterRule};
-use gimli::{UnwindContext, UnwindSection, Vendor};
-use roving_ult::inspect::{Registers, peek};
+use roving_ult::inspect::{Frames, Registers, peek};
 
-const WORD: usize = size_of::<usize>();
+use super::frame_pointer;
+use super::tables::{Rule, Step, look_up};
+
 const BLOCK: usize = 4096;
 const MAX_FRAMES: usize = 256;
-/// How far above the stack pointer a lost frame pointer is looked for.
-const SEARCH: usize = 4096;
-
-/// DWARF's numbers for the stack pointer, the frame pointer and the return address.
-const NUMBERS: [Register; 3] = if cfg!(target_arch = "x86_64") {
-    [Register(7), Register(6), Register(16)]
-} else {
-    [Register(31), Register(29), Register(30)]
-};
+/// The most that the corosensei switch keeps above a stack's first frame.
+const HEAD: usize = 512;
 
 /// A stack's contents.
 pub(super) struct Memory {
@@ -39,7 +30,7 @@ impl Memory {
         Self { start, bytes, is_live: false }
     }
 
-    fn word(&mut self, address: usize) -> Option<usize> {
+    pub fn word(&mut self, address: usize) -> Option<usize> {
         if self.is_live && address.wrapping_sub(self.start) >= self.bytes.len() {
             self.start = address & !(BLOCK - 1);
             self.bytes.resize(BLOCK, 0);
@@ -50,14 +41,12 @@ impl Memory {
     }
 }
 
-/// How to get from a frame to its caller's. Offsets are from the frame's top, which is the caller's stack pointer.
-#[derive(Clone, Copy)]
-struct Rule {
-    top_is_from_fp: bool,
-    top: isize,
-    /// `None` for a register that has not been saved.
-    fp: Option<isize>,
-    return_address: Option<isize>,
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Walk {
+    /// The address of the instruction at which each frame stands, innermost first.
+    pub addresses: Vec<usize>,
+    /// Whether it has reached the stack's first frame.
+    pub is_whole: bool,
 }
 
 #[derive(Default)]
@@ -66,52 +55,46 @@ pub(super) struct Unwinder {
 }
 
 impl Unwinder {
-    /// The address of the instruction at which each frame stands, innermost first.
-    pub fn walk(&mut self, start: Registers, memory: &mut Memory) -> Vec<usize> {
-        let mut addresses = vec![start.pc];
-        let mut last = self.climb(start, memory, &mut addresses);
-        if last.fp == 0 && self.rule(last.pc).is_some_and(|rule| rule.top_is_from_fp) {
-            // `/proc` gives no frame pointer. Of the places where it may point, the true one leads highest.
-            let candidates = (last.sp..last.sp + SEARCH).step_by(WORD).rev();
-            let merit = |&fp: &usize| {
-                let mut callers = Vec::new();
-                let height = self.climb(Registers { fp, ..last }, memory, &mut callers).sp;
-                // One address of code proves nothing: the switch keeps some above the stack's first frame.
-                (callers.get(1).is_some_and(|&pc| self.rule(pc).is_some()), height)
+    pub fn walk(&mut self, Frames { registers: mut frame, top }: Frames, memory: &mut Memory) -> Walk {
+        let mut addresses = Vec::new();
+        let is_whole = loop {
+            addresses.push(frame.pc);
+            let step = match *self.rules.entry(frame.pc).or_insert_with(|| look_up(frame.pc)) {
+                Some(Rule::Step(step)) if addresses.len() < MAX_FRAMES => step,
+                Some(Rule::Outermost) => break true,
+                Some(Rule::Trampoline) => break top.is_some_and(|top| top.abs_diff(frame.sp) <= HEAD),
+                _ => break false,
             };
-            last.fp = candidates.max_by_key(merit).unwrap_or(0);
-            self.climb(last, memory, &mut addresses);
-        }
-        addresses
-    }
-
-    /// Returns the outermost frame that has unwind tables.
-    fn climb(&mut self, mut frame: Registers, memory: &mut Memory, addresses: &mut Vec<usize>) -> Registers {
-        while let Some(caller) = self.caller(frame, memory).filter(|_| addresses.len() < MAX_FRAMES) {
-            addresses.push(caller.pc);
-            if self.rule(caller.pc).is_none() {
-                break;
+            if step.top_is_from_fp && frame.fp == 0 {
+                // Nothing that follows from a candidate is shown unless it leads to the end.
+                let candidates = frame_pointer::candidates(&step, frame.sp, memory);
+                let from = |fp| self.walk(Frames { registers: Registers { fp, ..frame }, top }, memory);
+                let is_true = |rest: &Walk| rest.is_whole || rest.addresses.len() == MAX_FRAMES;
+                let Some(rest) = candidates.into_iter().map(from).find(is_true) else { break false };
+                addresses.extend(&rest.addresses[1..]);
+                break rest.is_whole;
             }
-            frame = caller;
-        }
-        frame
-    }
-
-    fn caller(&mut self, frame: Registers, memory: &mut Memory) -> Option<Registers> {
-        let rule = self.rule(frame.pc)?;
-        let top = if rule.top_is_from_fp { frame.fp } else { frame.sp }.checked_add_signed(rule.top)?;
-        let mut restore = |offset: Option<isize>, unsaved| match offset {
-            Some(offset) => memory.word(top.checked_add_signed(offset)?),
-            None => Some(unsaved),
+            frame = match caller(&step, frame, memory) {
+                // The `jump` switch starts a stack with a null return address.
+                Some(Registers { pc: 0, sp, .. }) => break top == Some(sp),
+                // The byte before a return address is part of the call, which may be its function's last instruction.
+                Some(caller) => Registers { pc: caller.pc - 1, ..caller },
+                None => break false,
+            };
         };
-        // The byte before the return address is part of the call, which may be its function's last instruction.
-        let pc = unsigned(restore(rule.return_address, frame.lr).filter(|_| top >= frame.sp)?).checked_sub(1)?;
-        Some(Registers { sp: top, pc, fp: restore(rule.fp, frame.fp).unwrap_or(frame.fp), lr: 0 })
+        Walk { addresses, is_whole }
     }
+}
 
-    fn rule(&mut self, pc: usize) -> Option<Rule> {
-        *self.rules.entry(pc).or_insert_with(|| look_up(pc))
-    }
+/// The registers with which the frame would return.
+fn caller(step: &Step, frame: Registers, memory: &mut Memory) -> Option<Registers> {
+    let top = if step.top_is_from_fp { frame.fp } else { frame.sp }.checked_add_signed(step.top)?;
+    let mut restore = |offset: Option<isize>, unsaved| match offset {
+        Some(offset) => memory.word(top.checked_add_signed(offset)?),
+        None => Some(unsaved),
+    };
+    let pc = unsigned(restore(step.return_address, frame.lr).filter(|_| top >= frame.sp)?);
+    Some(Registers { sp: top, pc, fp: restore(step.fp, frame.fp).unwrap_or(frame.fp), lr: 0 })
 }
 
 /// A return address without the signature that pointer authentication may have put in its top bits.
@@ -127,65 +110,4 @@ fn unsigned(mut address: usize) -> usize {
 #[cfg(not(target_arch = "aarch64"))]
 fn unsigned(address: usize) -> usize {
     address
-}
-
-fn look_up(pc: usize) -> Option<Rule> {
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object, which stays loaded during this call, and `search` is the pair below.
-        unsafe {
-            let (pc, found) = &mut *search.cast::<(usize, Option<Rule>)>();
-            let headers = slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
-            *found = rule_in((*object).dlpi_addr as usize, headers, *pc);
-            found.is_some().into()
-        }
-    }
-    let mut search = (pc, None);
-    // SAFETY: `visit` expects this argument.
-    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut search).cast()) };
-    search.1
-}
-
-/// # Safety
-///
-/// The headers must be those of an object that is loaded at `base`, and stays so.
-unsafe fn rule_in(base: usize, headers: &[libc::Elf64_Phdr], pc: usize) -> Option<Rule> {
-    let start_of = |header: &libc::Elf64_Phdr| base.wrapping_add(header.p_vaddr as usize);
-    let room_after = |address: usize| {
-        let mut segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
-        segments.find_map(|header| (header.p_memsz as usize).checked_sub(address.checked_sub(start_of(header))?))
-    };
-    // SAFETY: the tables lie in a loaded segment that nothing writes to.
-    let from =
-        |address| Some(unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), room_after(address)?) });
-    room_after(pc)?;
-
-    let index = start_of(headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME)?);
-    let bases = BaseAddresses::default().set_eh_frame_hdr(index as u64);
-    let index = EhFrameHdr::new(from(index)?, NativeEndian).parse(&bases, WORD as u8).ok()?;
-    let tables = index.eh_frame_ptr().direct().ok()?;
-    let (bases, mut tables) = (bases.set_eh_frame(tables), EhFrame::new(from(tables as usize)?, NativeEndian));
-    if cfg!(target_arch = "aarch64") {
-        // Or else the instruction that flips `RA_SIGN_STATE`, in each function that signs its return address, is an error.
-        tables.set_vendor(Vendor::AArch64);
-    }
-    let mut context = UnwindContext::new();
-    let row = index
-        .table()?
-        .unwind_info_for_address(&tables, &bases, &mut context, pc as u64, EhFrame::cie_from_offset)
-        .ok()?;
-
-    let [sp, fp, return_address] = NUMBERS;
-    let saved_at = |register| match row.register(register) {
-        Some(RegisterRule::Offset(offset)) => Some(offset as isize),
-        _ => None,
-    };
-    match *row.cfa() {
-        CfaRule::RegisterAndOffset { register, offset } if register == sp || register == fp => Some(Rule {
-            top_is_from_fp: register == fp,
-            top: offset as isize,
-            fp: saved_at(fp),
-            return_address: saved_at(return_address),
-        }),
-        _ => None,
-    }
 }

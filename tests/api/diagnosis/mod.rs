@@ -1,5 +1,6 @@
 //! Dumps, the watchdog, traces and counters.
 
+mod backtraces;
 mod counters;
 mod dumps;
 mod stalls;

@@ -1,14 +1,9 @@
 //! Reading memory that its owner may be changing, or may have freed.
 
-use std::mem::offset_of;
 use std::ptr;
 
 use roving_sync::RawMutex;
 use roving_sync::wait::{Reason, WaitClass, host};
-
-use super::workers::is_running;
-use crate::context::Registers;
-use crate::task::Ult;
 
 /// Copies this process's memory from `address`, as far as it is readable, and returns how many bytes that was.
 ///
@@ -33,18 +28,17 @@ pub fn peek(address: usize, into: &mut [u8]) -> usize {
     copied.try_into().unwrap_or(0)
 }
 
-fn peek_words<const N: usize>(address: usize) -> Option<[usize; N]> {
+pub(super) fn peek_bytes<const N: usize>(address: usize) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    (peek(address, &mut bytes) == N).then_some(bytes)
+}
+
+pub(super) fn peek_words<const N: usize>(address: usize) -> Option<[usize; N]> {
     let mut words = [[0; size_of::<usize>()]; N];
     (peek(address, words.as_flattened_mut()) == size_of_val(&words)).then(|| words.map(usize::from_ne_bytes))
 }
 
-/// Where a suspended ULT will resume. `None` if it is running or has not started.
-pub fn saved_registers(ult: &Ult) -> Option<Registers> {
-    ult.worker_number().filter(|_| !is_running(ult))?;
-    Registers::of_context(peek_words(ult.id() + offset_of!(Ult, context))?, peek_words)
-}
-
-/// The [`id`](Ult::id) of the ULT that holds the lock which is waited for, where that is known.
+/// The [`id`](crate::task::Ult::id) of the ULT that holds the lock which is waited for, where that is known.
 pub fn lock_holder(reason: &Reason) -> Option<usize> {
     let [_, holder, state] = reason.details;
     let is_held = match reason.kind.class {

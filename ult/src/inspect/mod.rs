@@ -6,9 +6,11 @@
 
 mod memory;
 pub mod panics;
+mod stacks;
 mod workers;
 
-pub use memory::{lock_holder, peek, saved_registers};
+pub use memory::{lock_holder, peek};
+pub use stacks::{Frames, Occupants, read_suspended, saved_registers};
 pub use workers::{Totals, WorkerView, is_idle_unit, set_observer, totals, workers};
 
 pub use crate::context::Registers;

@@ -64,11 +64,6 @@ pub fn workers() -> Vec<WorkerView> {
     views
 }
 
-/// Whether `ult` has a worker's CPU at this instant.
-pub(super) fn is_running(ult: &Ult) -> bool {
-    Roster::get().workers().any(|(worker, _)| worker.current.host.current.glance().addr() == ult.id())
-}
-
 /// Whether `ult` is the scheduler of the caller's own worker.
 pub fn is_idle_unit(ult: &Ult) -> bool {
     Worker::current().is_some_and(|worker| worker.glance_at_runners().1 == ult.id())

@@ -403,6 +403,11 @@ impl Worker {
         unsafe { self.switch.runner.get().as_ref() }
     }
 
+    /// Where the ULT that a switch is leaving is named, for another thread to peek at.
+    pub(crate) fn address_of_leaving(&self) -> usize {
+        self.switch.leaving.as_ptr().addr()
+    }
+
     /// The identities of the runner and of the worker's own scheduler. Any thread may ask.
     pub(crate) fn glance_at_runners(&self) -> (usize, usize) {
         (self.switch.runner.glance().addr().get(), self.switch.scheduler.glance().addr().get())
