@@ -2,6 +2,7 @@
 
 mod exec;
 mod info;
+mod merge;
 mod python;
 
 use std::error::Error;
@@ -18,11 +19,13 @@ fn main() -> ExitCode {
         .arg_required_else_help(true)
         .subcommand(exec::command("run").about("Start a rank of a job in which every rank is started this way"))
         .subcommand(exec::command("exec").about("Start a rank of a job in which other ranks may lack Roving"))
-        .subcommand(info::command());
+        .subcommand(info::command())
+        .subcommand(merge::command());
     let result: Result<(), Box<dyn Error>> = match command.get_matches().subcommand() {
         Some(("run", arguments)) => exec::run(arguments, Ranks::Every),
         Some(("exec", arguments)) => exec::run(arguments, Ranks::Some),
         Some(("info", arguments)) => info::run(arguments),
+        Some(("merge", arguments)) => merge::run(arguments),
         _ => unreachable!("clap requires a known subcommand"),
     };
     match result {

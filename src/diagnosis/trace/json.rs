@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::io::{self, Write};
 
-use super::{Mark, Record};
+use super::{Mark, Record, clock};
 use crate::diagnosis::output::rank;
 
 /// A JSON string.
@@ -77,14 +77,12 @@ pub(super) fn write(out: impl Write, records: &[Record], end: u64, forgotten: u6
 impl<W: Write> Timeline<W> {
     fn begin(&mut self, records: &[Record], forgotten: u64) -> io::Result<()> {
         let (process, name) = (self.process, rank().map_or("roving".to_owned(), |rank| format!("rank {rank}")));
-        writeln!(
-            self.out,
-            r#"{{"displayTimeUnit":"ns","otherData":{{"forgottenEvents":{forgotten}}},"traceEvents":["#
-        )?;
+        let notes = format_args!(r#""forgottenEvents":{forgotten},"originUnixSeconds":{}"#, clock::origin());
+        writeln!(self.out, r#"{{"displayTimeUnit":"ns","otherData":{{{notes}}},"traceEvents":["#)?;
         write!(self.out, r#"{{"ph":"M","pid":{process},"name":"process_name","args":{{"name":"{name}"}}}}"#)?;
         for worker in records.iter().filter_map(|record| record.worker).collect::<BTreeSet<_>>() {
             let fields = format_args!(r#""name":"thread_name","args":{{"name":"worker {worker}"}}"#);
-            self.event('M', Some(worker), 0, fields)?;
+            self.event('M', Some(worker), records[0].nanoseconds, fields)?;
         }
         Ok(())
     }
@@ -108,7 +106,7 @@ impl<W: Write> Timeline<W> {
             _ => return Ok(()),
         };
         self.spans += 1;
-        let (id, name, details) = (self.spans, Text(reason.kind.name), reason.to_string());
+        let (id, name, details) = (self.spans, Text(reason.kind.name), format!("{reason:#}"));
         let (details, ult) = (Text(&details), Text(start.name.as_deref().unwrap_or("")));
         // A plain `id` would put the slice on a track that belongs to no rank.
         let common = format_args!(r#""cat":"{category}","id2":{{"local":"{id:#x}"}},"name":{name}"#);

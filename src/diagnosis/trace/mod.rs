@@ -1,6 +1,7 @@
 //! A flight recorder of what ULTs do. It keeps the latest events of each worker, and writes them when asked.
 #![allow(unsafe_code)]
 
+mod clock;
 mod json;
 
 use std::collections::VecDeque;
@@ -9,8 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{LazyLock, Mutex, Once};
-use std::time::Instant;
+use std::sync::{Mutex, Once};
 
 use roving_pthread::{CachePadded, lock};
 use roving_sync::wait::Reason;
@@ -20,6 +20,7 @@ use roving_ult::inspect::{self, Audience, Event};
 
 use super::output::{print, rank};
 use crate::{Error, ErrorKind, fork};
+use clock::now;
 
 /// The most events that are kept in all, and the most bytes of a name in each.
 const MAX_EVENTS: usize = 1 << 19;
@@ -71,7 +72,6 @@ static RECORDER: [CachePadded<Recorder>; TRACKS] = [const {
 }; _];
 /// How many tracks share the allowance.
 static TRACKS_IN_USE: AtomicUsize = AtomicUsize::new(0);
-static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// Held while the file is written.
 static PATTERN: Mutex<Option<PathBuf>> = Mutex::new(None);
 
@@ -152,10 +152,6 @@ pub(super) fn write() {
     if let Err(error) = written {
         print(&format!("ROVING_TRACE: cannot write {path:?}: {error}"));
     }
-}
-
-fn now() -> u64 {
-    ORIGIN.elapsed().as_nanos() as u64
 }
 
 fn observe(event: Event, ult: &Ult) {

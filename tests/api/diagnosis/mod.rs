@@ -3,6 +3,8 @@
 mod backtraces;
 mod counters;
 mod dumps;
+#[cfg(feature = "command")]
+mod merging;
 mod stalls;
 mod traces;
 
