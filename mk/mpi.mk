@@ -133,6 +133,23 @@ ifneq ($(origin MPICC),file)
 install: install-interposer
 endif
 
+# Planted hangs, and what `roving explain` says of them. `make test-hangs FILTER=word` picks checks by name.
+
+LINTS += lint-hangs
+TESTS += test-hangs
+
+.PHONY: lint-hangs test-hangs check-hangs
+
+lint-hangs: setup-mpis
+	$(MPI_CARGO) clippy -p roving-hangs -- -D warnings
+
+check-hangs: pmpi-dev
+	$(MPI_CARGO) build -p roving-hangs
+	MPICC=$(MPICC) tests/hangs/run $(PMPI_PREFIX) $(MPI_TARGET)/debug/planted '$(FILTER)'
+
+test-hangs: setup-mpis pmpi-prefix
+	set -e; for compiler in $(TEST_MPICCS); do $(MAKE) --no-print-directory check-hangs MPICC=$$compiler; done
+
 # Open MPI and MPICH, built on our library in a cache outside the tree: MPI_CACHE, or else ~/.cache/roving.
 # The first run takes about a quarter of an hour longer. BACKENDS picks the MPIs, and FILTER the checks.
 
