@@ -22,8 +22,9 @@ pub(super) enum Difference {
 pub(super) struct NearMiss<'a> {
     pub message: Envelope,
     pub difference: Difference,
-    /// The receive that it comes nearest to.
+    /// The receive that it comes nearest to, of so many that it misses in that way.
     pub wait: Waiting<'a>,
+    pub receives: usize,
 }
 
 /// This rank's messages at one moment.
@@ -58,9 +59,12 @@ impl<'a> Messages<'a> {
                     }
                     _ => return None,
                 };
-                Some((wanted.tag.abs_diff(message.tag), NearMiss { message, difference, wait }))
+                // One that takes any source is likely to be a listener, which rightly waits for ever.
+                Some((difference, (wanted.peer < 0, wanted.tag.abs_diff(message.tag)), wait))
             });
-            misses.min_by_key(|(distance, miss)| (miss.difference, *distance)).map(|(_, miss)| miss)
+            let (difference, _, wait) =
+                misses.clone().min_by_key(|&(difference, distance, _)| (difference, distance))?;
+            Some(NearMiss { message, difference, wait, receives: misses.filter(|miss| miss.0 == difference).count() })
         };
         let near_misses = unmatched.iter().flatten().filter_map(nearest).collect();
         Self { traffic, unmatched, near_misses, has_long_receives: !stuck.is_empty() }
@@ -68,17 +72,17 @@ impl<'a> Messages<'a> {
 
     pub fn describe(&self, out: &mut String) {
         let name = |comm| self.traffic.communicators.get(&comm).map_or("a freed communicator", |comm| &comm.name);
-        for NearMiss { message, difference, wait } in self.near_misses.iter().take(MAX_LISTED) {
+        for NearMiss { message, difference, wait, receives } in self.near_misses.iter().take(MAX_LISTED) {
             let wanted = Envelope::of(wait.reason.details);
             let [tag, source] = [("tag", wanted.tag), ("rank", wanted.peer)]
                 .map(|(noun, value)| if value < 0 { format!("any {noun}") } else { format!("{noun} {value}") });
             let (comm, who, Envelope { peer, tag: its_tag, .. }) = (name(wanted.comm), wait.who, message);
             let _ = write!(out, "near miss on {comm}: {who} waits for {tag} from {source}; ");
             let _ = write!(out, "a message with tag {its_tag} from rank {peer} is unmatched");
-            let _ = match difference {
-                Difference::Communicator => writeln!(out, " on {}", name(message.comm)),
-                _ => writeln!(out),
-            };
+            if *difference == Difference::Communicator {
+                let _ = write!(out, " on {}", name(message.comm));
+            }
+            let _ = if *receives > 1 { writeln!(out, " (the nearest of {receives} receives)") } else { writeln!(out) };
         }
         if let Some(more @ 1..) = self.near_misses.len().checked_sub(MAX_LISTED) {
             let _ = writeln!(out, "near misses: {more} more");

@@ -51,7 +51,7 @@ impl Examination<'_> {
                 Difference::Peer => "peer",
                 Difference::Communicator => "communicator",
             };
-            Some(json!({"differs_in": difference, "wait": self.wait(&[miss.wait]), "message": message(traffic, miss.message)?}))
+            Some(json!({"differs_in": difference, "receives": miss.receives, "wait": self.wait(&[miss.wait]), "message": message(traffic, miss.message)?}))
         });
         let mut record = brief(state, findings, traffic);
         record["waits"] = self.waits();

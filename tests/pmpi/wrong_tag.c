@@ -1,4 +1,5 @@
-/* Rank 1 receives with a tag that was not sent. Once its watchdog has spoken, it asks rank 0 for the right one. */
+/* Rank 1 receives with a tag that was not sent. Once its watchdog has spoken, it asks rank 0 for the right one.
+ * The watchdog has probed for the first message by then, which must still be there. */
 #include <abt.h>
 #include <mpi.h>
 #include <roving.h>

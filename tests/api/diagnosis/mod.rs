@@ -4,7 +4,10 @@ mod backtraces;
 mod counters;
 mod dumps;
 #[cfg(feature = "command")]
+mod explaining;
+#[cfg(feature = "command")]
 mod merging;
+mod reports;
 mod stalls;
 mod traces;
 

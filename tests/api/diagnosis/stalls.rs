@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use roving::io::{Interest, ready};
-use roving::sync::{Barrier, Event, Mutex, Progress, RwLock, WaitLabel, WaitSync};
+use roving::sync::{Barrier, Condvar, Event, Mutex, Progress, RwLock, WaitLabel, WaitSync};
 use roving::{Builder, Runtime};
 
 use super::{Stderr, named, section};
@@ -156,6 +156,50 @@ fn a_future_that_has_had_its_input_and_is_then_stuck_is_a_stall() {
     };
     watched(1, program, &["no wait has ended", "dump of"], |text| {
         assert_mentions(section(text, "\"main\""), &["for future"]);
+    });
+}
+
+#[test]
+fn ults_that_only_sleep_or_time_out_hide_no_stall() {
+    let program = || {
+        let (beat, progress): (_, &Progress) = (5 * MILLISECOND, Box::leak(Box::new(Progress::new(|| 0))));
+        let (lock, never) = (Mutex::new(()), Condvar::new());
+        named("sleeper", move || (0..).for_each(|_| roving::sleep(beat)));
+        named("timer", move || (0..).for_each(|_| _ = never.wait_for(&mut lock.lock(), beat)));
+        named("poller", move || (0..).for_each(|_| _ = WaitSync::new(1).all().polling(progress).wait_for(beat)));
+        named("stuck", || Event::new().wait()).join().unwrap();
+    };
+    watched(1, program, &["no wait has ended", "\"stuck\" on"], |text| assert_once(text, "no wait has ended"));
+}
+
+#[test]
+fn a_long_wait_is_no_stall_while_input_keeps_coming() {
+    isolated(&["ROVING_WORKERS=1 ROVING_STALL_TIMEOUT=0.5"], || {
+        let (stderr, _runtime, done) = (Stderr::capture(), Runtime::new().unwrap(), Event::new());
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        let write = move || (0..60).for_each(|_| (thread::sleep(20 * MILLISECOND), writer.write_all(b"x").unwrap()).1);
+        thread::spawn(write);
+        roving::scope(|scope| {
+            scope.spawn(|| done.wait());
+            assert_eq!(roving::io::Polled::new(reader).unwrap().read_to_end(&mut Vec::new()).unwrap(), 60);
+            done.set();
+        });
+        assert_eq!(stderr.text(), "");
+    });
+}
+
+#[test]
+fn a_panic_that_nobody_has_joined_is_reported_with_the_stall() {
+    isolated(&["ROVING_WORKERS=1 ROVING_STALL_TIMEOUT=0.1"], || {
+        let (stderr, go) = (Stderr::capture(), Event::new());
+        let _plain_hook = std::panic::take_hook();
+        let _runtime = Runtime::new().unwrap();
+        let _failed = named("producer", || panic!("bad\n\u{1b}[2Jinput"));
+        thread::scope(|threads| {
+            threads.spawn(|| (stderr.await_words(&["dump of"]), go.set()));
+            go.wait();
+        });
+        assert_mentions(stderr.text(), &["ago, ULT \"producer\" panicked at", ": bad \\u{1b}[2Jinput\n"]);
     });
 }
 

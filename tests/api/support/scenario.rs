@@ -46,6 +46,11 @@ impl Ended {
         assert!(self.status.success() && !self.output.contains("test result"), "{}\n{}", self.status, self.output);
     }
 
+    pub fn assert_exited(&self, status: i32, words: &[&str]) {
+        assert_eq!(self.status.code(), Some(status), "{}\n{}", self.status, self.output);
+        assert_mentions(&self.output, words);
+    }
+
     pub fn assert_aborted(&self, words: &[&str]) {
         assert_eq!(self.status.signal(), Some(libc::SIGABRT), "{}\n{}", self.status, self.output);
         assert_mentions(&self.output, words);

@@ -115,10 +115,12 @@ fn awaited(job: &Job, needs: &[Need<'_>], culprits: &BTreeSet<Rank>, verdict: &s
 
 fn near_misses<'a>(job: &'a Job, difference: &'a str) -> impl Iterator<Item = (Rank, String)> + 'a {
     job.reports.values().filter_map(move |report| {
-        let NearMiss { wait, message, .. } = report.near_misses.iter().find(|miss| miss.differs_in == difference)?;
+        let NearMiss { wait, message, receives, .. } =
+            report.near_misses.iter().find(|miss| miss.differs_in == difference)?;
         let (waiter, Message { comm, peer, tag }) = (words::waiter(report, wait), message);
         let place = if *comm == wait.comm { String::new() } else { format!(" on {}", report.name_of(comm)) };
-        Some((report.rank, format!("{waiter}; a message with tag {tag} from rank {peer} is unmatched{place}")))
+        let doubt = if *receives > 1 { format!(" (the nearest of {receives} receives)") } else { String::new() };
+        Some((report.rank, format!("{waiter}; a message with tag {tag} from rank {peer} is unmatched{place}{doubt}")))
     })
 }
 

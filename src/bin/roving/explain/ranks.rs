@@ -6,8 +6,8 @@ use super::reports::{Job, Kind, Report, Wait};
 use super::words;
 
 /// The most groups of ranks that are shown, and the most waits of each.
-const MAX_GROUPS: usize = 8;
-const MAX_WAITS: usize = 4;
+const MAX_GROUPS: usize = 5;
+const MAX_WAITS: usize = 3;
 
 /// Joins say nothing that the waits of their targets do not.
 fn telling_waits(report: &Report) -> impl Iterator<Item = &Wait> {

@@ -104,6 +104,7 @@ pub enum Kind {
 #[derive(Deserialize)]
 pub struct NearMiss {
     pub differs_in: String,
+    pub receives: u64,
     pub wait: Wait,
     pub message: Message,
 }
