@@ -56,8 +56,7 @@ fn step_loop(action: fn()) {
 
 /// Takes dumps while `count` ULTs do `action` at the end of one path after another.
 fn assert_always_true(count: usize, action: fn()) {
-    let names: Vec<_> = (0..count).map(|number| format!("busy {number}")).collect();
-    let ults: Vec<_> = names.iter().map(|name| named(name, move || step_loop(action))).collect();
+    let ults: Vec<_> = (0..count).map(|_| named("busy", move || step_loop(action))).collect();
     let look = move || {
         let _stop = OnDrop(|| DONE.store(true, Relaxed));
         eventually(|| STARTED.load(Relaxed) == count);
@@ -66,7 +65,12 @@ fn assert_always_true(count: usize, action: fn()) {
         let end = Instant::now() + 1500 * MILLISECOND;
         while Instant::now() < end {
             let text = dump();
-            for section in names.iter().map(|name| section(&text, &format!("{name:?}"))) {
+            let lines: Vec<_> = text.lines().collect();
+            let is_frame = |line: &str| line.contains(":     ");
+            let groups = lines.chunk_by(|line, next| !is_frame(line) || is_frame(next)).map(|group| group.join("\n"));
+            let busy: Vec<_> = groups.filter(|group| group.contains("ULT \"busy\" on")).collect();
+            assert!(!busy.is_empty(), "{text}");
+            for section in busy {
                 let steps = steps(&section) + " ";
                 let is_true =
                     ["loop a1 a2 a3 ", "loop b1 b2 b3 ", "loop c1 "].iter().any(|path| path.starts_with(&steps));
@@ -82,6 +86,11 @@ fn assert_always_true(count: usize, action: fn()) {
 #[test]
 fn ults_that_keep_yielding_get_their_true_backtraces() {
     in_runtime(EACH_SWITCH, || assert_always_true(3, roving::yield_now));
+}
+
+#[test]
+fn a_crowd_that_keeps_yielding_gets_its_true_backtraces() {
+    in_runtime(ONE_WORKER, || assert_always_true(400, roving::yield_now));
 }
 
 #[test]
@@ -134,7 +143,9 @@ fn a_running_ult_is_followed_through_a_large_frame() {
         black_box(&room);
         step_c1(|| {
             STARTED.store(1, Relaxed);
-            while !DONE.load(Relaxed) {}
+            while !DONE.load(Relaxed) {
+                std::hint::spin_loop();
+            }
         });
         black_box(&room);
     }
