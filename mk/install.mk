@@ -1,4 +1,5 @@
 # `make install PREFIX=dir [DESTDIR=stage]`: the command, the C library, its headers, and its files for pkg-config and CMake.
+# The library has the gdb extension inside. The copy in share/roving is for gdb's `source`.
 
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -25,6 +26,7 @@ install-library: abt-release
 	install -Dm644 -t "$(STAGE)/lib/cmake/Roving" abt/cmake/RovingConfig.cmake
 	sed 's|@VERSION@|$(VERSION)|' abt/cmake/RovingConfigVersion.cmake.in \
 		| install -m644 /dev/stdin "$(STAGE)/lib/cmake/Roving/RovingConfigVersion.cmake"
+	install -Dm644 -t "$(STAGE)/share/roving" $(GDB_EXTENSION)
 
 install: install-library
 	$(CARGO) build --release -p roving --bin roving

@@ -4,7 +4,7 @@ PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 PYTHON_OUT := target/python
 VENV := $(PYTHON_OUT)/venv
 PYTHON_EXAMPLE := $(PYTHON_OUT)/app.py
-PYTHON_SOURCES := $(wildcard src/bin/roving/*.py tests/python/*.py bench/python/*.py) $(PYTHON_EXAMPLE)
+PYTHON_SOURCES := $(wildcard src/bin/roving/*.py ult/src/inspect/*.py tests/python/*.py bench/python/*.py) $(PYTHON_EXAMPLE)
 
 SETUP += setup-python
 LINTS += lint-python

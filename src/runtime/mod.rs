@@ -106,6 +106,7 @@ impl Runtime {
     #[doc(hidden)]
     pub fn start(settings: Settings) -> Result<Self, Error> {
         roving_pthread::shim::refuse_in_model("start a `Runtime`: use `roving::model`, which has one running");
+        roving_ult::inspect::link_debugger_support();
         fork::check()?;
         if wait::is_inside_poll() {
             let message = "a runtime cannot start inside an async poll, since its worker would run there: \

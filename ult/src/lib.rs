@@ -13,7 +13,7 @@
 //! | `worker` | Workers: queues, switching, waiting, idling, timers, start and shutdown |
 //! | `api` | The safe interface |
 //! | `ext` | What the C library builds its schedulers on |
-//! | `inspect` | What dumps and the watchdog see of workers and ULTs |
+//! | `inspect` | What dumps, the watchdog and gdb see of workers and ULTs |
 //!
 //! Each uses only those above it.
 //!
@@ -28,6 +28,7 @@
 //! ```
 
 mod api;
+mod chain;
 mod context;
 #[doc(hidden)]
 pub mod ext;

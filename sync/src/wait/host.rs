@@ -180,6 +180,9 @@ impl Drop for Span {
     }
 }
 
+/// The bits of a lock's holder that are its [`caller_id`].
+pub const IDENTITY_MASK: usize = (1 << Identity::ADDRESS_BITS) - 1;
+
 /// The [`caller_id`] in a copy of the word in which a lock records its holder.
 pub fn ult_of_identity(word: usize) -> Option<usize> {
     Identity(word).ult()
@@ -230,7 +233,7 @@ impl Identity {
 
     #[inline]
     pub fn ult(self) -> Option<usize> {
-        (self.0 != 0).then_some(self.0 & ((1 << Self::ADDRESS_BITS) - 1))
+        (self.0 != 0).then_some(self.0 & IDENTITY_MASK)
     }
 
     #[inline]

@@ -30,6 +30,9 @@ unsafe impl<S: Send> Send for WaitQueue<S> {}
 unsafe impl<S: Send> Sync for WaitQueue<S> {}
 
 impl<S> WaitQueue<S> {
+    /// Where the state is, for a debugger.
+    pub const STATE_OFFSET: usize = std::mem::offset_of!(Self, state);
+
     const_fn! {
         /// An empty queue.
         #[inline]

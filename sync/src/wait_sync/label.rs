@@ -18,6 +18,7 @@ use crate::wait::{Reason, WaitClass, WaitKind};
 /// assert_eq!(sync.all().labelled(&RECEIVE, [3, -1]).wait(), Ok(()));
 /// ```
 #[derive(Debug)]
+#[repr(transparent)]
 pub struct WaitLabel(WaitKind);
 
 impl WaitLabel {

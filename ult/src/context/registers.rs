@@ -33,7 +33,7 @@ impl Registers {
         here
     }
 
-    /// Decodes a copy of a suspended context, of either switch.
+    /// Decodes a copy of a suspended context, of either switch. `roving_gdb.py` does the same.
     pub(crate) fn of_context(words: [usize; 4], read: impl FnOnce(usize) -> Option<[usize; 4]>) -> Option<Self> {
         match words {
             [_, _, Self::ON_STACK, address] => read(address).map(|[sp, pc, fp, lr]| Self { sp, pc, fp, lr }),
@@ -42,5 +42,5 @@ impl Registers {
     }
 
     /// In a context's third word: the fourth is the address of its `Registers`.
-    pub(super) const ON_STACK: usize = 0x5a5a_5a5a_5a5a_5a5b;
+    pub(crate) const ON_STACK: usize = 0x5a5a_5a5a_5a5a_5a5b;
 }

@@ -4,10 +4,12 @@
 //! read through the kernel, with [`peek`], so the worst that a race can do is to give a stale answer.
 #![allow(unsafe_code)]
 
+mod debugger;
 mod memory;
 pub mod panics;
 mod workers;
 
+pub use debugger::link_debugger_support;
 pub use memory::{lock_holder, peek, saved_registers};
 pub use workers::{Totals, WorkerView, is_idle_unit, set_observer, totals, workers};
 

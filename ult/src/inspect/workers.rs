@@ -1,5 +1,6 @@
 //! The process's workers, and their counts.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use crate::stack::class;
@@ -45,8 +46,8 @@ pub fn workers() -> Vec<WorkerView> {
     let view = |(worker, entry): (&Worker, &Entry)| {
         let (runner, scheduler) = worker.glance_at_runners();
         WorkerView {
-            number: worker.remote().number,
-            thread: entry.thread,
+            number: entry.number,
+            thread: entry.thread.load(Relaxed),
             running: worker.current.host.current.glance().addr(),
             runner,
             scheduler,

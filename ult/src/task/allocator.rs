@@ -14,6 +14,7 @@ use roving_pthread::shim::MODEL;
 use roving_pthread::{likely_some, lock};
 
 use super::Ult;
+use crate::chain::{Chain, Chained};
 use crate::slabs::{Handful, MAX_SLOTS, Slabs};
 
 /// How many free descriptors are kept ready while a worker exists.
@@ -23,12 +24,14 @@ const BATCH: usize = 32;
 const CACHED: usize = 8 * BATCH;
 
 struct Global {
-    slabs: Slabs<Vec<Ult>>,
+    slabs: Slabs<(Chained<usize>, Vec<Ult>)>,
     warm: Vec<usize>,
     caches: usize,
 }
 
 static GLOBAL: Mutex<Global> = Mutex::new(Global::EMPTY);
+/// The address of each slab, for a debugger.
+pub(crate) static SLABS: Chain<usize> = Chain::new();
 
 impl Global {
     const EMPTY: Self = Self { slabs: Slabs::new(size_of::<Ult>()), warm: Vec::new(), caches: 0 };
@@ -41,7 +44,8 @@ impl Global {
             let mut slab = Vec::new();
             slab.try_reserve_exact(MAX_SLOTS).ok()?;
             slab.resize_with(MAX_SLOTS, Ult::blank);
-            self.slabs.add(slab.as_ptr().expose_provenance(), MAX_SLOTS, slab);
+            let base = slab.as_ptr().expose_provenance();
+            self.slabs.add(base, MAX_SLOTS, (SLABS.add(base), slab));
         }
         self.slabs.take().map(|(slot, ..)| slot)
     }

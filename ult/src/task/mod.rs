@@ -39,7 +39,7 @@ use state::State;
 pub(crate) type Name = Option<Box<Label>>;
 
 pub(crate) struct Label {
-    text: Box<str>,
+    pub text: Box<str>,
     /// Whether its job is to run others.
     is_scheduler: bool,
 }
@@ -79,7 +79,7 @@ pub struct Ult {
     /// Whether it is off its stack, and has to be woken before it can run.
     pub(crate) is_blocked: AtomicBool,
     /// Whether it waits even while it runs, as a poller does.
-    is_inside_wait: AtomicBool,
+    pub(crate) is_inside_wait: AtomicBool,
     /// Whether it waits for the end of other ULTs, with no deadline.
     pub(crate) is_joining: Cell<bool>,
     pub(crate) stack_kind: Cell<StackKind>,
@@ -97,7 +97,7 @@ pub struct Ult {
     pub(crate) worker_number: AtomicU32,
     pub(crate) locals: Locals,
     /// Whoever waits for its end. The same lock guards its name.
-    joiners: WaitQueue<Name>,
+    pub(crate) joiners: WaitQueue<Name>,
     /// The floating-point modes with which it starts or resumes, on a worker that keeps them.
     pub(crate) modes: Modes,
     guest: shim::atomic::AtomicPtr<()>,
@@ -114,7 +114,7 @@ unsafe impl Send for Ult {}
 unsafe impl Sync for Ult {}
 
 impl Ult {
-    const NO_WORKER: u32 = u32::MAX;
+    pub(crate) const NO_WORKER: u32 = u32::MAX;
 
     /// An unused descriptor.
     pub(crate) fn blank() -> Self {

@@ -17,7 +17,7 @@ use roving_pthread::shim::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 const PARKED: u64 = 1;
 const NOTIFIED: u64 = 1 << 1;
-const DONE: u64 = 1 << 2;
+pub(crate) const DONE: u64 = 1 << 2;
 const AWAITED: u64 = 1 << 3;
 const CLAIMED: u64 = 1 << 4;
 const HAS_RESULT: u64 = 1 << 5;
@@ -40,6 +40,7 @@ pub(crate) enum Finished {
     Free,
 }
 
+#[repr(transparent)]
 pub(crate) struct State(AtomicU64);
 
 impl State {

@@ -16,8 +16,8 @@ use super::{Ult, clock};
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Record {
-    kind: AtomicPtr<WaitKind>,
-    details: [AtomicUsize; 3],
+    pub kind: AtomicPtr<WaitKind>,
+    pub details: [AtomicUsize; 3],
 }
 
 impl Record {

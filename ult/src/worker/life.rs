@@ -49,7 +49,8 @@ impl Parts {
         let Self { shared, remote, deque, mut signal_stack, os_stack } = self;
         signal_stack.install(report_if_in_guard);
         let (switches, parks, maintenance, search, helping) = Default::default();
-        let mut host = Host::new(&HOST_OPS, remote.number, ptr::from_ref::<Ult>(&os_stack.0).cast());
+        let number = remote.number;
+        let mut host = Host::new(&HOST_OPS, number, ptr::from_ref::<Ult>(&os_stack.0).cast());
         host.is_tied = super::openmp::watch_thread();
         let worker = Box::new(Worker {
             current: Current::new(host),
@@ -68,7 +69,7 @@ impl Parts {
         let worker = NonNull::from(Box::leak(worker));
         // SAFETY: the worker lives until `Worker::remove`, and its host always names a descriptor.
         unsafe { Host::install(worker.as_ptr().cast()) };
-        roster::enrol(worker, &os_stack.0);
+        roster::enrol(worker, number, &os_stack.0);
         (worker, os_stack)
     }
 

@@ -1,24 +1,35 @@
 //! The list of the process's workers, for those who look at them from outside.
 
+use std::mem::offset_of;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 
 use roving_pthread::lock;
 use roving_pthread::shim::MODEL;
 
 use super::Worker;
+use crate::chain::{Chain, Chained};
 use crate::task::{Ult, clock};
 
 static ROSTER: Mutex<Roster> = Mutex::new(Roster { present: Vec::new(), departed: [0; 4] });
 
+/// For a debugger: the same entries, and where a worker names the units that it runs.
+pub(crate) static ENTRIES: Chain<Entry> = Chain::new();
+pub(crate) const RUNNING_OFFSET: usize = offset_of!(Worker, current.host.current);
+pub(crate) const RUNNER_OFFSET: usize = offset_of!(Worker, switch.runner);
+pub(crate) const SCHEDULER_OFFSET: usize = offset_of!(Worker, switch.scheduler);
+
 pub(crate) struct Entry {
-    worker: NonNull<Worker>,
-    pub thread: libc::pid_t,
+    pub worker: NonNull<Worker>,
+    pub number: usize,
+    pub thread: AtomicI32,
     pub os_stack: usize,
 }
 
 pub(crate) struct Roster {
-    present: Vec<Entry>,
+    present: Vec<Chained<Entry>>,
     departed: [usize; 4],
 }
 
@@ -32,14 +43,14 @@ impl Roster {
 
     pub fn workers(&self) -> impl Iterator<Item = (&Worker, &Entry)> {
         // SAFETY: a worker leaves the roster before it is freed.
-        self.present.iter().map(|entry| (unsafe { entry.worker.as_ref() }, entry))
+        self.present.iter().map(|entry| (unsafe { entry.worker.as_ref() }, &**entry))
     }
 
     /// For a forked child, whose one worker is the caller's.
     pub fn renew_thread_numbers(&mut self) {
-        for entry in &mut self.present {
+        for entry in &self.present {
             // SAFETY: it takes no argument.
-            entry.thread = unsafe { libc::gettid() };
+            entry.thread.store(unsafe { libc::gettid() }, Relaxed);
         }
     }
 
@@ -55,11 +66,12 @@ fn add_counts(sums: [usize; 4], worker: &Worker) -> [usize; 4] {
 }
 
 /// Lists the calling thread's worker, which must [`depart`] before it is freed.
-pub(super) fn enrol(worker: NonNull<Worker>, os_stack: &Ult) {
+pub(super) fn enrol(worker: NonNull<Worker>, number: usize, os_stack: &Ult) {
     // An execution that loom abandons would leave its workers behind.
     if !MODEL {
         // SAFETY: it takes no argument.
-        Roster::get().present.push(Entry { worker, thread: unsafe { libc::gettid() }, os_stack: os_stack.id() });
+        let thread = unsafe { libc::gettid() }.into();
+        Roster::get().present.push(ENTRIES.add(Entry { worker, number, thread, os_stack: os_stack.id() }));
         clock::advance_clock();
     }
 }
