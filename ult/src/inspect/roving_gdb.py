@@ -10,6 +10,7 @@ import contextlib
 import fnmatch
 import functools
 import itertools
+import math
 import os
 import re
 import struct
@@ -23,6 +24,7 @@ VERSION = 1
 # Up to this many ULTs each get a backtrace. More are folded, into at most so many for each kind of wait.
 MOST_UNFOLDED = 16
 MOST_FOLDS = 32
+# A ULT that is asked for alone shows all its frames.
 MOST_FRAMES = 256
 PAGE = 4096
 RED_ZONE = 128
@@ -253,11 +255,11 @@ class Frame(NamedTuple):
     is_on_stack: bool
 
 
-def frames() -> Iterator[Frame]:
+def frames(most: float = MOST_FRAMES) -> Iterator[Frame]:
     """Those of the selected thread, as `backtrace` numbers them."""
     frame: gdb.Frame | None = gdb.newest_frame()
     with contextlib.suppress(gdb.error):
-        while frame is not None and frame.level() < MOST_FRAMES:
+        while frame is not None and frame.level() < most:
             yield Frame(int(frame.read_register("sp")), frame.pc(), frame.type() == gdb.NORMAL_FRAME)
             frame = frame.older()
 
@@ -295,6 +297,10 @@ class Graft(gdb.unwinder.Unwinder):
         # gdb takes a caller that lies below its callee for a sign of a corrupt stack.
         identity: Any = self.Id(next(iter(values.values())) - 16, pending_frame.read_register("pc"))
         caller = pending_frame.create_unwind_info(identity)
+        # On aarch64, gdb needs the thread's masks to strip the signatures from return addresses.
+        for register in pending_frame.architecture().registers():
+            if register.name.startswith("pauth_"):
+                values[register.name] = pending_frame.read_register(register.name)
         for name, value in values.items():
             caller.add_saved_register(name, value)
         return caller
@@ -344,8 +350,8 @@ class Fold:
 class Stacks:
     """Where each ULT stands. It selects other threads, so its user must keep the selection."""
 
-    def __init__(self, census: Census, is_full: bool = False) -> None:
-        self.census, self.is_full = census, is_full
+    def __init__(self, census: Census, is_full: bool = False, most_frames: float = MOST_FRAMES) -> None:
+        self.census, self.is_full, self.most_frames = census, is_full, most_frames
         self.is_core = getattr(gdb.selected_inferior().connection, "type", "") == "core"
         owners = sorted((ult for ult in census.units.values() if ult.stack), key=lambda ult: ult.stack.start)
         bottoms = [ult.stack.start for ult in owners]
@@ -378,31 +384,36 @@ class Stacks:
         if self.is_lost(ult):
             return LOST_STACK, []
         if ult.id in self.on_thread:
-            self.on_thread[ult.id][0].select()
-            return self.render(ult, 0)[0], []
+            worker = self.on_thread[ult.id][0]
+            worker.select()
+            return self.render(self.census.units[worker.runner].stack if ult.is_stackless else ult.stack, 0)[0], []
         if ult.worker is None:
             return "It has no stack yet.", []
         if ult.stack and not self.pointer_of(ult):
             return "It is just starting, or gdb cannot see its thread.", []
         with GRAFT.of(ult.saved_registers()) as first:
-            return self.render(ult, first)
+            return self.render(ult.stack, first)
 
-    def render(self, ult: Ult, first: int) -> tuple[str, list[Frame]]:
+    def render(self, stack: range, first: int) -> tuple[str, list[Frame]]:
         trace: list[Frame] = []
-        for frame in list(frames())[first:]:
+        for frame in itertools.islice(frames(self.most_frames), first, None):
             # Beyond a stack's first frame lies a null address, or the stack that once resumed it.
-            if not frame.pc or ult.stack and trace and trace[-1].sp in ult.stack and frame.sp not in ult.stack:
+            if not frame.pc or (trace and trace[-1].sp in stack and frame.sp not in stack):
                 break
             trace.append(frame)
         text = run(f"backtrace -no-filters {'-full' if self.is_full else ''} {first + len(trace)}")
         entries = re.split(r"^#\d+ +", re.sub(r"\(More stack frames follow.*", "", text), flags=re.MULTILINE)
         text = "".join(f"#{number:<2} {entry}" for number, entry in enumerate(entries[1 + first :])).rstrip()
-        return text + ("\n(More frames follow.)" if first + len(trace) == MOST_FRAMES else ""), trace
+        # corosensei's first frame poses as a signal's.
+        text = re.sub(r"\n#\d+ +<signal handler called>(\nNo .*)?\Z", "", text)
+        if first + len(trace) == self.most_frames:
+            text += "\n(More frames follow. Ask for this ULT alone to see them.)"
+        return text, trace
 
     def fold(self, ults: list[Ult]) -> list[Fold]:
         """Groups ULTs by kind of wait and backtrace, the rarest first."""
         by_stack: dict[int, list[Fold]] = {}
-        by_text: dict[tuple[int, str], Fold] = {}
+        by_text: dict[tuple[int, int, str], Fold] = {}
         for ult in ults:
             if ult.id in self.on_thread or self.is_lost(ult) or not self.pointer_of(ult):
                 text = self.take(ult)[0]
@@ -416,7 +427,8 @@ class Stacks:
                     alike.append(Fold([ult], *self.take(ult)))
                     continue
                 text = "These have too many different backtraces to show. Choose among them by name or id."
-            by_text.setdefault((ult.wait, text), Fold([], text, [])).members.append(ult)
+            key = ult.wait, ult.id if ult.id in self.on_thread else 0, text
+            by_text.setdefault(key, Fold([], text, [])).members.append(ult)
         return sorted(itertools.chain(by_text.values(), *by_stack.values()), key=lambda fold: len(fold.members))
 
 
@@ -492,7 +504,7 @@ class Backtrace(gdb.Command):
         census = take_census()
         ults = census.choose(pattern)
         with selection_kept():
-            stacks = Stacks(census, bool(is_full))
+            stacks = Stacks(census, bool(is_full), MOST_FRAMES if len(ults) > 1 else math.inf)
             is_crowd = len(ults) > MOST_UNFOLDED
             folds = stacks.fold(ults) if is_crowd else [Fold([ult], stacks.take(ult)[0], []) for ult in ults]
         for fold in folds:
