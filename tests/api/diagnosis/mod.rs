@@ -1,7 +1,10 @@
 //! Dumps, the watchdog, traces and counters.
 
+mod backtraces;
 mod counters;
 mod dumps;
+#[cfg(feature = "command")]
+mod merging;
 mod stalls;
 mod traces;
 

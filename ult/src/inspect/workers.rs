@@ -65,11 +65,6 @@ pub fn workers() -> Vec<WorkerView> {
     views
 }
 
-/// Whether `ult` has a worker's CPU at this instant.
-pub(super) fn is_running(ult: &Ult) -> bool {
-    Roster::get().workers().any(|(worker, _)| worker.current.host.current.glance().addr() == ult.id())
-}
-
 /// Whether `ult` is the scheduler of the caller's own worker.
 pub fn is_idle_unit(ult: &Ult) -> bool {
     Worker::current().is_some_and(|worker| worker.glance_at_runners().1 == ult.id())
@@ -84,14 +79,16 @@ pub struct Totals {
     pub steals: usize,
     /// Times that a ULT had to stop until it was woken.
     pub parks: usize,
-    /// Waits that have ended, apart from those of idle schedulers.
+    /// Waits that have ended, apart from those of idle schedulers, and the timeouts.
     pub ended_waits: usize,
+    /// Sleeps, and other waits that have only met their deadlines.
+    pub timeouts: usize,
     /// The address space that is now mapped for stacks.
     pub stack_bytes: usize,
 }
 
 /// The counts at this moment.
 pub fn totals() -> Totals {
-    let [switches, steals, parks, ended_waits] = Roster::get().counts();
-    Totals { switches, steals, parks, ended_waits, stack_bytes: class::mapped_bytes() }
+    let [switches, steals, parks, ended_waits, timeouts] = Roster::get().counts();
+    Totals { switches, steals, parks, ended_waits, timeouts, stack_bytes: class::mapped_bytes() }
 }
