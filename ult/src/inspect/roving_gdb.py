@@ -221,7 +221,7 @@ class Census:
             envelope = signed(first, 32), signed(second, 32)
             peer, tag = ("any" if part < 0 and wait_class == layout["receive"] else part for part in envelope)
             return f"{name} peer {peer}, tag {tag}, on {communicator(third)}"
-        if wait_class == layout["collective"]:
+        if wait_class == layout["collective"] or (name.startswith("MPI_") and third and not first and not second):
             return f"{name} on {communicator(third)}"
         if name == "descriptor" and not is_label:
             return f"{name} {first}, to " + " or ".join(["read"] * bool(second) + ["write"] * bool(third))
