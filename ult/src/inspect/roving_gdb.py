@@ -519,10 +519,17 @@ class Gcore(gdb.Command):
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         self.dont_repeat()
-        said = run(f"generate-core-file {argument}")
-        path = os.path.expanduser(argument) or f"core.{gdb.selected_inferior().pid}"
-        with selection_kept():
-            mended = add_stacks(path, Census())
+        try:
+            said = run(f"generate-core-file {argument}")
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from None
+        mended: list[range] = []
+        try:
+            if (census := Census()).workers:
+                with selection_kept():
+                    mended = add_stacks(os.path.expanduser(argument) or f"core.{gdb.selected_inferior().pid}", census)
+        except (gdb.error, gdb.GdbError, OSError) as error:
+            said += f"The core may lack the ULTs' stacks: {error}"
         for line in said.splitlines():
             warning = re.search(r"Memory read failed .* at (0x\w+)", line)
             if line and not (warning and any(int(warning[1], 16) in segment for segment in mended)):
@@ -535,6 +542,9 @@ gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
 
 class Prefix(gdb.Command):
     """Look at the user-level threads (ULTs) of a program that uses Roving."""
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        gdb.execute("help roving")
 
 
 Prefix("roving", gdb.COMMAND_STACK, gdb.COMPLETE_NONE, True)
