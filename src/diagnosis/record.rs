@@ -85,8 +85,7 @@ impl Examination<'_> {
             "seconds": age.as_secs_f64(),
             "call": reason.kind.name,
             "for": self.census.explain_step(&reason),
-            // The first line is the call into Roving.
-            "at": place.and_then(|place| self.backtraces[place].text.lines().nth(1)),
+            "at": place.and_then(|place| self.backtraces[place].caller.as_deref()),
             "kind": "other",
         });
         let envelope = Envelope::of(reason.details);

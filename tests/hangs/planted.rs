@@ -24,7 +24,11 @@ fn plant(mistake: &str, world: &Comm) -> Result<()> {
     let (rank, size, sum) = (world.rank(), world.size(), SystemOperation::sum());
     match (mistake, rank) {
         ("cycle", _) => {
-            roving::spawn(|| (0..).for_each(|_| roving::sleep(BEAT)));
+            roving::spawn(|| {
+                loop {
+                    roving::sleep(BEAT)
+                }
+            });
             listen(world, (rank + 1) % size, 5)
         }
         ("tag", 0) => reversed(world)?.send(&0, 0, 7),
@@ -46,7 +50,9 @@ fn plant(mistake: &str, world: &Comm) -> Result<()> {
             both[rank as usize].barrier().and_then(|()| both[1 - rank as usize].barrier())
         }
         ("ended", 2) => Ok(()),
-        ("silent", 2) => (0..).try_for_each(|_| Ok(std::thread::park())),
+        ("silent", 2) => loop {
+            std::thread::park()
+        },
         ("ended" | "silent", _) => world.barrier(),
         ("requests", 0) => world.send(&0, 1, 7),
         ("requests", _) => {

@@ -48,6 +48,8 @@ pub(super) struct Backtrace {
     pub number: usize,
     /// One frame to a line.
     pub text: Rc<str>,
+    /// The frame from which the program has called Roving.
+    pub caller: Option<Rc<str>>,
 }
 
 /// Takes backtraces. Each address is looked up once, however many stacks hold it.
@@ -58,32 +60,27 @@ pub(super) struct Stacks {
     samples: usize,
     by_walk: HashMap<Option<Walk>, Backtrace>,
     by_text: HashMap<Rc<str>, usize>,
-    texts: Vec<Rc<str>>,
 }
 
 impl Stacks {
     pub fn new(caller: Option<Caller>) -> Self {
-        let (unwinder, sampler, by_walk, by_text, texts) = Default::default();
-        Self { caller, unwinder, sampler, samples: 0, by_walk, by_text, texts }
+        let (unwinder, sampler, by_walk, by_text) = Default::default();
+        Self { caller, unwinder, sampler, samples: 0, by_walk, by_text }
     }
 
     pub fn of(&mut self, ult: &Ult, running_on: Option<&WorkerView>) -> Backtrace {
         let walk = self.walk(ult, running_on);
         let backtrace = self.by_walk.entry(walk).or_insert_with_key(|walk| {
-            let text: Rc<str> = match walk {
-                None => "(its stack could not be read)".into(),
-                Some(Walk { addresses, is_whole: true }) => symbols::render(addresses).into(),
-                Some(part) => (symbols::render(&part.addresses) + "(the rest of its stack could not be read)").into(),
-            };
-            let number = *self.by_text.entry(text.clone()).or_insert(self.texts.len());
-            self.texts.extend((number == self.texts.len()).then(|| text.clone()));
-            Backtrace { number, text }
+            let (mut text, caller) = walk.as_ref().map(|walk| symbols::render(&walk.addresses)).unwrap_or_default();
+            match walk {
+                None => text += "(its stack could not be read)",
+                Some(Walk { is_whole: false, .. }) => text += "(the rest of its stack could not be read)",
+                Some(_) => {}
+            }
+            let (text, next) = (Rc::<str>::from(text), self.by_text.len());
+            Backtrace { number: *self.by_text.entry(text.clone()).or_insert(next), text, caller: caller.map(Rc::from) }
         });
         backtrace.clone()
-    }
-
-    pub fn text(&self, number: usize) -> &str {
-        &self.texts[number]
     }
 
     fn walk(&mut self, ult: &Ult, running_on: Option<&WorkerView>) -> Option<Walk> {

@@ -66,3 +66,8 @@ pub(super) fn prune(frames: Vec<Frame>) -> Vec<Frame> {
     kept.truncate(run.filter(|_| has_program).unwrap_or(kept.len()));
     kept
 }
+
+/// The program's innermost frame that has called Roving. What Roving has called in turn, such as MPI, comes before that.
+pub(super) fn caller(frames: &[Frame]) -> Option<&Frame> {
+    frames.iter().skip_while(|frame| author(frame) != Author::Roving).find(|frame| author(frame) == Author::Program)
+}

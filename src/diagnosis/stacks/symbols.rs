@@ -4,7 +4,7 @@
 use std::ffi::CStr;
 use std::{fmt, ptr};
 
-use super::prune::prune;
+use super::prune::{caller, prune};
 
 /// One call, inlined or not.
 #[derive(PartialEq)]
@@ -21,8 +21,8 @@ impl fmt::Display for Frame {
     }
 }
 
-/// One line for each frame that is worth showing.
-pub(super) fn render(addresses: &[usize]) -> String {
+/// One line for each frame that is worth showing, and the frame from which the program has called Roving.
+pub(super) fn render(addresses: &[usize]) -> (String, Option<String>) {
     let mut frames = Vec::new();
     for &address in addresses {
         let known = frames.len();
@@ -39,7 +39,8 @@ pub(super) fn render(addresses: &[usize]) -> String {
         1 => format!("{}\n", run[0]),
         times => format!("{} ({times} times)\n", run[0]),
     };
-    prune(frames).chunk_by(Frame::eq).map(line).collect()
+    let frames = prune(frames);
+    (frames.chunk_by(Frame::eq).map(line).collect(), caller(&frames).map(Frame::to_string))
 }
 
 /// For stripped code: the file and the offset, as `addr2line` wants them.

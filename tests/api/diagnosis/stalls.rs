@@ -164,9 +164,17 @@ fn ults_that_only_sleep_or_time_out_hide_no_stall() {
     let program = || {
         let (beat, progress): (_, &Progress) = (5 * MILLISECOND, Box::leak(Box::new(Progress::new(|| 0))));
         let (lock, never) = (Mutex::new(()), Condvar::new());
-        named("sleeper", move || (0..).for_each(|_| roving::sleep(beat)));
-        named("timer", move || (0..).for_each(|_| _ = never.wait_for(&mut lock.lock(), beat)));
-        named("poller", move || (0..).for_each(|_| _ = WaitSync::new(1).all().polling(progress).wait_for(beat)));
+        named("sleeper", move || {
+            loop {
+                roving::sleep(beat)
+            }
+        });
+        named("timer", move || {
+            loop {
+                never.wait_for(&mut lock.lock(), beat);
+            }
+        });
+        named("poller", move || while WaitSync::new(1).all().polling(progress).wait_for(beat).is_none() {});
         named("stuck", || Event::new().wait()).join().unwrap();
     };
     watched(1, program, &["no wait has ended", "\"stuck\" on"], |text| assert_once(text, "no wait has ended"));

@@ -77,7 +77,7 @@ impl Slab {
             io::Result::Ok((u64::MAX >> (MAX_SLOTS - count), permit))
         };
         let (guarded, permit) = if recipe.guard == Guard::Madvise && install(Guard::Madvise, 0).is_ok() {
-            (1, Permit::default())
+            (1, Permit::new(1, Share::Few).filter(|_| install(Guard::Mprotect, 0).is_ok()).unwrap_or_default())
         } else if recipe.allows_canaries {
             protect(1).unwrap_or_default()
         } else {

@@ -131,11 +131,9 @@ impl GlobalStacks {
         // SAFETY: the guard's place under a stack that is now ours.
         let install = |guard: Guard| unsafe { guard.install(bottom - GUARD_SIZE) }.is_ok();
         let share = if self.canaries == Canaries::Refused { Share::Most } else { Share::Half };
-        let permit = match self.guard {
-            Guard::Madvise if install(Guard::Madvise) => Some(Permit::default()),
-            _ => Permit::new(1, share).filter(|_| install(Guard::Mprotect)),
-        };
-        let Some(permit) = permit else {
+        let protect = |share| Permit::new(1, share).filter(|_| install(Guard::Mprotect));
+        let region = || (self.guard == Guard::Madvise && install(Guard::Madvise)).then(Permit::default);
+        let Some(permit) = protect(Share::Few).or_else(region).or_else(|| protect(share)) else {
             self.do_without_guard();
             return false;
         };

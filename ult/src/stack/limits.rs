@@ -18,14 +18,19 @@ pub(super) fn address_limit() -> Option<usize> {
     (least != libc::RLIM_INFINITY).then_some(least as usize)
 }
 
-/// A part of `vm.max_map_count`, in sixteenths.
+/// How many of the process's mappings guards may take.
 #[derive(Clone, Copy)]
 pub(super) enum Share {
+    /// For guards that could be guard regions. Before version 18, gdb's `gcore` drops a mapping that has one of those in
+    /// it, so the first stacks are given mappings of their own.
+    Few,
     /// For guards in whose place a canary will do.
-    Half = 8,
+    Half,
     /// For guards that cannot be done without.
-    Most = 15,
+    Most,
 }
+
+const FEW_GUARDS: usize = 1024;
 
 static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
 /// Where it cannot be read, it is taken to be the kernel's default.
@@ -42,7 +47,12 @@ pub(super) struct Permit {
 impl Permit {
     /// `None` if the process's guards would then take more than `share`.
     pub fn new(guards: usize, share: Share) -> Option<Self> {
-        let (mappings, most) = (2 * guards, *MAX_MAP_COUNT / 16 * share as usize);
+        let most = match share {
+            Share::Few => 2 * FEW_GUARDS,
+            Share::Half => *MAX_MAP_COUNT / 16 * 8,
+            Share::Most => *MAX_MAP_COUNT / 16 * 15,
+        };
+        let mappings = 2 * guards;
         let claimed =
             MAPPINGS.fetch_update(Relaxed, Relaxed, |taken| Some(taken + mappings).filter(|&all| all <= most));
         claimed.ok().map(|_| Self { mappings })
