@@ -11,7 +11,7 @@ use mpi::ffi::{self, MPI_Comm};
 use mpi::raw::AsRaw;
 
 use crate::order::Turn;
-use crate::reason::{Reason, WaitClass};
+use crate::reason::Reason;
 use crate::watch::{Occupancy, Origin, note_collective};
 use crate::{Comm, Error, Request, Result, engine, gate, offload, raw, reason};
 
@@ -21,13 +21,16 @@ macro_rules! creations {
         impl Comm {$(
             $(#[$about])*
             pub fn $name(&self, $($argument: $type),*) -> Result<$made> {
-                $name(self, $($argument),*)?.run().map(Made::from_new)
+                let creation = $name(self, $($argument),*)?;
+                let _occupancy = creation.occupy();
+                creation.run().map(Made::from_new)
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), to be awaited.")]
             /// It starts when it is first polled, and needs the thread level `multiple`.
             pub async fn $awaited(&self, $($argument: $type),*) -> Result<$made> {
                 let creation = $name(self, $($argument),*)?;
+                drop(creation.occupy());
                 offload::run_async(creation.call, || creation.run()).await.map(Made::from_new)
             }
         )*}
@@ -129,17 +132,18 @@ trait Make: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32 + Send + 'static {}
 impl<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32 + Send + 'static> Make for F {}
 
 fn creation<F: FnOnce(MPI_Comm, &mut MPI_Comm) -> i32>(call: Reason, parent: &Comm, make: F) -> Result<Creation<F>> {
-    let (turn, origin) = match call.kind.class {
-        WaitClass::Collective => (Some(Turn::take(parent)), Origin::child_of(parent.as_raw(), call.kind.name)),
-        _ => (None, Origin::of_group(call.kind.name)),
-    };
+    let (turn, origin) = (Some(Turn::take(parent)), Origin::child_of(parent.as_raw(), call.kind.name));
     Ok(Creation { call, parent: parent.clone(), turn, origin, make })
 }
 
 impl<F: Make> Creation<F> {
+    fn occupy(&self) -> Option<Occupancy> {
+        self.turn.is_some().then(|| Occupancy::begin(&self.call))
+    }
+
     fn run(self) -> Result<Option<Comm>> {
         let Self { call, parent, turn, origin, make } = self;
-        let (_pass, _occupancy) = (gate::enter_to_wait(&call)?, turn.is_some().then(|| Occupancy::begin(&call)));
+        let _pass = gate::enter_to_wait(&call)?;
         if let Some(turn) = &turn {
             // SAFETY: we hold a pass.
             unsafe { turn.wait(&call) };
@@ -204,7 +208,7 @@ fn subset(parent: &Comm, ranks: &[Rank], tag: i32) -> Result<Creation<impl Make 
         return Err(Error::invalid(call, format!("the caller, rank {}, is not among {ranks:?}", parent.rank())));
     }
     // SAFETY: the ranks are distinct members, so both groups are made, and they are ours to free.
-    creation(call, parent, move |parent, new| unsafe {
+    let make = move |parent, new: &mut MPI_Comm| unsafe {
         let (mut all, mut some) = (raw::group_null(), raw::group_null());
         raw::MPI_Comm_group(parent, &mut all);
         raw::MPI_Group_incl(all, ranks.len() as i32, ranks.as_ptr(), &mut some);
@@ -212,7 +216,9 @@ fn subset(parent: &Comm, ranks: &[Rank], tag: i32) -> Result<Creation<impl Make 
         raw::MPI_Group_free(&mut some);
         raw::MPI_Group_free(&mut all);
         code
-    })
+    };
+    let origin = Origin::of_group(&format!("{} with tag {tag}", call.kind.name));
+    Ok(Creation { call, parent: parent.clone(), turn: None, origin, make })
 }
 
 fn grid(parent: &Comm, dimensions: &[(usize, bool)]) -> Result<Creation<impl Make + use<>>> {

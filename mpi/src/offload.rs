@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use roving::ThreadLevel;
-use roving::diagnosis::{Noted, RequestSpan};
+use roving::diagnosis::{Noted, RequestSpan, note_progress};
 use roving_sync::wait::host::can_suspend;
 use roving_ult::ext::{has_worker_to_itself, with_current};
 
@@ -102,6 +102,7 @@ pub unsafe fn in_place(reason: &Reason, call: impl FnOnce() -> i32) -> i32 {
     if with_current(|ult| ult.wait_during(reason, &mut make)).is_none() {
         let _noted = Noted::thread(reason);
         make();
+        note_progress();
     }
     code
 }

@@ -189,7 +189,14 @@ impl Wrapper<'_> {
         // The two groups of a new intercommunicator have different parents.
         let origin = match self.handle("MPI_Comm").filter(|_| self.is_collective() && self.base != "Intercomm_create") {
             Some(parent) => format!("watch::Origin::child_of({parent}, \"MPI_{name}\")"),
-            None => format!("watch::Origin::of_group(\"MPI_{name}\")"),
+            None => {
+                match (self.named(&["tag"]).filter(|_| self.base == "Comm_create_group"), self.named(&["stringtag"])) {
+                    (Some(tag), _) => format!("naming::tagged(\"MPI_{name}\", {tag})"),
+                    (_, Some(text)) => format!("naming::tagged(\"MPI_{name}\", naming::text({text}.cast()))"),
+                    // Only the leaders' tag means anything to `MPI_Intercomm_create`.
+                    _ => format!("watch::Origin::of_group(\"MPI_{name}\")"),
+                }
+            }
         };
         Some((origin, made))
     }

@@ -226,6 +226,7 @@ pub unsafe fn start(call: &Reason, stock: impl Stock, request: *mut MPI_Request)
 
 #[inline]
 pub unsafe fn startall(_: &Reason, stock: impl Stock, count: c_int, requests: *mut MPI_Request) -> c_int {
+    roving::diagnosis::note_progress();
     if matching::has_receivers() && !requests.is_null() {
         // SAFETY: the array has that length, and the level admits the caller.
         unsafe {

@@ -1,6 +1,7 @@
 //! Tells diagnosis how each communicator was made, and what the program calls it.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::fmt::Debug;
 
 use mpi::ffi::MPI_Comm;
 use roving_mpi::gate::callbacks::enclosed;
@@ -27,10 +28,20 @@ pub unsafe fn making(origin: Origin, made: *mut MPI_Comm, is_finished: bool, cal
     }
 }
 
+pub fn tagged(call: &str, tag: impl Debug) -> Origin {
+    Origin::of_group(&format!("{call} with tag {tag:?}"))
+}
+
+/// Null is left for the call itself to refuse.
+pub unsafe fn text(string: *const c_char) -> String {
+    // SAFETY: it is the caller's string.
+    if string.is_null() { String::new() } else { unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned() }
+}
+
 entry!(MPI_Comm_set_name PMPI_Comm_set_name(comm: MPI_Comm, name: *const c_char) => {
     let code = enclosed(|| stock!(PMPI_Comm_set_name(comm, name)));
-    if code == 0 && !name.is_null() {
-        watch::set_name(comm, &CStr::from_ptr(name).to_string_lossy());
+    if code == 0 {
+        watch::set_name(comm, &text(name));
     }
     code
 });

@@ -37,6 +37,7 @@ fn seal(handle: usize, kind: usize, details: [usize; 3]) -> usize {
 /// Notes the request that `call` made, if it succeeded. Returns its code.
 #[inline]
 pub unsafe fn note(code: c_int, request: *const MPI_Request, call: &Reason) -> c_int {
+    roving::diagnosis::note_progress();
     // SAFETY: a call that succeeds has written it.
     if let Some(&request) = unsafe { request.as_ref() }.filter(|_| code == 0) {
         let ((handle, slot), [peer, tag, comm]) = (slot_of(request), call.details);

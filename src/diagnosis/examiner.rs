@@ -47,7 +47,9 @@ impl Examiner {
         let speaks = is_signalled || stalls.iter().any(|stall| stall.is_new);
         let has_changed = replace(&mut self.was_stalled, !stalls.is_empty()) != self.was_stalled;
         if speaks || (folder::is_open() && (is_called || has_changed)) {
-            self.report(&census, &stalls, speaks);
+            let signal = is_signalled.then(|| Finding::new("signal", "a dump was asked for by a signal".to_owned()));
+            let findings = Vec::from_iter(stalls.iter().cloned().chain(signal).chain(lasting_findings()));
+            self.report(&census, &findings, speaks, speaks || has_changed);
         }
         if self.action == StallAction::Abort && stalls.iter().any(|stall| stall.kind != Finding::SUSPICION) {
             self.end_job();
@@ -64,10 +66,9 @@ impl Examiner {
         folder::is_called()
     }
 
-    fn report(&self, census: &Census, stalls: &[Finding], speaks: bool) {
+    fn report(&self, census: &Census, findings: &[Finding], speaks: bool, calls_others: bool) {
         let long = self.timeout.map_or(LONG_WAIT, |timeout| timeout / 2);
         let (backtraces, messages) = (report::backtraces(census, None), Messages::probe(census, long));
-        let findings = Vec::from_iter(stalls.iter().cloned().chain(lasting_findings()));
         let mut details = String::new();
         messages.describe(&mut details);
         details += &report::dump(census, &backtraces);
@@ -77,8 +78,8 @@ impl Examiner {
         };
         let state = match job::finalizing_since() {
             Some(_) => "finalizing",
-            None if stalls.is_empty() => "running",
-            None => "stalled",
+            None if self.was_stalled => "stalled",
+            None => "running",
         };
         if speaks {
             // A job that hangs is likely to be killed next.
@@ -86,8 +87,9 @@ impl Examiner {
             print(&text(true));
         }
         // Last, since another rank may end the job as soon as it sees this.
-        let examination = Examination { census, backtraces: &backtraces, messages: &messages, long };
-        folder::write(|| examination.record(state, &findings, &text(false)), speaks);
+        let examination =
+            Examination { census, backtraces: &backtraces, messages: &messages, long, timeout: self.timeout };
+        folder::write(|| examination.record(state, findings, &text(false)), calls_others);
     }
 
     /// It makes no MPI call, which might never return. A launcher ends the job when a rank fails.

@@ -10,7 +10,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant, SystemTime};
@@ -26,14 +26,13 @@ use crate::{Error, ErrorKind};
 const STALLED: &str = ".stalled";
 const ENDING: &str = ".ending";
 
-static IS_OPEN: AtomicBool = AtomicBool::new(false);
+/// The process that writes reports, or zero. A forked child is not the rank, and may find the lock held for good.
+static WRITER: AtomicU32 = AtomicU32::new(0);
 /// Held while a report is written.
 static FOLDER: Mutex<Option<Folder>> = Mutex::new(None);
 
 struct Folder {
     path: PathBuf,
-    /// A forked child is not the rank.
-    process: u32,
     /// What `.stalled` held when this rank last looked, or wrote it.
     last_call: Option<Vec<u8>>,
     has_last_report: bool,
@@ -65,8 +64,8 @@ pub(super) fn open(path: &Path) -> Result<(), Error> {
     let _ = fs::remove_file(report_in(&path, rank().unwrap_or(0)));
     let _ = fs::remove_file(path.join(ENDING));
     let last_call = fs::read(path.join(STALLED)).ok();
-    *folder = Some(Folder { path, process: std::process::id(), last_call, has_last_report: false });
-    IS_OPEN.store(true, Relaxed);
+    *folder = Some(Folder { path, last_call, has_last_report: false });
+    WRITER.store(std::process::id(), Relaxed);
     // SAFETY: registers a function that does not unwind.
     AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
     Ok(())
@@ -82,14 +81,16 @@ fn draft_in(folder: &Path) -> PathBuf {
 
 /// Gives `None` unless this process has reports to write.
 fn with_folder<R>(act: impl FnOnce(&mut Folder) -> R) -> Option<R> {
-    crate::fork::check().ok()?;
-    lock(&FOLDER).as_mut().filter(|folder| folder.process == std::process::id() && !folder.has_last_report).map(act)
+    if WRITER.load(Relaxed) != std::process::id() {
+        return None;
+    }
+    lock(&FOLDER).as_mut().filter(|folder| !folder.has_last_report).map(act)
 }
 
 /// Whether reports are written to files.
 #[inline]
 pub fn is_open() -> bool {
-    IS_OPEN.load(Relaxed)
+    WRITER.load(Relaxed) != 0
 }
 
 impl Folder {

@@ -8,7 +8,8 @@ use roving_pthread::lock;
 
 use super::watchdog::Finding;
 
-static JOB: OnceLock<Job> = OnceLock::new();
+/// With the process that is the rank.
+static JOB: OnceLock<(Job, u32)> = OnceLock::new();
 static FINALIZING_SINCE: Mutex<Option<Instant>> = Mutex::new(None);
 static FAULTS: Mutex<Vec<Finding>> = Mutex::new(Vec::new());
 
@@ -81,7 +82,7 @@ impl Traffic {
 impl Job {
     /// Call this once MPI has been initialised.
     pub fn announce(self) {
-        let _ = JOB.set(self);
+        let _ = JOB.set((self, std::process::id()));
     }
 
     /// Call this as `MPI_Finalize` begins.
@@ -109,7 +110,12 @@ impl Job {
 }
 
 pub(super) fn get() -> Option<&'static Job> {
-    JOB.get()
+    JOB.get().map(|(job, _)| job)
+}
+
+/// A forked child must not probe, which would take its parent's messages from the network.
+pub(super) fn probe(stuck: Vec<Envelope>) -> Option<Vec<Envelope>> {
+    JOB.get().filter(|(_, process)| *process == std::process::id()).and_then(|(job, _)| (job.probe)(stuck))
 }
 
 pub(super) fn traffic() -> Traffic {

@@ -28,7 +28,7 @@ pub(crate) use service::{Diagnosis, go_on_after_fork};
 pub use {
     folder::is_open as writes_reports,
     job::{Communicator, Envelope, Job, Traffic},
-    notes::{Noted, RequestList},
+    notes::{Noted, RequestList, note_progress},
     output::print,
     service::{Watch, has_thread as is_watched},
     trace::RequestSpan,

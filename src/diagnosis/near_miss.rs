@@ -43,7 +43,7 @@ impl<'a> Messages<'a> {
             census.waits().flat_map(Waiting::split).filter(|wait| wait.reason.kind.class == WaitClass::Receive);
         let receives = Vec::from_iter(receives.map(|wait| (Envelope::of(wait.reason.details), wait)));
         let stuck = Vec::from_iter(receives.iter().filter(|(_, wait)| wait.age >= long));
-        let mut unmatched = job::get().and_then(|job| (job.probe)(stuck.iter().map(|(wanted, _)| *wanted).collect()));
+        let mut unmatched = job::probe(stuck.iter().map(|(wanted, _)| *wanted).collect());
         // Some are only about to be delivered.
         if let Some(unmatched) = &mut unmatched {
             unmatched.retain(|message| !receives.iter().any(|(wanted, _)| accepts(*wanted, *message) == [true; 3]));

@@ -12,20 +12,22 @@ use std::time::Instant;
 use roving_pthread::{CachePadded, lock};
 use roving_sync::wait::Reason;
 use roving_sync::wait::host::caller_id;
+use roving_ult::inspect;
 
 use super::service::has_thread;
 
 const STRIPES: usize = 64;
 
 static NOTES: [CachePadded<Mutex<Stripe>>; STRIPES] =
-    [const { CachePadded::new(Mutex::new(Stripe { notes: BTreeMap::new(), taken: 0, ended_waits: 0 })) }; _];
+    [const { CachePadded::new(Mutex::new(Stripe { notes: BTreeMap::new(), taken: 0 })) }; _];
 /// How often the watchdog's thread has woken.
 static TICKS: AtomicUsize = AtomicUsize::new(0);
+/// One more than the last tick in which an OS thread made progress in MPI.
+static THREADS_PROGRESS: AtomicUsize = AtomicUsize::new(0);
 
 struct Stripe {
     notes: BTreeMap<usize, Note>,
     taken: usize,
-    ended_waits: usize,
 }
 
 #[derive(Clone)]
@@ -102,10 +104,7 @@ impl Drop for Noted {
     fn drop(&mut self) {
         #[cold]
         fn remove(key: usize) {
-            let mut stripe = lock(&NOTES[key % STRIPES]);
-            if let Some(Note::Wait(_)) = stripe.notes.remove(&key) {
-                stripe.ended_waits += 1;
-            }
+            lock(&NOTES[key % STRIPES]).notes.remove(&key);
         }
         if let Some(key) = self.0 {
             remove(key.get());
@@ -147,7 +146,22 @@ pub(super) fn all() -> Vec<Note> {
     NOTES.iter().flat_map(|stripe| Vec::from_iter(lock(stripe).notes.values().cloned())).collect()
 }
 
-/// How many waits of threads and tasks have ended.
-pub(super) fn ended_waits() -> usize {
-    NOTES.iter().map(|stripe| lock(stripe).ended_waits).sum()
+/// Tells the watchdog that the caller goes on in MPI, though it may never have to wait.
+#[inline(always)]
+pub fn note_progress() {
+    #[cold]
+    fn note() {
+        let mark = TICKS.load(Relaxed) + 1;
+        if !inspect::count_progress() && THREADS_PROGRESS.load(Relaxed) != mark {
+            THREADS_PROGRESS.store(mark, Relaxed);
+        }
+    }
+    if has_thread() {
+        note();
+    }
+}
+
+/// It rises while OS threads make progress.
+pub(super) fn threads_progress() -> usize {
+    THREADS_PROGRESS.load(Relaxed)
 }

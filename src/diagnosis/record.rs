@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use roving_sync::wait::WaitClass;
 use serde_json::{Value, json};
 
-use super::census::{Census, Waiting};
+use super::census::{Census, Entry, Waiting};
 use super::job::{Envelope, Traffic};
 use super::near_miss::{Difference, Messages};
 use super::output::{rank, ranks};
@@ -40,6 +40,7 @@ pub(super) struct Examination<'a> {
     pub messages: &'a Messages<'a>,
     /// Shorter waits are left out.
     pub long: Duration,
+    pub timeout: Option<Duration>,
 }
 
 impl Examination<'_> {
@@ -54,6 +55,9 @@ impl Examination<'_> {
             Some(json!({"differs_in": difference, "receives": miss.receives, "wait": self.wait(&[miss.wait]), "message": message(traffic, miss.message)?}))
         });
         let mut record = brief(state, findings, traffic);
+        let is_runnable = |entry: &&Entry| entry.wait.is_none() && !entry.ult.is_scheduler();
+        record["timeout"] = self.timeout.map(|timeout| timeout.as_secs_f64()).into();
+        record["runnable"] = self.census.entries.iter().filter(is_runnable).count().into();
         record["waits"] = self.waits();
         record["unmatched"] =
             json!(unmatched.as_ref().map(|all| Value::from_iter(all.iter().filter_map(|&one| message(traffic, one)))));

@@ -18,8 +18,8 @@ use super::{job, notes};
 
 /// The most members of one cycle, and the most cycles, that are spelt out.
 const MAX_LISTED: usize = 16;
-/// While no more waits than this end for each timeout, they may all be a heartbeat's.
-const WAITS_PER_BEAT: usize = 8;
+/// While no more waits end and MPI calls begin than this for each timeout, they may all be a heartbeat's.
+const WAITS_PER_BEAT: usize = 32;
 
 /// One thing that is wrong with this rank.
 #[derive(Clone)]
@@ -32,6 +32,7 @@ pub(super) struct Finding {
 }
 
 impl Finding {
+    /// The kind of a stall beside which something goes on. It ends no job.
     pub const SUSPICION: &str = "suspicion";
 
     pub fn new(kind: &'static str, text: String) -> Self {
@@ -83,7 +84,7 @@ pub(super) struct Watchdog {
     timeout: Duration,
     /// By the worker's number.
     pulses: HashMap<usize, Standstill<[usize; 3]>>,
-    /// The count of ULTs' waits that have ended, and that of all waiters'. A busy thread does not hide stuck ULTs.
+    /// The progress of ULTs, and that of OS threads too. A busy thread does not hide stuck ULTs.
     of_ults: Standstill<usize>,
     of_all: Standstill<usize>,
     finalizing: Standstill<Option<Instant>>,
@@ -112,7 +113,7 @@ impl Watchdog {
             self.pulses.entry(worker.number).or_default().observe(worker.pulse, elapsed);
         }
         self.of_ults.observe(totals.ended_waits, elapsed);
-        self.of_all.observe(totals.ended_waits + notes::ended_waits(), elapsed);
+        self.of_all.observe(totals.ended_waits + notes::threads_progress(), elapsed);
         let since = job::finalizing_since();
         self.finalizing.observe(since, if since.is_some() { elapsed } else { Duration::ZERO });
         self.period.1 += elapsed;
@@ -203,6 +204,7 @@ impl Watchdog {
         let has_stalled = |waits: &[Waiting<'_>], standstill: &Standstill<_>| {
             standstill.time >= self.timeout && waits.iter().any(|wait| wait.age >= self.timeout)
         };
+        let kind = if self.of_all.time >= self.timeout { "standstill" } else { Finding::SUSPICION };
         let (standstill, waiters) = if has_stalled(&ults, &self.of_ults) {
             (&mut self.of_ults, count(ults.len(), "ULT"))
         } else if has_stalled(&others, &self.of_all) {
@@ -211,7 +213,7 @@ impl Watchdog {
             return None;
         };
         let text = format!("stall: no wait has ended for {}, with {waiters} waiting", seconds(standstill.time));
-        Some(standstill.finding("standstill", text))
+        Some(standstill.finding(kind, text))
     }
 
     /// A heartbeat that exchanges messages looks like a healthy program that is slow, so this is no certain stall.

@@ -60,9 +60,23 @@ static void barrier(void *name)
     MPI_Barrier(WORLD);
 }
 
+/* No mistake: for a second, each rank's messages flow with no call having to wait, beside an idle listener. */
+static void flow(void)
+{
+    roving_ult *idle;
+    struct receive release = {MPI_COMM_SELF, 0, 9};
+    roving_spawn(listener, &release, &idle);
+    for (double end = MPI_Wtime() + 1; MPI_Wtime() < end; roving_yield())
+        MPI_Sendrecv(NULL, 0, MPI_INT, 0, 1, NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    tell(MPI_COMM_SELF, 0, 9);
+    roving_join(idle);
+}
+
 static void plant_ults(void)
 {
     roving_ult *east, *west;
+    if (is("flow"))
+        flow();
     if (is("cycle") || is("heartbeat"))
         roving_spawn(heartbeat, is("heartbeat") ? &word : NULL, NULL);
     if (is("overlap") && rank == 0) {

@@ -77,6 +77,15 @@ fn plant(mistake: &str, world: &Comm) -> Result<()> {
         ("failure", _) => listen(world, 0, 8),
         ("task", 0) => world.send(&0, 1, 7),
         ("task", _) => roving::block_on(async { world.irecv(0, 0, 8)?.await.map(drop) }),
+        ("groups", _) => {
+            // The ranks make them in different orders.
+            let make = |tag| world.subset(&[0, 1], tag);
+            let comms = roving::scope(|scope| {
+                [rank, 1 - rank].map(|tag| scope.spawn(move || make(tag))).map(|ult| ult.join().unwrap())
+            });
+            let first = comms[rank as usize].clone()?;
+            first.barrier().and_then(|()| if rank == 0 { first.send(&0, 1, 7) } else { listen(&first, 0, 8) })
+        }
         ("none", _) => world.barrier(),
         _ => panic!("there is no mistake called {mistake:?}"),
     }

@@ -74,7 +74,7 @@ for command in exec run; do
         check "same: spawned ranks yield, under $command" spawns "${start[@]}"
     fi
 done
-check "same: handlers throw in a program with no ULTs" catches "${interposed[@]}" ./throwing plain
+check "same: handlers throw in a program with no ULTs" unwatched catches "${interposed[@]}" ./throwing plain
 check "same: an OpenMP that is built on ULTs still suspends them" regions_of_ults_suspend
 check "same: reductions round differently, under exec" run reductions_that_round_differently_cross
 check "same: reductions round differently, and run names the cure" \
@@ -84,7 +84,7 @@ check "same: libabt.so.1 is opened by its name" loads libabt.so.1
 check "same: libabt.so.1 is opened by its path" loads "$prefix/lib/libabt.so.1"
 check "same: a window at the lowest level" run a_window_at_the_lowest_level
 check "same: a handler is set while a window is made" run a_handler_is_set_while_a_window_is_made
-check "same: a thread's reduction is rounded by no other thread" rounds_in_threads
+check "same: a thread's reduction is rounded by no other thread" unwatched rounds_in_threads
 if has_mpi 4; then
     check "same: a handler that is given at creation" run a_handler_that_is_given_at_creation_hears_the_error
 fi

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use mpi::ffi::MPI_Request;
-use roving::diagnosis::Noted;
+use roving::diagnosis::{Noted, note_progress};
 use roving_pthread::shim::has_passed;
 use roving_pthread::{affinity, lock};
 use roving_sync::wait::host::{caller_id, can_suspend, worker_number, yield_waiting};
@@ -85,13 +85,25 @@ unsafe impl Send for Newcomer {}
 /// Counts a waiter that is an OS thread.
 struct Presence<'l> {
     lane: &'l Lane,
+    /// Whether it may end with nothing having happened.
+    is_timed: bool,
     _noted: Noted,
+}
+
+impl Presence<'_> {
+    fn timed(mut self) -> Self {
+        self.is_timed = true;
+        self
+    }
 }
 
 impl Drop for Presence<'_> {
     #[inline]
     fn drop(&mut self) {
         self.lane.threads.fetch_sub(1, Relaxed);
+        if !self.is_timed {
+            note_progress();
+        }
     }
 }
 
@@ -176,7 +188,7 @@ impl Lane {
     ///
     /// As for [`wait_for_answer`](Self::wait_for_answer).
     pub unsafe fn wait_for_sync(&self, reason: &Reason, sync: &WaitSync, deadline: Instant) {
-        let _presence = self.attend(reason);
+        let _presence = self.attend(reason).map(Presence::timed);
         if self.may_sleep() {
             return self.sleep(reason, sync, Some(deadline));
         }
@@ -193,7 +205,7 @@ impl Lane {
         self.streak.end();
         worker_number().is_none().then(|| {
             self.threads.fetch_add(1, Relaxed);
-            Presence { lane: self, _noted: Noted::thread(reason) }
+            Presence { lane: self, is_timed: false, _noted: Noted::thread(reason) }
         })
     }
 

@@ -10,7 +10,8 @@ use roving::diagnosis::{self, Job};
 use roving_sync::wait::host::caller_id;
 
 use super::communicators::with_record;
-use crate::reason::{Reason, root_of};
+use crate::raw;
+use crate::reason::{Reason, number, root_of};
 
 /// How many are remembered. A rank can run ahead of the others only through those that need not wait, as a root's may.
 const REMEMBERED: usize = 32;
@@ -77,7 +78,7 @@ impl Occupancy {
     /// Reports it, once for each communicator, if somebody else is in a collective there.
     #[inline]
     pub fn begin(call: &Reason) -> Self {
-        if is_checked() { Self::check(call) } else { Self(None) }
+        if is_checked() && call.details[2] != number(raw::comm_self()) { Self::check(call) } else { Self(None) }
     }
 
     #[cold]

@@ -20,7 +20,7 @@ const LONGEST_PARENT: usize = 100;
 
 /// By handle. Nothing calls MPI, or shows a reason, under this lock.
 static RECORDS: Mutex<BTreeMap<usize, Record>> = Mutex::new(BTreeMap::new());
-/// How many communicators with no parent each set of ranks has made, by its hash.
+/// How many communicators with no parent each set of ranks has made in each way, by a hash of both.
 static MADE_BY_GROUP: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
@@ -95,7 +95,7 @@ impl Origin {
         with_record(number(parent), as_child).unwrap_or_else(|| Self::of_group(call))
     }
 
-    /// By a call that only its members make.
+    /// By a call that only its members make. With a call that has a tag, give that too: such calls may end in any order.
     pub fn of_group(call: &str) -> Self {
         let record = Record { name: format!("a communicator from {call}"), ..Record::default() };
         Self { record, has_parent: false, has_members: false }
@@ -118,7 +118,7 @@ impl Origin {
             record.members = (diagnosis::writes_reports() && has_world).then(ask).unwrap_or_default();
         }
         if !has_parent && let Some(first) = record.members.all.first() {
-            let group = hash(&record.members.all);
+            let group = hash((&record.name, &record.members.all));
             let ordinal = *lock(&MADE_BY_GROUP).entry(group).and_modify(|made| *made += 1).or_insert(1);
             record.name += &format!(" (#{ordinal} of {} ranks from rank {first} on)", record.members.all.len());
             record.lineage = hash((group, ordinal));

@@ -188,12 +188,12 @@ fn record(mark: Mark, subject: usize, named: Option<&Ult>) {
     track.records.push_back(Record { nanoseconds: now(), subject, worker: worker.map(|n| n as u32), mark, name });
 }
 
-/// Shows an MPI operation in the trace, from now until it is dropped. With no trace it costs a load.
+/// Shows an MPI operation in the trace, from now until it is dropped. With no trace or watchdog it costs two loads.
 #[derive(Debug)]
 pub struct RequestSpan(Option<std::num::NonZeroUsize>);
 
 impl RequestSpan {
-    /// Begins the operation that `call` describes.
+    /// Begins the operation that `call` describes, which the watchdog takes for progress.
     #[inline(always)]
     pub fn begin(call: &Reason) -> Self {
         #[cold]
@@ -205,6 +205,7 @@ impl RequestSpan {
             }
             number
         }
+        super::note_progress();
         Self(IS_ON.load(Relaxed).then(|| begin(call)).and_then(std::num::NonZeroUsize::new))
     }
 }

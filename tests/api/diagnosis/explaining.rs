@@ -143,6 +143,24 @@ fn a_receive_from_any_rank_is_blamed_on_nobody_until_the_others_have_ended() {
 }
 
 #[test]
+fn listeners_make_no_cycle_through_a_rank_that_computes() {
+    let lines = Folder::of_job(2, |rank| match rank {
+        0 => Some(report(0, 2, &[], json!([receive(None, 1), receive(Some(1), 5)]))),
+        _ => Some(with(report(1, 2, &[], json!([receive(None, 1)])), "runnable", json!(1))),
+    })
+    .lines();
+    assert_mentions(&lines[0], &["Cause: a rank is late: rank 1 is computing"]);
+}
+
+#[test]
+fn a_rank_whose_report_is_from_an_earlier_stall_has_written_nothing() {
+    let old = |rank| with(ring(rank, 3), "time", json!(1e9 - 3600.0));
+    let lines = Folder::of_job(3, |rank| Some(if rank == 1 { old(rank) } else { ring(rank, 3) })).lines();
+    assert_mentions(&lines[0], &["Cause: a rank wrote nothing: rank 1"]);
+    assert_mentions(lines.last().unwrap(), &["rank-1.json", "long before the latest stall"]);
+}
+
+#[test]
 fn a_thousand_unlike_ranks_stay_readable() {
     let lines = Folder::of_job(RANKS, |rank| {
         let waits =

@@ -13,7 +13,7 @@ mod workers;
 pub use debugger::link_debugger_support;
 pub use memory::{lock_holder, peek};
 pub use stacks::{Frames, Occupants, read_suspended, saved_registers};
-pub use workers::{Totals, WorkerView, is_idle_unit, set_observer, totals, workers};
+pub use workers::{Totals, WorkerView, count_progress, is_idle_unit, set_observer, totals, workers};
 
 pub use crate::context::Registers;
 pub use crate::task::all_ults;

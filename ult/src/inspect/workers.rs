@@ -70,6 +70,13 @@ pub fn is_idle_unit(ult: &Ult) -> bool {
     Worker::current().is_some_and(|worker| worker.glance_at_runners().1 == ult.id())
 }
 
+/// Counts an ended wait on the caller's worker, and returns whether it has one.
+pub fn count_progress() -> bool {
+    let Some(worker) = Worker::current() else { return false };
+    worker.current.count_wait(false);
+    true
+}
+
 /// Counts over every worker that the process has had.
 #[derive(Clone, Copy, Debug)]
 pub struct Totals {

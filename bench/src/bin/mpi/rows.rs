@@ -60,16 +60,16 @@ fn with_forms(row: Row, arguments: &str, forms: &[&str]) -> Row {
 }
 
 fn against_hand(name: &str, unit: &'static str, arguments: &str, forms: &[&str], target: f64) -> Row {
-    ours(with_forms(row("targets", name, unit), arguments, forms), arguments, target, "by hand")
+    ours(with_forms(row("main", name, unit), arguments, forms), arguments, target, "by hand")
 }
 
 fn against_stock(name: &str, unit: &'static str, arguments: &str, target: f64) -> Row {
-    ours(row("targets", name, unit).side(stock("stock", arguments)), arguments, target, "stock")
+    ours(row("main", name, unit).side(stock("stock", arguments)), arguments, target, "stock")
 }
 
 /// Each language against itself with no blocked ULTs.
 fn against_alone(name: &str, unit: &'static str, workload: &str, blocked: usize, transport: &str, target: f64) -> Row {
-    let mut row = row("targets", name, unit);
+    let mut row = row("main", name, unit);
     for (language, side) in [("Rust", rust as fn(&str, &str) -> Side), ("C", c)] {
         let alone = format!("alone, {language}");
         row = row
@@ -81,13 +81,13 @@ fn against_alone(name: &str, unit: &'static str, workload: &str, blocked: usize,
 }
 
 fn unmodified(name: &str, unit: &'static str, arguments: &str) -> Row {
-    row("targets", &format!("unmodified, {name}"), unit)
+    row("main", &format!("unmodified, {name}"), unit)
         .side(stock("stock", arguments))
         .side(interposed("C", "run", "plain", arguments))
         .within("C", 0.1, "stock")
 }
 
-fn targets() -> Vec<Row> {
+fn main_rows() -> Vec<Row> {
     let request = |name: &str, options: &str, target| {
         let name = format!("request to a random one of {name}");
         against_hand(&name, PER_ROUND_TRIP, &format!("server {options}"), &["waitsome"], target)
@@ -108,7 +108,7 @@ fn targets() -> Vec<Row> {
         let name = format!("computation beside 5000 blocked over {transport}");
         against_alone(&name, "µs per slice", "compute", 5000, transport, 1.1)
     };
-    let beside_one = row("targets", "allreduce beside one blocked", PER_REDUCTION);
+    let beside_one = row("main", "allreduce beside one blocked", PER_REDUCTION);
     let mut rows = vec![
         request("100", "waiters=100", 1.3),
         request("1000", "waiters=1000", 0.25),
@@ -132,7 +132,7 @@ fn targets() -> Vec<Row> {
         compute("shm"),
         compute("tcp"),
         unmodified("ping-pong of 256 pthreads", PER_MESSAGE, "pingpong waiters=256"),
-        row("targets", "unmodified, ping-pong of one thread", ADDED)
+        row("main", "unmodified, ping-pong of one thread", ADDED)
             .side(interposed("C", "run", "plain", "added-pingpong"))
             .at_most("C", 1.05),
     ];
@@ -245,6 +245,22 @@ fn progress() -> Vec<Row> {
     rows
 }
 
+/// What it costs to leave the watchdog on, and the reports too.
+fn diagnosis() -> [Row; 4] {
+    let watched = |name: &str, unit, program, arguments| {
+        let side = |name| interposed(name, "run", program, arguments);
+        let with_watchdog = |name| side(name).env("ROVING_STALL_TIMEOUT", "60");
+        let with_reports = with_watchdog("reports").env("ROVING_REPORT_DIR", &format!("{PREFIX}/reports"));
+        row("diagnosis", name, unit).side(side("off")).side(with_watchdog("watchdog")).side(with_reports)
+    };
+    [
+        watched("ping-pong of 1", PER_MESSAGE, "ults", "pingpong waiters=1"),
+        watched("ping-pong of 256", PER_MESSAGE, "ults", "pingpong waiters=256"),
+        watched("allreduce from 8", PER_REDUCTION, "ults", "allreduce waiters=8"),
+        watched("ping-pong with no ULTs", PER_MESSAGE, "plain", "pingpong waiters=1 how=blocking"),
+    ]
+}
+
 pub fn all() -> impl Iterator<Item = Row> {
-    targets().into_iter().chain(neighbours()).chain(others()).chain(interposer()).chain(progress())
+    main_rows().into_iter().chain(neighbours()).chain(others()).chain(interposer()).chain(progress()).chain(diagnosis())
 }

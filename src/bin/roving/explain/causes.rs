@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::needs::{self, Need};
+use super::needs::{self, Need, Waiter};
 use super::reports::{Job, Kind, Message, NearMiss, Rank, Report, State, Wait};
 use super::{collectives, words};
 
@@ -34,8 +34,10 @@ fn likewise(first: Rank, all: impl Iterator<Item = Rank>) -> String {
 
 pub fn explain(job: &Job) -> Vec<String> {
     let (needs, mut causes) = (needs::needs(job), Causes::default());
-    let is_hung =
-        |report: &Report| matches!(report.state, State::Stalled | State::Finalizing) || !report.waits.is_empty();
+    let is_hung = |report: &Report| {
+        matches!(report.state, State::Stalled | State::Finalizing)
+            || report.findings.iter().any(|it| it.kind == "signal")
+    };
     let ended = |states: &'static [State]| {
         let reports = job.reports.values().filter(move |report| states.contains(&report.state) && report.has_ended());
         BTreeSet::from_iter(reports.map(|report| report.rank))
@@ -93,23 +95,22 @@ fn findings<'a>(job: &'a Job, kind: &'a str) -> impl Iterator<Item = (Rank, Stri
 
 /// Says which of the `culprits` are needed, and by whom.
 fn awaited(job: &Job, needs: &[Need<'_>], culprits: &BTreeSet<Rank>, verdict: &str) -> Option<(Rank, String)> {
-    let needed_by = |need: &Need<'_>| Vec::from_iter(need.ranks.iter().copied().filter(|rank| culprits.contains(rank)));
-    let (mut needed, mut waiters) = (BTreeSet::new(), Vec::new());
-    for (need, ranks) in needs.iter().map(|need| (need, needed_by(need))).filter(|(_, ranks)| !ranks.is_empty()) {
-        needed.extend(ranks);
-        waiters.push(need);
+    let (mut needed, mut waiters) = (BTreeSet::new(), Vec::<Waiter<'_>>::new());
+    for need in needs.iter().filter(|need| need.ranks.iter().any(|rank| culprits.contains(rank))) {
+        needed.extend(need.ranks.iter().filter(|rank| culprits.contains(rank)));
+        waiters.extend(&need.waiters);
     }
     // `MPI_Finalize` may wait for every rank.
     let finalizing = job.reports.values().find(|report| report.state == State::Finalizing);
     let (rank, waiter) = match (waiters.first(), finalizing) {
-        (Some(need), _) => (need.report.rank, words::waiter(need.report, need.wait)),
+        (Some((report, wait)), _) => (report.rank, words::waiter(report, wait)),
         (None, Some(report)) if job.reports.get(culprits.first()?).is_some_and(|it| it.state == State::Exited) => {
             needed.clone_from(culprits);
             (report.rank, format!("rank {} waits in MPI_Finalize", report.rank))
         }
         _ => return None,
     };
-    let more = likewise(rank, waiters.iter().map(|need| need.report.rank));
+    let more = likewise(rank, waiters.iter().map(|(report, _)| report.rank));
     Some((rank, format!("{} {verdict}, and {waiter}{more}", words::ranks(needed))))
 }
 
@@ -167,43 +168,43 @@ fn wrong_destinations<'a>(job: &'a Job, sent: Sent<'a>) -> impl Iterator<Item = 
     })
 }
 
-fn add_cycle(causes: &mut Causes, cycle: &[&Need<'_>]) {
-    let are_collectives = cycle.iter().all(|need| need.wait.kind == Kind::Collective);
-    let mut ring = Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|need| need.report.rank.to_string()));
+fn add_cycle(causes: &mut Causes, cycle: &[Waiter<'_>]) {
+    let mut ring = Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|(report, _)| report.rank.to_string()));
     if cycle.len() > 2 * MAX_STEPS {
         ring.splice(MAX_STEPS..cycle.len() - 1, ["...".to_owned()]);
     }
-    let size = if cycle.len() == 1 { "1 rank".to_owned() } else { format!("{} ranks", cycle.len()) };
-    match are_collectives {
-        true => causes.add(DIFFERENT_ORDERS, [(0, format!("a cycle of waits across {size}: {}", ring.join(" -> ")))]),
-        false => causes.add(&format!("a cycle of waits across {size}"), [(0, ring.join(" -> "))]),
+    let (ring, plural) = (ring.join(" -> "), if cycle.len() == 1 { "" } else { "s" });
+    let title = format!("a cycle of waits across {} rank{plural}", cycle.len());
+    match cycle.iter().all(|(_, wait)| wait.kind == Kind::Collective) {
+        true => causes.add(DIFFERENT_ORDERS, [(0, format!("{title}: {ring}"))]),
+        false => causes.add(&title, [(0, ring)]),
     }
-    for (need, next) in cycle.iter().zip(cycle.iter().cycle().skip(1)).take(MAX_STEPS) {
-        let absent =
-            (need.wait.kind == Kind::Collective).then(|| format!(", which rank {} has not reached", next.report.rank));
-        causes.0.push(format!("    {}{}", words::waiter(need.report, need.wait), absent.unwrap_or_default()));
+    for ((report, wait), (next, _)) in cycle.iter().zip(cycle.iter().cycle().skip(1)).take(MAX_STEPS) {
+        let absent = (wait.kind == Kind::Collective).then(|| format!(", which rank {} has not reached", next.rank));
+        causes.0.push(format!("    {}{}", words::waiter(report, wait), absent.unwrap_or_default()));
     }
 }
 
 /// The ranks at which the chains of waits end. The one that most waits need comes first.
 fn late_ranks(job: &Job, needs: &[Need<'_>]) -> Vec<(Rank, String)> {
-    let (waiting, mut needed) = (BTreeSet::from_iter(needs.iter().map(|need| need.report.rank)), BTreeMap::new());
-    for need in needs {
-        for &rank in need.ranks.iter().filter(|rank| !waiting.contains(rank)) {
-            needed.entry(rank).or_insert((0, words::waiter(need.report, need.wait))).0 += 1;
+    let waiting = BTreeSet::from_iter(needs.iter().flat_map(|need| &need.waiters).map(|(report, _)| report.rank));
+    let mut needed = BTreeMap::new();
+    for Need { waiters, ranks } in needs {
+        for &rank in ranks.iter().filter(|rank| !waiting.contains(rank)) {
+            needed.entry(rank).or_insert_with(|| (0, words::waiter(waiters[0].0, waiters[0].1))).0 += waiters.len();
         }
     }
     if let Some(report) = job.reports.values().find(|report| report.state == State::Finalizing) {
         for late in job.reports.values().filter(|late| late.state < State::Finalizing && !waiting.contains(&late.rank))
         {
-            needed.entry(late.rank).or_insert((0, format!("rank {} waits in MPI_Finalize", report.rank)));
+            needed.entry(late.rank).or_insert_with(|| (0, format!("rank {} waits in MPI_Finalize", report.rank)));
         }
     }
     let mut needed = Vec::from_iter(needed);
     needed.sort_by_key(|(_, (waits, _))| std::cmp::Reverse(*waits));
     let describe = |(rank, (_, waiter)): (Rank, (usize, String))| {
         let report = job.reports.get(&rank)?;
-        let doing = match report.waits.iter().find(|wait| wait.kind != Kind::Join) {
+        let doing = match report.waits.iter().find(|wait| wait.kind != Kind::Join && !report.is_busy()) {
             Some(wait) => words::waiter(report, wait),
             None => format!("rank {rank} is computing, or is blocked outside MPI and Roving"),
         };

@@ -14,6 +14,9 @@ const VERSION: u64 = 1;
 /// More than any job has. It keeps a damaged number from using up the memory.
 const MOST_RANKS: Rank = 1 << 26;
 
+/// For the time that writing takes, and for clocks that differ.
+const SLACK_SECONDS: f64 = 30.0;
+
 /// Always one of `MPI_COMM_WORLD`.
 pub type Rank = u32;
 
@@ -28,6 +31,9 @@ pub struct Report {
     ranks: Option<Rank>,
     time: f64,
     pub state: State,
+    timeout: Option<f64>,
+    #[serde(default)]
+    runnable: u64,
     pub findings: Vec<Finding>,
     pub communicators: Vec<Communicator>,
     /// Its peer is the destination.
@@ -161,6 +167,11 @@ impl Report {
         self.communicator(id).map_or("a freed communicator", |comm| &comm.name)
     }
 
+    /// Whether some of its ULTs or threads go on.
+    pub fn is_busy(&self) -> bool {
+        self.runnable > 0 || self.state == State::Running
+    }
+
     /// Whether it will make no further call that another rank could be waiting for.
     pub fn has_ended(&self) -> bool {
         self.state >= State::Finalizing && !self.waits.iter().any(|wait| wait.kind <= Kind::Collective)
@@ -188,9 +199,16 @@ impl Job {
         // Each rank removes its own earlier report as it starts, so only those of a larger job are left behind.
         found.sort_by(|(_, one), (_, other)| other.time.total_cmp(&one.time));
         let (size, mut reports) = (found.first().and_then(|(_, newest)| newest.ranks), BTreeMap::new());
+        // A rank that is alive writes again soon after any other has stalled.
+        let is_stalled = |report: &&Report| matches!(report.state, State::Stalled | State::Finalizing);
+        let last_stall = found.iter().map(|(_, report)| report).find(is_stalled);
+        let fresh_from =
+            last_stall.map_or(0.0, |stall| stall.time - 2.0 * stall.timeout.unwrap_or(0.0) - SLACK_SECONDS);
         for (path, report) in found {
             if report.ranks != size {
                 skip(&path, "it is from an earlier job, of another size");
+            } else if report.state <= State::Finalizing && report.time < fresh_from {
+                skip(&path, &format!("rank {} wrote it long before the latest stall, and nothing since", report.rank));
             } else if let Entry::Vacant(place) = reports.entry(report.rank) {
                 place.insert(report);
             } else {
