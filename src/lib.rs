@@ -79,3 +79,13 @@ mod manual {
     #[doc = include_str!("../docs/wait-sync.md")]
     struct WaitSync;
 }
+
+/// Using Roving must add no impl that makes a program's types ambiguous.
+///
+/// ```standalone_crate
+/// extern crate roving;
+/// assert_eq!(3_u64, (1..3_u64).sum());
+/// assert_eq!(Vec::<i32>::new(), []);
+/// ```
+#[cfg(doctest)]
+struct Inference;

@@ -89,7 +89,7 @@ impl Examiner {
         // Last, since another rank may end the job as soon as it sees this.
         let examination =
             Examination { census, backtraces: &backtraces, messages: &messages, long, timeout: self.timeout };
-        folder::write(|| examination.record(state, findings, &text(false)), calls_others);
+        folder::write(|| examination.record(state, findings, text(false)), calls_others);
     }
 
     /// It makes no MPI call, which might never return. A launcher ends the job when a rank fails.

@@ -15,12 +15,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant, SystemTime};
 
+use miniserde::{Deserialize, json};
 use roving_pthread::lock;
-use serde_json::Value;
 
+use super::job;
 use super::output::{print, rank, ranks};
+use super::record::{self, Record};
 use super::watchdog::{self, Finding};
-use super::{job, record};
 use crate::{Error, ErrorKind};
 
 const STALLED: &str = ".stalled";
@@ -95,16 +96,16 @@ pub fn is_open() -> bool {
 
 impl Folder {
     /// A reader never sees half a report.
-    fn write(&self, record: &Value) {
+    fn write(&self, record: &Record) {
         let (draft, path) = (draft_in(&self.path), report_in(&self.path, rank().unwrap_or(0)));
-        if let Err(error) = fs::write(&draft, format!("{record}\n")).and_then(|()| fs::rename(&draft, &path)) {
+        if let Err(error) = fs::write(&draft, json::to_string(record) + "\n").and_then(|()| fs::rename(&draft, &path)) {
             print(&format!("ROVING_REPORT_DIR: cannot write {path:?}: {error}"));
         }
     }
 }
 
 /// Writes this rank's report, if reports are written. With `calls_others`, the other ranks then write theirs.
-pub(super) fn write(record: impl FnOnce() -> Value, calls_others: bool) {
+pub(super) fn write(record: impl FnOnce() -> Record, calls_others: bool) {
     with_folder(|folder| {
         folder.write(&record());
         if calls_others {
@@ -117,7 +118,7 @@ pub(super) fn write(record: impl FnOnce() -> Value, calls_others: bool) {
 }
 
 /// Writes the report of a rank that is leaving its job. No other follows.
-pub(super) fn write_last(state: &str, cause: Option<Finding>) {
+pub(super) fn write_last(state: &'static str, cause: Option<Finding>) {
     with_folder(|folder| {
         let findings = Vec::from_iter(cause.into_iter().chain(watchdog::lasting_findings()));
         folder.write(&record::brief(state, &findings, &job::traffic()));
@@ -138,11 +139,16 @@ pub(super) fn is_called() -> bool {
 ///
 /// Returns the folder, if there is one.
 pub(super) fn await_others(patience: Duration) -> Option<PathBuf> {
+    #[derive(Deserialize)]
+    struct Summary {
+        state: String,
+    }
+
     let (path, end) = (with_folder(|folder| folder.path.clone()), Instant::now() + patience);
     let is_first = path.as_ref().is_some_and(|path| File::create_new(path.join(ENDING)).is_ok());
     let has_settled = |rank| {
-        let record = fs::read(report_in(path.as_ref().filter(|_| is_first)?, rank)).ok()?;
-        Some(serde_json::from_slice::<Value>(&record).ok()?["state"] != "running")
+        let record = fs::read_to_string(report_in(path.as_ref().filter(|_| is_first)?, rank)).ok()?;
+        Some(json::from_str::<Summary>(&record).ok()?.state != "running")
     };
     let size = ranks().unwrap_or(if rank().is_some() { u32::MAX } else { 1 });
     let mut others = (0..size).filter(|&other| other != rank().unwrap_or(0)).peekable();

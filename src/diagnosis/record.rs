@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use miniserde::Serialize;
 use roving_sync::wait::WaitClass;
-use serde_json::{Value, json};
 
 use super::census::{Census, Entry, Waiting};
 use super::job::{Envelope, Traffic};
@@ -13,24 +13,91 @@ use super::report::{classify, family};
 use super::stacks::Backtrace;
 use super::watchdog::Finding;
 
+#[derive(Default, Serialize)]
+pub(super) struct Record {
+    format: &'static str,
+    version: u32,
+    rank: u32,
+    ranks: Option<u32>,
+    time: f64,
+    state: &'static str,
+    timeout: Option<f64>,
+    runnable: usize,
+    findings: Vec<Found>,
+    communicators: Vec<Communicator>,
+    waits: Vec<Wait>,
+    unmatched: Option<Vec<Message>>,
+    last_send: Option<Message>,
+    near_misses: Vec<NearMiss>,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct Found {
+    kind: &'static str,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct Communicator {
+    id: String,
+    name: String,
+    members: Vec<[i64; 3]>,
+    collectives: u64,
+    latest: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Wait {
+    who: String,
+    count: usize,
+    seconds: f64,
+    call: &'static str,
+    #[serde(rename = "for")]
+    reason: String,
+    at: Option<String>,
+    kind: &'static str,
+    comm: String,
+    peer: Option<u32>,
+    tags: Option<Vec<[i64; 3]>>,
+}
+
+#[derive(Serialize)]
+struct Message {
+    comm: String,
+    peer: u32,
+    tag: i32,
+}
+
+#[derive(Serialize)]
+struct NearMiss {
+    message: Message,
+    differs_in: &'static str,
+    wait: Wait,
+    receives: usize,
+}
+
 /// The report of a rank that has no waits to show.
-pub(super) fn brief(state: &str, findings: &[Finding], traffic: &Traffic) -> Value {
-    let communicators = traffic.communicators.values().map(|comm| {
-        let (id, members) = (format!("{:016x}", comm.id), runs(comm.members.iter().map(|&rank| rank.into())));
-        json!({"id": id, "name": comm.name, "members": members, "collectives": comm.collectives, "latest": comm.latest})
+pub(super) fn brief(state: &'static str, findings: &[Finding], traffic: &Traffic) -> Record {
+    let communicators = traffic.communicators.values().map(|comm| Communicator {
+        id: format!("{:016x}", comm.id),
+        name: comm.name.clone(),
+        members: runs(comm.members.iter().map(|&rank| rank.into())),
+        collectives: comm.collectives,
+        latest: comm.latest.clone(),
     });
-    let findings = findings.iter().map(|finding| json!({"kind": finding.kind, "text": finding.text}));
-    json!({
-        "format": "roving-report",
-        "version": 1,
-        "rank": rank().unwrap_or(0),
-        "ranks": ranks(),
-        "time": SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
-        "state": state,
-        "findings": Value::from_iter(findings),
-        "communicators": Value::from_iter(communicators),
-        "last_send": traffic.last_send.and_then(|send| message(traffic, send)),
-    })
+    Record {
+        format: "roving-report",
+        version: 1,
+        rank: rank().unwrap_or(0),
+        ranks: ranks(),
+        time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+        state,
+        findings: findings.iter().map(|finding| Found { kind: finding.kind, text: finding.text.clone() }).collect(),
+        communicators: communicators.collect(),
+        last_send: traffic.last_send.and_then(|send| message(traffic, send)),
+        ..Record::default()
+    }
 }
 
 /// What a report is made of, when the rank has been examined.
@@ -44,30 +111,31 @@ pub(super) struct Examination<'a> {
 }
 
 impl Examination<'_> {
-    pub fn record(&self, state: &str, findings: &[Finding], text: &str) -> Value {
+    pub fn record(&self, state: &'static str, findings: &[Finding], text: String) -> Record {
         let Messages { traffic, unmatched, near_misses, .. } = self.messages;
         let near_misses = near_misses.iter().filter_map(|miss| {
-            let difference = match miss.difference {
+            let differs_in = match miss.difference {
                 Difference::Tag => "tag",
                 Difference::Peer => "peer",
                 Difference::Communicator => "communicator",
             };
-            Some(json!({"differs_in": difference, "receives": miss.receives, "wait": self.wait(&[miss.wait]), "message": message(traffic, miss.message)?}))
+            let (message, wait) = (message(traffic, miss.message)?, self.wait(&[miss.wait]));
+            Some(NearMiss { message, differs_in, wait, receives: miss.receives })
         });
-        let mut record = brief(state, findings, traffic);
         let is_runnable = |entry: &&Entry| entry.wait.is_none() && !entry.ult.is_scheduler();
-        record["timeout"] = self.timeout.map(|timeout| timeout.as_secs_f64()).into();
-        record["runnable"] = self.census.entries.iter().filter(is_runnable).count().into();
-        record["waits"] = self.waits();
-        record["unmatched"] =
-            json!(unmatched.as_ref().map(|all| Value::from_iter(all.iter().filter_map(|&one| message(traffic, one)))));
-        record["near_misses"] = near_misses.collect();
-        record["text"] = text.into();
-        record
+        Record {
+            timeout: self.timeout.map(|timeout| timeout.as_secs_f64()),
+            runnable: self.census.entries.iter().filter(is_runnable).count(),
+            waits: self.waits(),
+            unmatched: unmatched.as_ref().map(|all| all.iter().filter_map(|&one| message(traffic, one)).collect()),
+            near_misses: near_misses.collect(),
+            text,
+            ..brief(state, findings, traffic)
+        }
     }
 
     /// Those of like waiters that differ only in their tags, or in the objects that they wait on, share an entry.
-    fn waits(&self) -> Value {
+    fn waits(&self) -> Vec<Wait> {
         let long =
             self.census.waits().filter(|wait| wait.age >= self.long && wait.reason.kind.class != WaitClass::Idle);
         let alike = long.flat_map(Waiting::split).map(|wait| {
@@ -81,35 +149,36 @@ impl Examination<'_> {
         classify(alike).iter().map(|(_, waits)| self.wait(waits)).collect()
     }
 
-    fn wait(&self, alike: &[Waiting<'_>]) -> Value {
+    fn wait(&self, alike: &[Waiting<'_>]) -> Wait {
         let (Waiting { who, place, reason, age, .. }, traffic) = (alike[0], &self.messages.traffic);
-        let mut record = json!({
-            "who": who.to_string(),
-            "count": alike.len(),
-            "seconds": age.as_secs_f64(),
-            "call": reason.kind.name,
-            "for": self.census.explain_step(&reason),
-            "at": place.and_then(|place| self.backtraces[place].caller.as_deref()),
-            "kind": "other",
-        });
+        let mut record = Wait {
+            who: who.to_string(),
+            count: alike.len(),
+            seconds: age.as_secs_f64(),
+            call: reason.kind.name,
+            reason: self.census.explain_step(&reason),
+            at: place.and_then(|place| self.backtraces[place].caller.as_deref()).map(String::from),
+            kind: "other",
+            ..Wait::default()
+        };
         let envelope = Envelope::of(reason.details);
         let Some(comm) = traffic.communicators.get(&envelope.comm).filter(|_| is_mpi(reason.kind.class)) else {
             if matches!(reason.kind.class, WaitClass::Join | WaitClass::JoinAll) {
-                record["kind"] = "join".into();
+                record.kind = "join";
             }
             return record;
         };
-        record["comm"] = format!("{:016x}", comm.id).into();
+        record.comm = format!("{:016x}", comm.id);
         let peer = traffic.world_rank(envelope);
         if reason.kind.class == WaitClass::Collective {
-            record["kind"] = "collective".into();
+            record.kind = "collective";
         } else if peer.is_some() || envelope.peer < 0 {
             let mut tags = Vec::from_iter(alike.iter().map(|wait| Envelope::of(wait.reason.details).tag.into()));
             tags.sort_unstable();
             tags.dedup();
-            record["kind"] = if reason.kind.class == WaitClass::Send { "send" } else { "receive" }.into();
-            record["peer"] = peer.into();
-            record["tags"] = json!((envelope.tag >= 0).then(|| runs(tags)));
+            record.kind = if reason.kind.class == WaitClass::Send { "send" } else { "receive" };
+            record.peer = peer;
+            record.tags = (envelope.tag >= 0).then(|| runs(tags));
         }
         record
     }
@@ -120,9 +189,9 @@ pub(super) fn is_mpi(class: WaitClass) -> bool {
 }
 
 /// `None` if its communicator has been freed, or its peer is in another job.
-fn message(traffic: &Traffic, envelope: Envelope) -> Option<Value> {
+fn message(traffic: &Traffic, envelope: Envelope) -> Option<Message> {
     let comm = format!("{:016x}", traffic.communicators.get(&envelope.comm)?.id);
-    Some(json!({"comm": comm, "peer": traffic.world_rank(envelope)?, "tag": envelope.tag}))
+    Some(Message { comm, peer: traffic.world_rank(envelope)?, tag: envelope.tag })
 }
 
 /// Ascending numbers, as runs of a first, a last and a step.

@@ -7,23 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::io::{self, Write};
 
+use miniserde::json::to_string as quote;
+
 use super::{Mark, Record, clock};
 use crate::diagnosis::output::rank;
-
-/// A JSON string.
-struct Text<'a>(&'a str);
-
-impl fmt::Display for Text<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("\"")?;
-        self.0.chars().try_for_each(|c| match c {
-            '"' | '\\' => write!(out, "\\{c}"),
-            _ if c.is_control() => write!(out, "\\u{:04x}", u32::from(c)),
-            _ => fmt::Write::write_char(out, c),
-        })?;
-        out.write_str("\"")
-    }
-}
 
 /// Nanoseconds, shown as the format's microseconds.
 struct Time(u64);
@@ -93,7 +80,7 @@ impl<W: Write> Timeline<W> {
     }
 
     fn run(&mut self, start: &Record, named: &Record, end: u64) -> io::Result<()> {
-        let (name, id) = (Text(named.name.as_deref().unwrap_or("ULT")), start.subject);
+        let (name, id) = (quote(named.name.as_deref().unwrap_or("ULT")), start.subject);
         let length = Time(end.saturating_sub(start.nanoseconds));
         let fields = format_args!(r#""dur":{length},"cat":"ult","name":{name},"args":{{"id":"{id:#x}"}}"#);
         self.event('X', start.worker, start.nanoseconds, fields)
@@ -106,8 +93,8 @@ impl<W: Write> Timeline<W> {
             _ => return Ok(()),
         };
         self.spans += 1;
-        let (id, name, details) = (self.spans, Text(reason.kind.name), format!("{reason:#}"));
-        let (details, ult) = (Text(&details), Text(start.name.as_deref().unwrap_or("")));
+        let (id, name, details) = (self.spans, quote(reason.kind.name), format!("{reason:#}"));
+        let (details, ult) = (quote(&details), quote(start.name.as_deref().unwrap_or("")));
         // A plain `id` would put the slice on a track that belongs to no rank.
         let common = format_args!(r#""cat":"{category}","id2":{{"local":"{id:#x}"}},"name":{name}"#);
         let arguments = format_args!(r#""args":{{"for":{details},"ult":{ult},"ended":{has_ended}}}"#);
