@@ -185,7 +185,7 @@ fn damaged_and_foreign_files_are_named_and_skipped() {
         ("later.json", &changed("version", json!(2)), "version 2, which needs a later Roving"),
         ("state.json", &changed("state", json!(7)), "damaged"),
         ("rank.json", &changed("rank", json!(2)), "names rank 2"),
-        ("copy.json", &changed("time", json!(5)), "a later report from rank 0"),
+        ("copy.json", &changed("time", json!(1e9 - 1.0)), "a later report from rank 0"),
         ("old.json", &with(ring(7, 8), "time", json!(5)).to_string().into_bytes(), "an earlier job"),
     ];
     for (name, contents, _) in strays {
