@@ -103,6 +103,11 @@ static void plant(void)
         else if (rank == 1)
             listen(WORLD, is("source") ? 2 : 0, 8);
         MPI_Barrier(WORLD);
+    } else if (is("late")) {
+        while (rank == 2)
+            pause();
+        rank == 0 ? tell(WORLD, 1, 8) : listen(WORLD, 2, 8);
+        MPI_Barrier(WORLD);
     } else if (is("communicator")) {
         MPI_Comm_dup(WORLD, comms);
         MPI_Comm_set_name(*comms, "halo \"x\"\n");

@@ -33,8 +33,8 @@ fn plant(mistake: &str, world: &Comm) -> Result<()> {
         }
         ("tag", 0) => reversed(world)?.send(&0, 0, 7),
         ("tag", _) => listen(&reversed(world)?, 1, 8),
-        ("source", 0) => world.send(&0, 1, 8).and_then(|()| world.barrier()),
-        ("source", 1) => listen(world, 2, 8),
+        ("source" | "late", 0) => world.send(&0, 1, 8).and_then(|()| world.barrier()),
+        ("source" | "late", 1) => listen(world, 2, 8),
         ("destination", 0) => world.send(&0, 2, 8).and_then(|()| world.barrier()),
         ("destination", 1) => listen(world, 0, 8),
         ("source" | "destination", _) => world.barrier(),
@@ -50,7 +50,7 @@ fn plant(mistake: &str, world: &Comm) -> Result<()> {
             both[rank as usize].barrier().and_then(|()| both[1 - rank as usize].barrier())
         }
         ("ended", 2) => Ok(()),
-        ("silent", 2) => loop {
+        ("silent" | "late", 2) => loop {
             std::thread::park()
         },
         ("ended" | "silent", _) => world.barrier(),

@@ -12,6 +12,7 @@ use super::{collectives, words};
 /// The most waits of a cycle that are spelt out.
 const MAX_STEPS: usize = 4;
 const DIFFERENT_ORDERS: &str = "collectives in different orders";
+const LATE: &str = "a rank is late";
 
 #[derive(Default)]
 struct Causes(Vec<String>);
@@ -57,6 +58,9 @@ pub fn explain(job: &Job) -> Vec<String> {
     causes.add("a deadlock inside a rank", findings(job, "deadlock"));
     causes.add("a ULT keeps its worker from the others", findings(job, "hog"));
     causes.add("a mismatched tag", near_misses(job, "tag"));
+    // In a halo exchange, the neighbour of a rank that computes holds its other neighbour's message.
+    let computes = |(rank, _): &(Rank, _)| job.reports[rank].is_busy() && job.reports[rank].state < State::Finalizing;
+    causes.add(LATE, late_ranks(job, &needs, None).into_iter().filter(computes));
     causes.add("a mismatched peer", near_misses(job, "peer").chain(wrong_destinations(job, messages_under_way(job))));
     causes.add("a mismatched communicator", near_misses(job, "communicator"));
     causes.add("a rank has ended", awaited(job, &needs, &ending, "reached MPI_Finalize"));
@@ -71,7 +75,8 @@ pub fn explain(job: &Job) -> Vec<String> {
         add_cycle(&mut causes, &cycle);
     }
     if causes.0.is_empty() {
-        causes.add("a rank is late", late_ranks(job, &needs));
+        let finalizing = job.reports.values().find(|report| report.state == State::Finalizing);
+        causes.add(LATE, late_ranks(job, &needs, finalizing));
     }
     if causes.0.is_empty() {
         causes.0.push(
@@ -186,7 +191,9 @@ fn add_cycle(causes: &mut Causes, cycle: &[Waiter<'_>]) {
 }
 
 /// The ranks at which the chains of waits end. The one that most waits need comes first.
-fn late_ranks(job: &Job, needs: &[Need<'_>]) -> Vec<(Rank, String)> {
+///
+/// The rank `finalizing` is taken to wait for all the others.
+fn late_ranks(job: &Job, needs: &[Need<'_>], finalizing: Option<&Report>) -> Vec<(Rank, String)> {
     let waiting = BTreeSet::from_iter(needs.iter().flat_map(|need| &need.waiters).map(|(report, _)| report.rank));
     let mut needed = BTreeMap::new();
     for Need { waiters, ranks } in needs {
@@ -194,7 +201,7 @@ fn late_ranks(job: &Job, needs: &[Need<'_>]) -> Vec<(Rank, String)> {
             needed.entry(rank).or_insert_with(|| (0, words::waiter(waiters[0].0, waiters[0].1))).0 += waiters.len();
         }
     }
-    if let Some(report) = job.reports.values().find(|report| report.state == State::Finalizing) {
+    if let Some(report) = finalizing {
         for late in job.reports.values().filter(|late| late.state < State::Finalizing && !waiting.contains(&late.rank))
         {
             needed.entry(late.rank).or_insert_with(|| (0, format!("rank {} waits in MPI_Finalize", report.rank)));
