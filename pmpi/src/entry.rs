@@ -95,7 +95,7 @@ macro_rules! entry {
             // Nothing slow is inlined here, so that other callers pay for only a few tests.
             unsafe extern "C-unwind" fn $plain($($argument: $type,)* from: f64) -> c_int {
                 match CHAIN.shortcut() {
-                    Some(_) if is_ours() => screened($($argument,)* from),
+                    Some(_) if is_ours() => Screened::$plain($($argument,)* from),
                     Some(stock) => transmute::<*mut std::ffi::c_void, Function>(stock.as_ptr())($($argument),*),
                     None => by_any_profiler($($argument,)* from),
                 }
@@ -110,7 +110,7 @@ macro_rules! entry {
             }
 
             unsafe extern "C-unwind" fn $profiled($($argument: $type,)* from: f64) -> c_int {
-                if is_ours() { screened($($argument,)* from) } else { as_it_is($($argument),*) }
+                if is_ours() { Screened::$plain($($argument,)* from) } else { as_it_is($($argument),*) }
             }
 
             #[inline(always)]
@@ -123,17 +123,22 @@ macro_rules! entry {
                 transmute::<*mut std::ffi::c_void, Function>(CHAIN.profiled.address())($($argument),*)
             }
 
-            #[inline(never)]
-            unsafe extern "C-unwind" fn screened($($argument: $type,)* from: f64) -> c_int {
-                #[inline(always)]
-                unsafe extern "C" fn method($($argument: $type,)* _owner: Owner) -> c_int {
-                    $(let $owner = _owner;)?
-                    $body
-                }
+            struct Screened;
 
-                match owner_of(from.to_bits() as usize) {
-                    Owner::Mpi => as_it_is($($argument),*),
-                    owner => $crate::handlers::call_those_due(method($($argument,)* owner)),
+            impl Screened {
+                // The entry jumps here and leaves no frame, so a backtrace has only this name to show for the call.
+                #[inline(never)]
+                unsafe extern "C-unwind" fn $plain($($argument: $type,)* from: f64) -> c_int {
+                    #[inline(always)]
+                    unsafe extern "C" fn method($($argument: $type,)* _owner: Owner) -> c_int {
+                        $(let $owner = _owner;)?
+                        $body
+                    }
+
+                    match owner_of(from.to_bits() as usize) {
+                        Owner::Mpi => as_it_is($($argument),*),
+                        owner => $crate::handlers::call_those_due(method($($argument,)* owner)),
+                    }
                 }
             }
         };

@@ -123,7 +123,7 @@ fn a_dead_rank_comes_before_the_near_misses_that_it_causes() {
     })
     .lines();
     assert_mentions(&lines[0], &["Cause: a rank wrote nothing: rank 500 wrote no report, and rank 499"]);
-    assert_mentions(&lines[1], &["Also: a mismatched peer", "(likewise on ranks 1-499, 501-999)"]);
+    assert_mentions(&lines[1], &["Perhaps as a result: a mismatched peer", "(likewise on ranks 1-499, 501-999)"]);
 }
 
 #[test]

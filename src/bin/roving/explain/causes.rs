@@ -23,7 +23,7 @@ impl Causes {
         let mut cases = cases.into_iter();
         let Some((first, text)) = cases.next() else { return };
         let more = likewise(first, cases.map(|(rank, _)| rank));
-        let lead = if self.0.is_empty() { "Cause" } else { "Also" };
+        let lead = if self.0.is_empty() { "Cause" } else { "Perhaps as a result" };
         self.0.push(format!("{lead}: {title}: {text}{more}"));
     }
 }
@@ -213,7 +213,7 @@ fn late_ranks(job: &Job, needs: &[Need<'_>], finalizing: Option<&Report>) -> Vec
         let report = job.reports.get(&rank)?;
         let doing = match report.waits.iter().find(|wait| wait.kind != Kind::Join && !report.is_busy()) {
             Some(wait) => words::waiter(report, wait),
-            None => format!("rank {rank} is computing, or is blocked outside MPI and Roving"),
+            None => format!("rank {rank} is computing, polling, or blocked outside MPI and Roving"),
         };
         Some((rank, format!("{doing}, and {waiter}")))
     };
