@@ -10,6 +10,9 @@ passed=0 failed=0 aside_names=() aside_jobs=()
 # two COMMAND...: runs it on two ranks.
 two() { "$root/scripts/mpirun" 2 "$@"; }
 
+# with NAME=VALUE COMMAND...
+with() { (export "${1?}" && "${@:2}"); }
+
 # block PAGE LANGUAGE [NUMBER]: prints the page's first code block in that language, or the one of that number.
 block() {
     awk -v fence="\`\`\`$2" -v wanted="${3:-1}" \

@@ -217,7 +217,7 @@ fn subset(parent: &Comm, ranks: &[Rank], tag: i32) -> Result<Creation<impl Make 
         raw::MPI_Group_free(&mut all);
         code
     };
-    let origin = Origin::of_group(&format!("{} with tag {tag}", call.kind.name));
+    let origin = Origin::tagged(call.kind.name, tag);
     Ok(Creation { call, parent: parent.clone(), turn: None, origin, make })
 }
 

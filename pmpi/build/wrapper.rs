@@ -191,8 +191,8 @@ impl Wrapper<'_> {
             Some(parent) => format!("watch::Origin::child_of({parent}, \"MPI_{name}\")"),
             None => {
                 match (self.named(&["tag"]).filter(|_| self.base == "Comm_create_group"), self.named(&["stringtag"])) {
-                    (Some(tag), _) => format!("naming::tagged(\"MPI_{name}\", {tag})"),
-                    (_, Some(text)) => format!("naming::tagged(\"MPI_{name}\", naming::text({text}.cast()))"),
+                    (Some(tag), _) => format!("watch::Origin::tagged(\"MPI_{name}\", {tag})"),
+                    (_, Some(text)) => format!("watch::Origin::tagged(\"MPI_{name}\", naming::text({text}.cast()))"),
                     // Only the leaders' tag means anything to `MPI_Intercomm_create`.
                     _ => format!("watch::Origin::of_group(\"MPI_{name}\")"),
                 }

@@ -1,7 +1,6 @@
 //! Tells diagnosis how each communicator was made, and what the program calls it.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::fmt::Debug;
 
 use mpi::ffi::MPI_Comm;
 use roving_mpi::gate::callbacks::enclosed;
@@ -26,10 +25,6 @@ pub unsafe fn making(origin: Origin, made: *mut MPI_Comm, is_finished: bool, cal
         }
         code
     }
-}
-
-pub fn tagged(call: &str, tag: impl Debug) -> Origin {
-    Origin::of_group(&format!("{call} with tag {tag:?}"))
 }
 
 /// Null is left for the call itself to refuse.

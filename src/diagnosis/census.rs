@@ -65,6 +65,10 @@ impl Waiting<'_> {
     }
 }
 
+pub(super) fn is_mpi(class: WaitClass) -> bool {
+    matches!(class, WaitClass::Send | WaitClass::Receive | WaitClass::Collective)
+}
+
 pub(super) struct Census {
     pub workers: Vec<WorkerView>,
     /// In the order of their identities.

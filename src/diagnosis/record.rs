@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use miniserde::Serialize;
 use roving_sync::wait::WaitClass;
 
-use super::census::{Census, Entry, Waiting};
+use super::census::{Census, Entry, Waiting, is_mpi};
 use super::job::{Envelope, Traffic};
 use super::near_miss::{Difference, Messages};
 use super::output::{rank, ranks};
@@ -182,10 +182,6 @@ impl Examination<'_> {
         }
         record
     }
-}
-
-pub(super) fn is_mpi(class: WaitClass) -> bool {
-    matches!(class, WaitClass::Send | WaitClass::Receive | WaitClass::Collective)
 }
 
 /// `None` if its communicator has been freed, or its peer is in another job.

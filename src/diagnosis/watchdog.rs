@@ -11,8 +11,7 @@ use std::time::{Duration, Instant};
 use roving_sync::wait::WaitClass;
 use roving_ult::inspect::{self, WorkerView, panics};
 
-use super::census::{Census, Entry, Waiting};
-use super::record::is_mpi;
+use super::census::{Census, Entry, Waiting, is_mpi};
 use super::report::{count, seconds};
 use super::{job, notes};
 

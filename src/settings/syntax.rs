@@ -56,12 +56,8 @@ pub(super) const FOLDER: Syntax<Option<PathBuf>> = Syntax { accepts: "a director
 
 pub(super) const STALL_ACTION: Syntax<StallAction> = Syntax {
     accepts: "report or abort",
-    parse: |text| match &*text.to_ascii_lowercase() {
-        "report" => Some(StallAction::Report),
-        "abort" => Some(StallAction::Abort),
-        _ => None,
-    },
-    show: |action| Value::Text(format!("{action:?}").to_lowercase()),
+    parse: |text| variant_named(text, [StallAction::Report, StallAction::Abort]),
+    show: name_of_variant,
 };
 
 pub(super) const CHECKS: Syntax<Checks> = Syntax {
@@ -72,6 +68,14 @@ pub(super) const CHECKS: Syntax<Checks> = Syntax {
     },
     show: |checks| if checks.collectives { Value::Text("collectives".to_owned()) } else { Value::Unset },
 };
+
+fn variant_named<T: fmt::Debug>(text: &str, variants: impl IntoIterator<Item = T>) -> Option<T> {
+    variants.into_iter().find(|variant| text.eq_ignore_ascii_case(&format!("{variant:?}")))
+}
+
+fn name_of_variant(variant: &impl fmt::Debug) -> Value {
+    Value::Text(format!("{variant:?}").to_lowercase())
+}
 
 fn is_off(text: &str) -> bool {
     ["", "0", "off", "none"].iter().any(|word| text.eq_ignore_ascii_case(word))
@@ -85,12 +89,8 @@ pub(super) const THREAD_LEVEL: Syntax<ThreadLevel> = Syntax {
 
 pub(super) const PROGRESS: Syntax<ProgressDriver> = Syntax {
     accepts: "waiters or thread",
-    parse: |text| match &*text.to_ascii_lowercase() {
-        "waiters" => Some(ProgressDriver::Waiters),
-        "thread" => Some(ProgressDriver::Thread),
-        _ => None,
-    },
-    show: |driver| Value::Text(format!("{driver:?}").to_lowercase()),
+    parse: |text| variant_named(text, [ProgressDriver::Waiters, ProgressDriver::Thread]),
+    show: name_of_variant,
 };
 
 pub(super) const FLAG: Syntax<bool> = Syntax {

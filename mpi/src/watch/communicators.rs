@@ -3,6 +3,7 @@
 //! Every member makes the children of one communicator in the same order, so a count tells them apart with no message.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Mutex};
 
@@ -95,10 +96,15 @@ impl Origin {
         with_record(number(parent), as_child).unwrap_or_else(|| Self::of_group(call))
     }
 
-    /// By a call that only its members make. With a call that has a tag, give that too: such calls may end in any order.
+    /// By a call that only its members make.
     pub fn of_group(call: &str) -> Self {
         let record = Record { name: format!("a communicator from {call}"), ..Record::default() };
         Self { record, has_parent: false, has_members: false }
+    }
+
+    /// By such a call that has a tag. Those with different tags may end in any order.
+    pub fn tagged(call: &str, tag: impl Debug) -> Self {
+        Self::of_group(&format!("{call} with tag {tag:?}"))
     }
 
     /// Gives the name to the handle that the call has written, which may be null.

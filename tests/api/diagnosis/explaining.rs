@@ -13,11 +13,7 @@ struct Folder(PathBuf);
 
 impl Folder {
     fn new() -> Self {
-        let test = std::thread::current().name().unwrap().replace(':', "-");
-        let folder = Self(PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(test));
-        let _ = fs::remove_dir_all(&folder.0);
-        fs::create_dir_all(&folder.0).unwrap();
-        folder
+        Self(super::empty_folder())
     }
 
     /// With a report for each rank that `report` gives one.

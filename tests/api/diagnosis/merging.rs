@@ -1,6 +1,6 @@
 //! The clock that traces share, and `roving merge`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 use std::{env, fs};
 
@@ -18,10 +18,7 @@ struct Folder(PathBuf);
 
 impl Folder {
     fn new() -> Self {
-        let name = format!("merge-{}-{:?}", std::process::id(), std::thread::current().id());
-        let folder = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
-        fs::create_dir_all(&folder.0).unwrap();
-        folder
+        Self(super::empty_folder())
     }
 
     fn write(&self, name: &str, text: impl ToString) {
@@ -35,10 +32,10 @@ impl Folder {
     /// What the command says, as an error if it fails.
     fn merge(&self, arguments: &str) -> Result<String, String> {
         let mut command = without_settings(env!("CARGO_BIN_EXE_roving"));
-        let output = command.current_dir(&self.0).arg("merge").args(arguments.split(' ')).output().unwrap();
-        let said = String::from_utf8(output.stderr).unwrap();
-        assert!(matches!(output.status.code(), Some(0 | 1)), "{said}");
-        if output.status.success() { Ok(said) } else { Err(said) }
+        command.current_dir(&self.0).arg("merge").args(arguments.split(' '));
+        let Ended { status, output } = run(command);
+        assert!(matches!(status.code(), Some(0 | 1)), "{output}");
+        if status.success() { Ok(output) } else { Err(output) }
     }
 }
 

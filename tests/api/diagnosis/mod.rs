@@ -13,6 +13,7 @@ mod traces;
 
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
 use std::thread;
 
 use roving::{Builder, JoinHandle};
@@ -76,4 +77,17 @@ impl Drop for Stderr {
         unsafe { libc::dup2(self.earlier.as_raw_fd(), 2) };
         print!("{}", self.text());
     }
+}
+
+/// The calling test's own folder, which is the same in the processes that the test starts.
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(thread::current().name().unwrap().replace(':', "-"))
+}
+
+#[cfg(feature = "command")]
+fn empty_folder() -> PathBuf {
+    let folder = folder();
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).unwrap();
+    folder
 }

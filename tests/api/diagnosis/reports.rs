@@ -1,18 +1,14 @@
 //! `ROVING_REPORT_DIR` and `ROVING_STALL_ACTION`, in a process with no MPI.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, thread};
 
 use roving::sync::Event;
 use roving::{ErrorKind, Runtime, Settings};
 use serde_json::Value;
 
-use super::{AWKWARD, Stderr, named};
+use super::{AWKWARD, Stderr, folder, named};
 use crate::support::*;
-
-fn folder() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join(thread::current().name().unwrap().replace(':', "-"))
-}
 
 fn start(folder: &Path, timeout: &str) -> Runtime {
     let builder = Runtime::builder().workers(1).set("ROVING_REPORT_DIR", folder.display());

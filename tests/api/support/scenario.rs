@@ -33,7 +33,7 @@ const COMPLETED: i32 = 77;
 
 /// How a scenario's process ended.
 pub struct Ended {
-    status: ExitStatus,
+    pub status: ExitStatus,
     pub output: String,
 }
 

@@ -22,17 +22,17 @@ pub fn describe(job: &Job) -> Vec<String> {
     }
     let mut groups = Vec::from_iter(groups.into_values());
     groups.sort_by_key(|group| (group.len(), group[0].rank));
-    let ranks_of = |groups: &[Vec<&Report>]| words::ranks(groups.iter().flatten().map(|report| report.rank));
 
     let mut lines = Vec::new();
     if job.silent_ranks().next().is_some() {
         let causes = "killed or stopped, started without Roving or ROVING_REPORT_DIR, or writing to another disk";
         lines.push(format!("{}: wrote nothing ({causes})", words::ranks(job.silent_ranks())));
     }
-    for group in groups.chunks(1).take(MAX_GROUPS) {
-        let (first, waits) = (group[0][0], Vec::from_iter(telling_waits(group[0][0])));
-        let example = (group[0].len() > 1 && !waits.is_empty()).then(|| format!("; on rank {}:", first.rank));
-        lines.push(format!("{}: {}{}", ranks_of(group), words::state(first), example.unwrap_or_default()));
+    for group in groups.iter().take(MAX_GROUPS) {
+        let (first, waits) = (group[0], Vec::from_iter(telling_waits(group[0])));
+        let example = (group.len() > 1 && !waits.is_empty()).then(|| format!("; on rank {}:", first.rank));
+        let ranks = words::ranks(group.iter().map(|report| report.rank));
+        lines.push(format!("{ranks}: {}{}", words::state(first), example.unwrap_or_default()));
         for wait in waits.iter().take(MAX_WAITS) {
             let others = if wait.count > 1 { format!(" (one of {} such waits)", wait.count) } else { String::new() };
             lines.push(format!("    {} {}, for {:.1} s{others}", wait.who, words::waits(first, wait), wait.seconds));
@@ -43,7 +43,8 @@ pub fn describe(job: &Job) -> Vec<String> {
         }
     }
     if let Some(rest @ [_, ..]) = groups.get(MAX_GROUPS..) {
-        lines.push(format!("{}: {} more kinds of wait", ranks_of(rest), rest.len()));
+        let ranks = words::ranks(rest.iter().flatten().map(|report| report.rank));
+        lines.push(format!("{ranks}: {} more kinds of wait", rest.len()));
     }
     lines
 }
