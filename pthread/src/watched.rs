@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::mem::transmute_copy;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 /// False only in the build that the benchmark compares with, to learn what diagnosis costs while it is off.
 pub const HAS_DIAGNOSIS: bool = !cfg!(roving_without_diagnosis);
@@ -18,11 +18,9 @@ pub struct Watched<T: Word>(Cell<T>);
 ///
 /// # Safety
 ///
-/// It must have no padding, and the size and alignment of a `u32` or of a thin pointer.
+/// It must have no padding, and the size and alignment of a thin pointer.
 pub unsafe trait Word: Copy {}
 
-// SAFETY: as the trait asks.
-unsafe impl Word for u32 {}
 // SAFETY: as the trait asks.
 unsafe impl Word for usize {}
 // SAFETY: as the trait asks.
@@ -46,12 +44,7 @@ impl<T: Word> Watched<T> {
     #[inline(always)]
     pub fn set(&self, value: T) {
         // SAFETY: `T` is a `Word`, and the only accesses that can race with this are atomic loads of the same size.
-        unsafe {
-            match size_of::<T>() {
-                4 => AtomicU32::from_ptr(self.0.as_ptr().cast()).store(transmute_copy(&value), Relaxed),
-                _ => AtomicPtr::<()>::from_ptr(self.0.as_ptr().cast()).store(transmute_copy(&value), Relaxed),
-            }
-        }
+        unsafe { AtomicPtr::<()>::from_ptr(self.0.as_ptr().cast()).store(transmute_copy(&value), Relaxed) };
     }
 
     /// Stores a value, and returns the earlier one.
@@ -65,12 +58,7 @@ impl<T: Word> Watched<T> {
     /// A recent value. This alone may be called from another thread.
     pub fn glance(&self) -> T {
         // SAFETY: as in `set`, which stored a `T`.
-        unsafe {
-            match size_of::<T>() {
-                4 => transmute_copy(&AtomicU32::from_ptr(self.0.as_ptr().cast()).load(Relaxed)),
-                _ => transmute_copy(&AtomicPtr::<()>::from_ptr(self.0.as_ptr().cast()).load(Relaxed)),
-            }
-        }
+        unsafe { transmute_copy(&AtomicPtr::<()>::from_ptr(self.0.as_ptr().cast()).load(Relaxed)) }
     }
 }
 

@@ -130,7 +130,7 @@ impl<const WHEN_ZERO: usize> Locked<'_, Ledger<WHEN_ZERO>> {
             self.promised += promised;
         }
         while let Some(needed) = self.first_token().filter(|&needed| needed <= self.unpromised()) {
-            if self.claim_if(|_| true) == Some(true) {
+            if self.claim_first() == Some(true) {
                 self.promised += needed;
             }
         }

@@ -177,15 +177,12 @@ impl<S> Locked<'_, S> {
         }
     }
 
-    /// Claims the first waiter if `wanted` accepts its token. Returns whether that waiter is a blocking one.
+    /// Claims the first waiter, if there is one. Returns whether that waiter is a blocking one.
     #[inline]
-    pub fn claim_if(&mut self, wanted: impl FnOnce(usize) -> bool) -> Option<bool> {
+    pub fn claim_first(&mut self) -> Option<bool> {
         let first = self.queue.head.get()?;
         // SAFETY: the node is queued, and so alive while we hold the lock.
         let node = unsafe { first.as_ref() };
-        if !wanted(node.token) {
-            return None;
-        }
         // SAFETY: it is the head of this queue.
         unsafe { self.claim(None, first) };
         Some(node.kind.get() != CallerKind::Task)
@@ -223,7 +220,7 @@ impl<S> Locked<'_, S> {
     /// Claims the first waiter, and returns whether there was one.
     #[inline]
     pub fn claim_one(&mut self) -> bool {
-        self.claim_if(|_| true).is_some()
+        self.claim_first().is_some()
     }
 
     /// Claims waiters up to and including the first blocking one, and returns whether there was such a one.
@@ -231,7 +228,7 @@ impl<S> Locked<'_, S> {
     /// This is "wake one" for a resource: a task may ignore its wake-up, so waking one does not count.
     #[inline]
     pub fn claim_through_blocking(&mut self) -> bool {
-        while let Some(blocking) = self.claim_if(|_| true) {
+        while let Some(blocking) = self.claim_first() {
             if blocking {
                 return true;
             }
@@ -242,7 +239,7 @@ impl<S> Locked<'_, S> {
     /// Claims every waiter, and returns how many there were.
     #[inline]
     pub fn claim_all(&mut self) -> usize {
-        std::iter::from_fn(|| self.claim_if(|_| true)).count()
+        std::iter::from_fn(|| self.claim_first()).count()
     }
 
     /// Unlocks, and leaves the waking to the caller, who has a last store to make to the primitive.

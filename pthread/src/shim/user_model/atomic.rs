@@ -30,17 +30,6 @@ macro_rules! atomics {
                 Self(atomic::$name::new(value), Site::new())
             }
 
-            /// Never fails without cause, since a model must repeat itself exactly.
-            pub fn compare_exchange_weak(
-                &self,
-                old: $value,
-                new: $value,
-                success: Ordering,
-                failure: Ordering,
-            ) -> Result<$value, $value> {
-                self.compare_exchange(old, new, success, failure)
-            }
-
             steps! {
                 as_ptr() -> *mut $value;
                 load(order: Ordering) -> $value;
