@@ -1,7 +1,6 @@
 //! A reusable barrier.
 
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::{Duration, Instant};
 
 use roving_pthread::const_fn;
@@ -32,9 +31,6 @@ struct Round {
     size: usize,
     arrived: usize,
 }
-
-impl UnwindSafe for Barrier {}
-impl RefUnwindSafe for Barrier {}
 
 /// What a wait on a [`Barrier`] returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,6 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::{Pin, pin};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
@@ -47,9 +46,6 @@ impl WaitTimeoutResult {
 pub struct Condvar {
     queue: WaitQueue,
 }
-
-impl UnwindSafe for Condvar {}
-impl RefUnwindSafe for Condvar {}
 
 impl Condvar {
     const_fn! {

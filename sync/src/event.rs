@@ -1,7 +1,6 @@
 //! A one-shot event.
 
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::{Duration, Instant};
 
 use roving_pthread::shim::atomic::AtomicU8;
@@ -36,9 +35,6 @@ pub struct Event {
     state: AtomicU8,
     queue: WaitQueue,
 }
-
-impl UnwindSafe for Event {}
-impl RefUnwindSafe for Event {}
 
 impl Event {
     const_fn! {

@@ -1,7 +1,6 @@
 //! A counting semaphore.
 
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::{Duration, Instant};
 
 use roving_pthread::const_fn;
@@ -27,9 +26,6 @@ static ACQUIRING: WaitKind = WaitKind::on_object("semaphore", WaitClass::Other);
 pub struct Semaphore {
     permits: Permits<0>,
 }
-
-impl UnwindSafe for Semaphore {}
-impl RefUnwindSafe for Semaphore {}
 
 impl Semaphore {
     /// The most permits that can be free at once. Making more, or waiting for more, panics.

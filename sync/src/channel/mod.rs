@@ -84,9 +84,6 @@ macro_rules! ends {
                 out.debug_struct(stringify!($end)).field("len", &self.len()).finish_non_exhaustive()
             }
         }
-
-        impl<T> std::panic::UnwindSafe for $end<T> {}
-        impl<T> std::panic::RefUnwindSafe for $end<T> {}
     )*};
 }
 

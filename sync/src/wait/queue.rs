@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::ptr::{self, NonNull};
 use std::task::Waker;
@@ -28,6 +29,9 @@ pub struct WaitQueue<S = ()> {
 unsafe impl<S: Send> Send for WaitQueue<S> {}
 // SAFETY: as above.
 unsafe impl<S: Send> Sync for WaitQueue<S> {}
+// No foreign code runs under the lock, so the program's panic cannot leave the state half changed.
+impl<S> UnwindSafe for WaitQueue<S> {}
+impl<S> RefUnwindSafe for WaitQueue<S> {}
 
 impl<S> WaitQueue<S> {
     /// Where the state is, for a debugger.

@@ -1,7 +1,6 @@
 //! A failure that ends many waits at once.
 
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use roving_pthread::shim::atomic::AtomicU64;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -33,9 +32,6 @@ pub struct Failures {
     latest: AtomicU64,
     queues: [CachePadded<WaitQueue>; QUEUES],
 }
-
-impl UnwindSafe for Failures {}
-impl RefUnwindSafe for Failures {}
 
 impl Failures {
     const_fn! {

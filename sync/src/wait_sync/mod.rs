@@ -16,7 +16,6 @@ mod waiting;
 
 use std::fmt;
 use std::mem::ManuallyDrop;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use roving_pthread::const_fn;
@@ -68,9 +67,6 @@ struct State {
     /// Whether somebody waits for the first completion, which otherwise wakes nobody.
     first_is_awaited: bool,
 }
-
-impl UnwindSafe for WaitSync {}
-impl RefUnwindSafe for WaitSync {}
 
 impl WaitSync {
     /// The error left by a [`Completer`] or an [`OwnedCompleter`] that is dropped unused, as in a panic.

@@ -3,8 +3,9 @@
 
 use std::cell::Cell;
 use std::mem::{needs_drop, zeroed};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use roving_sync::{Barrier, Condvar, Event, Mutex, ReentrantMutex, RwLock, Semaphore, channel};
+use roving_sync::{Barrier, Condvar, Event, Failures, Mutex, ReentrantMutex, RwLock, Semaphore, WaitSync, channel};
 
 use roving_test_support::cast::{BRIEF, Kind};
 
@@ -29,6 +30,12 @@ fn primitives_fit_56_bytes_and_need_no_destructor() {
     let (mutex, reentrant, rwlock, condvar, semaphore, barrier, event) = &STATICS;
     assert!(fits(mutex) && fits(reentrant) && fits(rwlock) && fits(condvar));
     assert!(fits(semaphore) && fits(barrier) && fits(event));
+}
+
+#[test]
+fn primitives_can_be_used_across_a_caught_panic() {
+    fn check<T: UnwindSafe + RefUnwindSafe>() {}
+    check::<(All, WaitSync, Failures, channel::Sender<Cell<u8>>, channel::Receiver<&mut u8>)>();
 }
 
 #[test]
