@@ -49,21 +49,20 @@ pub trait Operation<S>: Sized {
 
 /// An operation and its place in the queue. As a future, it is the async form.
 pub(crate) struct Wait<'q, S, O: Operation<S>> {
-    queue: &'q WaitQueue<S>,
     waiter: Waiter<'q, S>,
     operation: O,
 }
 
 impl<'q, S, O: Operation<S>> Wait<'q, S, O> {
     pub fn new(queue: &'q WaitQueue<S>, operation: O) -> Self {
-        Self { queue, waiter: Waiter::with_token(queue, operation.token()), operation }
+        Self { waiter: Waiter::with_token(queue, operation.token()), operation }
     }
 
     fn parts(self: Pin<&mut Self>) -> (&'q WaitQueue<S>, Pin<&Waiter<'q, S>>, &mut O) {
         // SAFETY: the waiter is pinned with its struct, which never moves it. The operation is not pinned.
         unsafe {
             let this = self.get_unchecked_mut();
-            (this.queue, Pin::new_unchecked(&this.waiter), &mut this.operation)
+            (this.waiter.queue, Pin::new_unchecked(&this.waiter), &mut this.operation)
         }
     }
 

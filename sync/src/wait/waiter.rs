@@ -138,7 +138,7 @@ pub enum Cancelled {
 
 /// A pinned place in one [`WaitQueue`]. Dropping it takes it out of the queue.
 pub struct Waiter<'q, S = ()> {
-    pub(super) queue: &'q WaitQueue<S>,
+    pub(crate) queue: &'q WaitQueue<S>,
     pub(super) node: Node,
 }
 

@@ -18,7 +18,7 @@ use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::{self, UnsafeCell};
 
-use crate::wait::{Caller, CallerKind, Cancelled, Locked, WaitQueue, Waiter, WorkerLocal, own_slot};
+use crate::wait::{Caller, CallerKind, Cancelled, WaitQueue, Waiter, WorkerLocal, own_slot};
 
 /// Something that must be polled for completions to happen, such as a network.
 ///
@@ -100,7 +100,7 @@ impl fmt::Debug for Progress {
 
 /// One blocking waiter's share in the duty to poll. Dropping it passes the duty on.
 pub(super) struct Duty<'p> {
-    seat: &'p WaitQueue<Seat>,
+    /// Its queue is the seat.
     standby: Waiter<'p, Seat>,
     seated: Cell<bool>,
 }
@@ -108,8 +108,7 @@ pub(super) struct Duty<'p> {
 impl<'p> Duty<'p> {
     #[inline]
     pub fn new(progress: &'p Progress) -> Self {
-        let seat = progress.seat(own_slot());
-        Self { seat, standby: Waiter::new(seat), seated: Cell::new(false) }
+        Self { standby: Waiter::new(progress.seat(own_slot())), seated: Cell::new(false) }
     }
 
     /// Ready when the caller is to poll.
@@ -125,7 +124,7 @@ impl<'p> Duty<'p> {
             ready!(standby.poll_notified(caller));
         }
         standby.arm(caller);
-        let mut seat = self.seat.lock();
+        let mut seat = self.standby.queue.lock();
         if seat.taken {
             // The newest waiter is likely to finish last, so making it the successor saves hand-overs.
             seat.push_front(standby);
@@ -139,15 +138,7 @@ impl<'p> Duty<'p> {
     /// Frees the seat for a newcomer, and wakes nobody. The caller must come back, or drop this.
     pub fn rest(&self) {
         if self.seated.replace(false) {
-            self.seat.lock().taken = false;
-        }
-    }
-
-    #[inline]
-    fn pass_on(&self, seat: &mut Locked<'_, Seat>) {
-        if self.seated.get() || !seat.taken {
-            seat.taken = false;
-            seat.claim_one();
+            self.standby.queue.lock().taken = false;
         }
     }
 }
@@ -157,7 +148,11 @@ impl Drop for Duty<'_> {
     fn drop(&mut self) {
         // A waiter that was still queued owed the seat nothing.
         if self.standby.cancel() != Cancelled::Queued {
-            self.pass_on(&mut self.seat.lock());
+            let mut seat = self.standby.queue.lock();
+            if self.seated.get() || !seat.taken {
+                seat.taken = false;
+                seat.claim_one();
+            }
         }
     }
 }

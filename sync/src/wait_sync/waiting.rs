@@ -10,7 +10,7 @@ use roving_pthread::shim;
 use super::progress::Duty;
 use super::{Failures, PollBackoff, Progress, State, WaitLabel, WaitSync};
 use crate::wait::host::Span;
-use crate::wait::{Caller, Reason, WaitClass, WaitKind, WaitQueue, Waiter, block_on};
+use crate::wait::{Caller, Reason, WaitClass, WaitKind, Waiter, block_on};
 
 static WAITING: WaitKind = WaitKind::on_object("wait_sync", WaitClass::Other);
 
@@ -187,21 +187,21 @@ struct Watch<'s> {
     sync: &'s WaitSync,
     goal: Goal,
     for_completion: Waiter<'s, State>,
-    for_failure: Option<(&'s WaitQueue, Waiter<'s>)>,
+    for_failure: Option<Waiter<'s>>,
 }
 
 impl<'s> Watch<'s> {
     #[inline]
     fn new(sync: &'s WaitSync, goal: Goal) -> Self {
         let failures = sync.failures.filter(|_| goal != Goal::Released);
-        let for_failure = failures.map(Failures::queue).map(|queue| (queue, Waiter::new(queue)));
+        let for_failure = failures.map(Failures::queue).map(Waiter::new);
         Self { sync, goal, for_completion: Waiter::new(&sync.queue), for_failure }
     }
 
     #[inline]
     fn poll(self: Pin<&Self>, caller: Caller<'_>) -> Poll<Outcome> {
         // Queued for a failure first: `raise` then either finds us, or came before the look at the epoch below.
-        if let Some((queue, waiter)) = &self.get_ref().for_failure {
+        if let Some(waiter) = &self.get_ref().for_failure {
             // SAFETY: the field is pinned with its struct, which never moves it.
             let waiter = unsafe { Pin::new_unchecked(waiter) };
             if waiter.is_idle() || waiter.poll_notified(caller).is_ready() {
@@ -209,7 +209,7 @@ impl<'s> Watch<'s> {
                     return Poll::Ready(outcome);
                 }
                 waiter.arm(caller);
-                queue.lock().push_back(waiter);
+                waiter.queue.lock().push_back(waiter);
             }
         }
         // SAFETY: as above.
