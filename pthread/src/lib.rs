@@ -54,6 +54,18 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.try_lock().unwrap_or_else(|_| contended(mutex))
 }
 
+/// Calls its closure when it is dropped, and so during a panic too.
+#[doc(hidden)]
+#[must_use = "the closure runs as soon as this is dropped"]
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    #[inline]
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
 /// Marks the branch that calls it as unlikely, as `std::hint::cold_path` does from Rust 1.95.
 #[doc(hidden)]
 #[cold]

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::thread::{Builder, JoinHandle};
 use std::{io, mem, ptr};
 
-use crate::{affinity, heap_has_room, lock};
+use crate::{OnDrop, affinity, heap_has_room, lock};
 
 static CPUS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
@@ -62,15 +62,8 @@ impl SignalMask {
 
     /// Gives the calling thread this mask while `call` runs.
     pub fn during<R>(&self, call: impl FnOnce() -> R) -> R {
-        struct Restore(SignalMask);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                SignalMask::replace(Some(&self.0));
-            }
-        }
-
-        let _earlier = Restore(Self::replace(Some(self)));
+        let earlier = Self::replace(Some(self));
+        let _restore = OnDrop(|| _ = Self::replace(Some(&earlier)));
         call()
     }
 

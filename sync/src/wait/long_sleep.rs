@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use roving_pthread::{Parker, Spinner, shim};
+use roving_pthread::{OnDrop, Parker, Spinner, shim};
 
 use super::host::Host;
 
@@ -19,15 +19,8 @@ shim::thread_local! {
 
 /// Runs `call` on an OS thread. A wait in it that sleeps for long finishes its sleep inside `wrapper`.
 pub fn wrapping_long_sleeps<R>(wrapper: Wrapper, call: impl FnOnce() -> R) -> R {
-    struct Restore(Option<Wrapper>);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            WRAPPER.with(|own| own.set(self.0));
-        }
-    }
-
-    let _earlier = Restore(WRAPPER.with(|own| own.replace(Some(wrapper))));
+    let earlier = WRAPPER.with(|own| own.replace(Some(wrapper)));
+    let _restore = OnDrop(|| WRAPPER.with(|own| own.set(earlier)));
     call()
 }
 

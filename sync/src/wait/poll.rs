@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use roving_pthread::{fork, shim};
+use roving_pthread::{OnDrop, fork, shim};
 
 use super::host::Host;
 use super::{Reason, WaitClass};
@@ -17,16 +17,8 @@ shim::thread_local! {
 /// Runs `poll`, which polls a future. Meanwhile the ULT keeps its thread, and a wait that would block panics.
 #[inline]
 pub fn polling<R>(poll: impl FnOnce() -> R) -> R {
-    struct Leave;
-
-    impl Drop for Leave {
-        fn drop(&mut self) {
-            count_polls(-1);
-        }
-    }
-
     count_polls(1);
-    let _leave = Leave;
+    let _leave = OnDrop(|| count_polls(-1));
     poll()
 }
 

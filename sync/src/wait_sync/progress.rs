@@ -14,6 +14,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Poll, ready};
 
+use roving_pthread::OnDrop;
 use roving_pthread::shim::atomic::AtomicBool;
 use roving_pthread::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use roving_pthread::shim::{self, UnsafeCell};
@@ -72,21 +73,12 @@ impl Progress {
     /// Polls once, unless somebody is doing so already. Returns the number of events.
     #[inline]
     pub fn poll(&self) -> usize {
-        struct Busy<'p>(&'p AtomicBool);
-
-        impl Drop for Busy<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                // Release: pairs with the acquire below.
-                self.0.store(false, Release);
-            }
-        }
-
-        // Acquire: pairs with the release above.
+        // Acquire: pairs with the release below.
         if self.busy.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             return 0;
         }
-        let _busy = Busy(&self.busy);
+        // Release: pairs with the acquire above.
+        let _busy = OnDrop(|| self.busy.store(false, Release));
         // SAFETY: we set `busy`.
         self.poll.with_mut(|poll| unsafe { (*poll)() })
     }
