@@ -61,8 +61,8 @@ impl<T: ?Sized> RwLock<T> {
 
     /// Locks for reading, ahead of any waiting writer. A reader can do this without deadlock, but it can starve writers.
     pub fn read_recursive(&self) -> RwLockReadGuard<'_, T> {
-        self.raw.read_recursive();
-        RwLockReadGuard(self)
+        // If the try fails a writer holds the lock, so the caller is no reader, and can take its turn.
+        self.try_read().unwrap_or_else(|| self.read())
     }
 
     /// Locks for reading if no writer holds the lock.

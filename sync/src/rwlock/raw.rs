@@ -37,15 +37,6 @@ impl RawRwLock {
         self.permits.take(1, || READING.with(self.details()), deadline)
     }
 
-    /// Locks for reading, ahead of any waiting writer, so that a reader can lock again.
-    #[inline]
-    pub fn read_recursive(&self) {
-        // If this fails a writer holds the lock, so the caller is no reader, and can take its turn.
-        if !self.try_read() {
-            self.read_until(None);
-        }
-    }
-
     /// Locks for reading if no writer holds the lock. Returns whether it did.
     #[inline]
     pub fn try_read(&self) -> bool {

@@ -62,7 +62,7 @@ pub fn block_on<T>(
         Some(host) if host.may_suspend() => {
             // SAFETY: `Host::install` demands that `current` suit the vtable. The ULT is kept for the whole call,
             // so this waker needs no reference of its own, and it is never dropped.
-            let waker = ManuallyDrop::new(unsafe { Waker::new(host.current.get(), host.ops().waker) });
+            let waker = ManuallyDrop::new(unsafe { Waker::new(host.current.get(), host.ops.waker) });
             (Some(waker), host.keep_ult(), CallerKind::Blocking)
         }
         Some(_) => (None, None, CallerKind::Stalling),
@@ -95,7 +95,7 @@ pub fn block_on<T>(
 fn park_ult(reason: &Reason, deadline: Option<&Instant>) {
     Host::with(|host| match host {
         // SAFETY: the host is this thread's, and its ULT may suspend.
-        Some(host) if host.may_suspend() => unsafe { (host.ops().park)(host, reason, deadline) },
+        Some(host) if host.may_suspend() => unsafe { (host.ops.park)(host, reason, deadline) },
         _ => panic!("a poll forbade its ULT to suspend and then waited: drop the `no_suspend` guard before waiting"),
     });
 }

@@ -36,7 +36,7 @@ pub struct HostOps {
 /// A scheduler's presence on one OS thread.
 #[derive(Debug)]
 pub struct Host {
-    ops: &'static HostOps,
+    pub(super) ops: &'static HostOps,
     /// The part of an [`Identity`] that names this host.
     tag: usize,
     /// The running ULT.
@@ -81,11 +81,6 @@ impl Host {
     pub(super) fn with<R>(f: impl FnOnce(Option<&Host>) -> R) -> R {
         // SAFETY: `install` demands that the host be valid while it is installed.
         f(unsafe { Self::installed().as_ref() })
-    }
-
-    #[inline(always)]
-    pub(super) fn ops(&self) -> &'static HostOps {
-        self.ops
     }
 
     /// Whether the running ULT may give up its thread.

@@ -26,11 +26,13 @@ pub fn wrapping_long_sleeps<R>(wrapper: Wrapper, call: impl FnOnce() -> R) -> R 
 
 /// Sleeps until the parker is woken or the deadline passes.
 pub(super) fn sleep(parker: &Parker, spinner: &Spinner, deadline: Option<Instant>) {
+    let is_over_within = |time: Duration| {
+        let limit = shim::now() + time;
+        let until = deadline.map_or(limit, |deadline| deadline.min(limit));
+        parker.spin_then_park(spinner, Some(until)) || shim::has_passed(deadline)
+    };
     while Host::with(|host| host.is_some_and(Host::is_ult_tied)) {
-        let next = shim::now() + Duration::from_secs(1);
-        if parker.spin_then_park(spinner, Some(deadline.map_or(next, |deadline| deadline.min(next))))
-            || shim::has_passed(deadline)
-        {
+        if is_over_within(Duration::from_secs(1)) {
             return;
         }
     }
@@ -38,9 +40,7 @@ pub(super) fn sleep(parker: &Parker, spinner: &Spinner, deadline: Option<Instant
         parker.spin_then_park(spinner, deadline);
         return;
     };
-    let long = shim::now() + LONG;
-    let is_woken = parker.spin_then_park(spinner, Some(deadline.map_or(long, |deadline| deadline.min(long))));
-    if !is_woken && !shim::has_passed(deadline) {
+    if !is_over_within(LONG) {
         wrapper(&|| _ = parker.park(deadline));
     }
 }

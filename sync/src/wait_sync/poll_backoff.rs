@@ -18,7 +18,7 @@ const STAY_AWAKE: Duration = Duration::from_millis(2);
 const NAP_DIVISOR: u32 = 32;
 
 /// How long a poller has gone without an event.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct PollBackoff {
     longest_nap: Option<Duration>,
     rounds: u32,
@@ -41,17 +41,7 @@ impl PollBackoff {
     /// For a poller that takes naps up to that long, or none.
     #[inline]
     pub fn new(longest_nap: Option<Duration>) -> Self {
-        let (time_share, model) = Default::default();
-        Self {
-            longest_nap,
-            rounds: 0,
-            has_company: false,
-            since: None,
-            time_share,
-            round_start: None,
-            model,
-            span: None,
-        }
+        Self { longest_nap, ..Self::default() }
     }
 
     /// Changes what [`new`](Self::new) was given.
