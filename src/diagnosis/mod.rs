@@ -29,7 +29,7 @@ pub use {
     folder::is_open as writes_reports,
     job::{Communicator, Envelope, Job, Traffic},
     notes::{Noted, RequestList, note_progress},
-    output::print,
+    output::{harmless, print},
     service::{Watch, has_thread as is_watched},
     trace::RequestSpan,
 };

@@ -37,6 +37,11 @@ pub(super) fn with_prefix(text: &str) -> String {
     text.lines().flat_map(|line| [&prefix, " ", line, "\n"]).collect()
 }
 
+/// Escapes control characters. A report holds the user's words, which must not end a line or steer a terminal.
+pub fn harmless(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().collect() } else { String::from(c) }).collect()
+}
+
 /// Writes to standard error, with the rank before each line.
 pub fn print(text: &str) {
     write(&with_prefix(text));

@@ -1,5 +1,6 @@
 //! A rank's report as JSON, for `roving explain`. docs/debugging.md describes the format, which users keep.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use miniserde::Serialize;
@@ -173,9 +174,7 @@ impl Examination<'_> {
         if reason.kind.class == WaitClass::Collective {
             record.kind = "collective";
         } else if peer.is_some() || envelope.peer < 0 {
-            let mut tags = Vec::from_iter(alike.iter().map(|wait| Envelope::of(wait.reason.details).tag.into()));
-            tags.sort_unstable();
-            tags.dedup();
+            let tags = BTreeSet::from_iter(alike.iter().map(|wait| Envelope::of(wait.reason.details).tag.into()));
             record.kind = if reason.kind.class == WaitClass::Send { "send" } else { "receive" };
             record.peer = peer;
             record.tags = (envelope.tag >= 0).then(|| runs(tags));

@@ -3,7 +3,7 @@
 //! ULTs with one state, kind of wait and backtrace form a group. A group that is too large to list is folded by name
 //! and reason, then by name alone, and the rarest come first, since the odd one out is the likeliest culprit.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 use std::hash::Hash;
 use std::time::Duration;
@@ -79,13 +79,11 @@ fn awaited(census: &Census, wait: &Waiting<'_>) -> String {
         ((request.kind.name, comm, peer, (!has_tag).then_some(tag)), (request, has_tag.then_some(tag as usize)))
     });
     let entries = classify(alike).into_iter().map(|(_, class)| {
-        let mut tags = Vec::from_iter(class[1..].iter().filter_map(|(_, tag)| *tag));
-        tags.sort_unstable();
-        tags.dedup();
+        let tags = BTreeSet::from_iter(class[1..].iter().filter_map(|(_, tag)| *tag));
         match (class[0].0, class.len() - 1) {
             (only, 0) => only.to_string(),
             (first, more) if tags.is_empty() => format!("{first} (and {more} more)"),
-            (first, more) => format!("{first} (and {more} more, tagged {})", ranges(&tags)),
+            (first, more) => format!("{first} (and {more} more, tagged {})", ranges(tags)),
         }
     });
     let (size, entries) = (several.requests.len(), Vec::from_iter(entries).join("; "));
@@ -140,13 +138,11 @@ fn line(members: &[&Member<'_>], state: &str) -> String {
         1 => eldest.entry.to_string(),
         many => format!("{many} like {}", eldest.entry),
     };
-    let mut workers: Vec<_> = members.iter().filter_map(|member| member.entry.worker()).collect();
-    workers.sort_unstable();
-    workers.dedup();
-    let _ = match workers[..] {
-        [] => write!(line, ": {state}"),
-        [only] => write!(line, " on worker {only}: {state}"),
-        _ => write!(line, " on workers {}: {state}", ranges(&workers)),
+    let workers = BTreeSet::from_iter(members.iter().filter_map(|member| member.entry.worker()));
+    let _ = match workers.len() {
+        0 => write!(line, ": {state}"),
+        1 => write!(line, " on worker {}: {state}", ranges(workers)),
+        _ => write!(line, " on workers {}: {state}", ranges(workers)),
     };
     if let (Some(least), Some(most)) = (members.iter().filter_map(|member| age(member)).min(), age(eldest)) {
         let (least, most) = (seconds(least), seconds(most));
@@ -161,12 +157,12 @@ fn line(members: &[&Member<'_>], state: &str) -> String {
 }
 
 /// Such as "0-3, 7".
-fn ranges(sorted: &[usize]) -> String {
+fn ranges(numbers: BTreeSet<usize>) -> String {
     let range = |run: &[usize]| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     };
-    sorted.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(", ")
+    Vec::from_iter(numbers).chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(", ")
 }
 
 pub(super) fn count(number: usize, noun: &str) -> String {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use roving_pthread::{Parker, fork, lock, spawn_service};
+use roving_pthread::{Errno, Parker, fork, lock, spawn_service};
 use roving_ult::inspect::{self, panics};
 
 use super::examiner::Examiner;
@@ -147,7 +147,7 @@ pub(crate) fn go_on_after_fork() {
 
 extern "C" fn ring(_: libc::c_int, _: *mut libc::siginfo_t, _: *mut libc::c_void) {
     DUMP_WANTED.store(true, Relaxed);
-    super::signal::keeping_errno(|| BELL.unpark());
+    Errno::kept_during(|| BELL.unpark());
 }
 
 fn serve(Wish { timeout, action, .. }: Wish) {

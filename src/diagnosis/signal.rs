@@ -4,6 +4,7 @@
 use std::ffi::{c_int, c_void};
 use std::{mem, ptr};
 
+/// It must keep `errno`, which belongs to the code that it interrupts.
 type Function = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// A signal's handler, until it is dropped.
@@ -46,15 +47,5 @@ fn action_of(signal: c_int) -> libc::sigaction {
         let mut action = mem::zeroed();
         libc::sigaction(signal, ptr::null(), &mut action);
         action
-    }
-}
-
-/// Runs a handler's body, and hides its system calls from the code that was interrupted.
-pub(super) fn keeping_errno(body: impl FnOnce()) {
-    // SAFETY: the location is this thread's.
-    unsafe {
-        let errno = *libc::__errno_location();
-        body();
-        *libc::__errno_location() = errno;
     }
 }

@@ -12,6 +12,7 @@ use roving_sync::wait::WaitClass;
 use roving_ult::inspect::{self, WorkerView, panics};
 
 use super::census::{Census, Entry, Waiting, is_mpi};
+use super::output::harmless;
 use super::report::{count, seconds};
 use super::{job, notes};
 
@@ -42,11 +43,7 @@ impl Finding {
 /// What has gone wrong earlier, and may be the cause of any later stall.
 pub(super) fn lasting_findings() -> impl Iterator<Item = Finding> {
     let panics = panics::latest().into_iter().map(|panic| {
-        let text = String::from_iter(panic.text.chars().flat_map(|c| match c {
-            '\n' => " ".chars().collect(),
-            _ if c.is_control() => c.escape_debug().collect(),
-            _ => vec![c],
-        }));
+        let text = harmless(&panic.text.replace('\n', " "));
         Finding::new("panic", format!("{} ago, {} {text}", seconds(panic.time.elapsed()), panic.who))
     });
     panics.chain(job::faults())

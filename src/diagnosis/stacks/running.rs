@@ -9,11 +9,11 @@ use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use roving_pthread::lock;
+use roving_pthread::{Errno, lock};
 use roving_ult::current_worker;
 use roving_ult::inspect::{self, Frames, Occupants, Registers, WorkerView};
 
-use crate::diagnosis::signal::{Handler, keeping_errno};
+use crate::diagnosis::signal::Handler;
 
 /// The first pause for which a thread is given to answer, and how many there are, each twice as long: 0.8 s in all.
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
@@ -116,7 +116,7 @@ fn cpu_time(worker: &WorkerView) -> (i64, i64) {
 }
 
 extern "C" fn take_sample(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
-    keeping_errno(|| {
+    Errno::kept_during(|| {
         if let Ok(mut wanted) = WANTED.try_lock()
             && let Some(sample) = &mut *wanted
             && !sample.is_answered

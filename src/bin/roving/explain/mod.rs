@@ -13,6 +13,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, Command, value_parser};
 use reports::Job;
+use roving::diagnosis::harmless;
 
 pub fn command() -> Command {
     let folder = Arg::new("DIR").required(true).value_parser(value_parser!(PathBuf));
@@ -31,9 +32,9 @@ pub fn run(arguments: &ArgMatches) -> Result<(), Box<dyn Error>> {
         lines.extend(ranks::describe(&job));
     }
     // A reader such as `head` may have seen enough.
-    let _ = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", words::harmless(line)));
+    let _ = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", harmless(line)));
     for line in &skipped {
-        eprintln!("roving: skipped {}", words::harmless(line));
+        eprintln!("roving: skipped {}", harmless(line));
     }
     if job.reports.is_empty() {
         let cure = "start the job with ROVING_REPORT_DIR set to it, and wait for ROVING_STALL_TIMEOUT to pass";

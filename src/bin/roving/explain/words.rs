@@ -5,11 +5,6 @@ use super::reports::{Kind, Rank, Report, Runs, State, Wait};
 /// The most runs of numbers that are spelt out.
 const MAX_RUNS: usize = 6;
 
-/// A report holds the user's names, which must not end a line or steer a terminal.
-pub fn harmless(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_debug().collect() } else { String::from(c) }).collect()
-}
-
 /// Such as "rank 3", or "ranks 0-3, 7".
 pub fn ranks(ranks: impl IntoIterator<Item = Rank>) -> String {
     let mut ranks = Vec::from_iter(ranks);
