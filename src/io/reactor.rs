@@ -8,7 +8,6 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::mem;
 use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
@@ -25,7 +24,7 @@ use crate::{ServiceHandle, fork, spawn_service};
 /// A descriptor moves to a worker's shard at this many waits in a row from workers that its own does not serve.
 const WAITS_TO_MOVE: u8 = 3;
 
-static REACTOR: Mutex<Reactor> = Mutex::new(Reactor { poller: Weak::new(), thread: Thread::Absent });
+static REACTOR: Mutex<Reactor> = Mutex::new(Reactor { poller: Weak::new(), thread: None, is_stopping: false });
 /// Whether a thread is running and has not been told to stop. Changed under `REACTOR`'s lock.
 static RUNNING: AtomicBool = AtomicBool::new(false);
 static STRIPES: [CachePadded<Mutex<Stripe>>; 256] =
@@ -34,7 +33,9 @@ static STRIPES: [CachePadded<Mutex<Stripe>>; 256] =
 struct Reactor {
     /// The stripes and the thread own it.
     poller: Weak<Poller>,
-    thread: Thread,
+    thread: Option<ServiceHandle<()>>,
+    /// Set while [`stop`] joins the thread, which it has taken. No other may start meanwhile.
+    is_stopping: bool,
 }
 
 struct Stripe {
@@ -42,12 +43,6 @@ struct Stripe {
     poller: Option<Arc<Poller>>,
     /// Each with the number of its registrations.
     sources: BTreeMap<RawFd, (Arc<Source>, usize)>,
-}
-
-enum Thread {
-    Absent,
-    Running(ServiceHandle<()>),
-    Stopping,
 }
 
 /// A descriptor's two directions, and the waits that either one ends.
@@ -208,10 +203,10 @@ pub(super) fn ensure_running() -> io::Result<()> {
 #[cold]
 fn start() -> io::Result<()> {
     let mut reactor = lock(&REACTOR);
-    if let Thread::Absent = reactor.thread {
+    if reactor.thread.is_none() && !reactor.is_stopping {
         let poller = reactor.poller.upgrade().expect("a waiter holds a registration");
-        let stopping = || matches!(lock(&REACTOR).thread, Thread::Stopping);
-        reactor.thread = Thread::Running(spawn_service("roving-reactor", move || poller.serve(stopping))?);
+        let stopping = || lock(&REACTOR).is_stopping;
+        reactor.thread = Some(spawn_service("roving-reactor", move || poller.serve(stopping))?);
         RUNNING.store(true, Relaxed);
     }
     Ok(())
@@ -220,16 +215,14 @@ fn start() -> io::Result<()> {
 /// Ends the thread. Any foreign thread or task that is still waiting starts a new one.
 pub(crate) fn stop() {
     let mut reactor = lock(&REACTOR);
-    let Thread::Running(_) = reactor.thread else { return };
+    let Some(thread) = reactor.thread.take() else { return };
     RUNNING.store(false, Relaxed);
-    let running = mem::replace(&mut reactor.thread, Thread::Stopping);
+    reactor.is_stopping = true;
     reactor.poller.upgrade().inspect(|poller| poller.ring());
     drop(reactor);
-    if let Thread::Running(thread) = running {
-        let _ = thread.join();
-    }
+    let _ = thread.join();
 
-    lock(&REACTOR).thread = Thread::Absent;
+    lock(&REACTOR).is_stopping = false;
     let mut sources = Vec::new();
     for stripe in &STRIPES {
         let mut stripe = lock(stripe);

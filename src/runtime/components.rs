@@ -60,16 +60,7 @@ impl Components {
             .register("jump", 50, |_| Switch::Jump.probe().map(|()| Switch::Jump))
             .register("corosensei", 10, |_| Switch::Corosensei.probe().map(|()| Switch::Corosensei))
             .select(&settings.switch.value)?;
-
-        let mut reports = Vec::new();
-        let (threads, guard) = (record(threads, &mut reports), record(guard, &mut reports));
-        let switch = record(switch, &mut reports);
-        record(Collectives::select(settings)?, &mut reports);
-        Ok(Self { threads, guard, switch, reports })
+        let reports = vec![threads.report, guard.report, switch.report, Collectives::select(settings)?.report];
+        Ok(Self { threads: threads.value, guard: guard.value, switch: switch.value, reports })
     }
-}
-
-fn record<T>(choice: Choice<T>, reports: &mut Vec<Report>) -> T {
-    reports.push(choice.report);
-    choice.value
 }

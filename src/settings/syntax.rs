@@ -69,7 +69,7 @@ pub(super) const CHECKS: Syntax<Checks> = Syntax {
     show: |checks| if checks.collectives { Value::Text("collectives".to_owned()) } else { Value::Unset },
 };
 
-fn variant_named<T: fmt::Debug>(text: &str, variants: impl IntoIterator<Item = T>) -> Option<T> {
+pub(super) fn variant_named<T: fmt::Debug>(text: &str, variants: impl IntoIterator<Item = T>) -> Option<T> {
     variants.into_iter().find(|variant| text.eq_ignore_ascii_case(&format!("{variant:?}")))
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::syntax::variant_named;
+
 /// How many threads may call MPI, from least to most. The values of MPI's own constants vary, so these are not them.
 ///
 /// ```
@@ -26,27 +28,17 @@ impl ThreadLevel {
     /// Every level, from least to most.
     pub const ALL: [Self; 4] = [Self::Single, Self::Funneled, Self::Serialized, Self::Multiple];
 
-    fn name(self) -> &'static str {
-        match self {
-            Self::Single => "single",
-            Self::Funneled => "funneled",
-            Self::Serialized => "serialized",
-            Self::Multiple => "multiple",
-        }
-    }
-
     pub(super) fn parse(text: &str) -> Option<Self> {
         if let Ok(number) = text.parse::<usize>() {
             return Self::ALL.get(number).copied();
         }
         let text = text.to_ascii_lowercase();
-        let name = text.strip_prefix("mpi_thread_").unwrap_or(&text);
-        Self::ALL.into_iter().find(|level| level.name() == name)
+        variant_named(text.strip_prefix("mpi_thread_").unwrap_or(&text), Self::ALL)
     }
 }
 
 impl fmt::Display for ThreadLevel {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(self.name())
+        out.pad(&format!("{self:?}").to_lowercase())
     }
 }
