@@ -43,6 +43,7 @@ impl WaitTimeoutResult {
 ///     changed.wait_while(&mut ready.lock(), |ready| !*ready);
 /// });
 /// ```
+#[derive(Default)]
 pub struct Condvar {
     queue: WaitQueue,
 }
@@ -218,12 +219,6 @@ impl Condvar {
         self.queue.lock().push_back(waiter);
         unlock();
         Poll::Pending
-    }
-}
-
-impl Default for Condvar {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

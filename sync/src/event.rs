@@ -31,6 +31,7 @@ static WAITING: WaitKind = WaitKind::on_object("event", WaitClass::Other);
 /// assert!(READY.is_set());
 /// ```
 #[doc(alias = "latch", alias = "oneshot")]
+#[derive(Default)]
 pub struct Event {
     state: AtomicU8,
     queue: WaitQueue,
@@ -127,12 +128,6 @@ impl Event {
                 settled => return settled,
             }
         }
-    }
-}
-
-impl Default for Event {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

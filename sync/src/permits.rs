@@ -24,10 +24,12 @@ use crate::wait::{CallerKind, Locked, Reason, WaitQueue};
 pub(crate) const MAX: usize = u32::MAX as usize;
 
 /// A pool of permits, which holds `WHEN_ZERO` of them when its memory is all zero.
+#[derive(Default)]
 pub(crate) struct Permits<const WHEN_ZERO: usize> {
     queue: WaitQueue<Ledger<WHEN_ZERO>>,
 }
 
+#[derive(Default)]
 struct Ledger<const WHEN_ZERO: usize> {
     /// The free permits less `WHEN_ZERO`, wrapping.
     balance: usize,

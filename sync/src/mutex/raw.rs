@@ -41,6 +41,7 @@ const SPINS: &[u32] = if shim::MODEL { &[] } else { &[4, 16, 64] };
 static LOCKING: WaitKind = WaitKind::on_object("mutex", WaitClass::Mutex);
 
 /// A mutex that guards no data and has no owner. It is valid when all zero, and needs no destructor.
+#[derive(Default)]
 pub struct RawMutex {
     state: AtomicU32,
     /// The [`Identity`] that locked last. It is only a hint, so loom need not explore it.
@@ -193,12 +194,6 @@ impl RawMutex {
         let change = |state| state & !clear | set;
         let (Ok(old) | Err(old)) = self.state.fetch_update(Relaxed, Relaxed, |state| Some(change(state)));
         change(old)
-    }
-}
-
-impl Default for RawMutex {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -17,6 +17,7 @@ static WRITING: WaitKind = WaitKind::on_object("rwlock, to write", WaitClass::Rw
 /// A reader-writer lock that guards no data and has no owner. It is valid when all zero, and needs no destructor.
 ///
 /// The store that frees the lock is the last access to it, so the next holder may free its memory.
+#[derive(Default)]
 pub struct RawRwLock {
     permits: Permits<ALL>,
     /// The [`Identity`] of a blocking writer, for dumps. It is only a hint, so loom need not explore it.
@@ -116,11 +117,5 @@ impl RawRwLock {
     pub unsafe fn downgrade(&self) {
         self.writer.store(0, Relaxed);
         self.permits.give(ALL - 1);
-    }
-}
-
-impl Default for RawRwLock {
-    fn default() -> Self {
-        Self::new()
     }
 }

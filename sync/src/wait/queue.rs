@@ -16,6 +16,7 @@ use super::waiter::{Link, Node};
 use super::{BlockedWaiter, CallerKind, Waiter};
 
 /// The waiters on one primitive, with its state `S`. It is valid when all zero, if `S` is, and needs no destructor.
+#[derive(Default)]
 pub struct WaitQueue<S = ()> {
     head: Cell<Link>,
     tail: Cell<Link>,

@@ -56,6 +56,12 @@ fn zeroed_memory_works_like_a_static() {
 }
 
 #[test]
+fn a_default_primitive_is_like_a_new_one() {
+    let (mutex, rwlock, condvar, event) = <(Mutex<()>, RwLock<()>, Condvar, Event)>::default();
+    assert!(!mutex.is_locked() && !rwlock.is_locked() && !condvar.notify_one() && !event.is_set());
+}
+
+#[test]
 fn futures_are_send_even_if_the_data_is_not_sync() {
     let (mutex, condvar) = (roving_test_support::cast::share(Mutex::new(Cell::new(1))), &STATICS.3);
     let (sender, receiver) = channel::bounded(1);
