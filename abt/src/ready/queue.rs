@@ -140,7 +140,12 @@ impl Queue {
                 #[inline(always)]
                 |list| {
                     let front = likely_some(list.front)?;
-                    if likely(wanted(front.as_ref())) { Some(self.take_after(None, front, list)) } else { None }
+                    if !likely(wanted(front.as_ref())) {
+                        return None;
+                    }
+                    let taken = self.take_after(None, front, list);
+                    list.look_ahead(worker);
+                    Some(taken)
                 },
             )
         }
@@ -178,6 +183,7 @@ impl Queue {
                     own.holder.store(ptr::from_ref(self).cast_mut(), Relaxed);
                     list.join(None, Some(taken.next.get().unwrap_unchecked()));
                     taken.holder.store(ptr::null_mut(), Relaxed);
+                    list.look_ahead(worker);
                     Some(front)
                 },
             );
@@ -291,6 +297,12 @@ unsafe fn release_and_wake(list: *mut List, held: Held, is_pushed: bool) {
 }
 
 impl List {
+    #[inline(always)]
+    fn look_ahead(&self, worker: &Worker) {
+        // SAFETY: the list is locked, and owns the `Runnable` of each ULT in it.
+        unsafe { worker.look_ahead(self.front, |front| Marks::of(front).next.get()) };
+    }
+
     #[inline(always)]
     fn link(&mut self, ult: Runnable, end: End) {
         let ult = Some(ult.into_raw());

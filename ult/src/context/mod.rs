@@ -76,6 +76,13 @@ impl Context {
         self.0[0].set(0);
     }
 
+    /// About where a suspended context's stack ends. It is only a hint.
+    #[inline(always)]
+    pub fn stack_pointer(&self) -> usize {
+        let [pointer, _, mark, registers] = &self.0;
+        if mark.get() == Registers::ON_STACK { registers.get() } else { pointer.get() }
+    }
+
     /// Arranges that the first switch to this context calls `entry` on `stack`.
     ///
     /// # Safety

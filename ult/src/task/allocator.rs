@@ -14,6 +14,7 @@ use roving_pthread::shim::MODEL;
 use roving_pthread::{likely_some, lock};
 
 use super::Ult;
+use super::prefetch::prefetch_descriptor;
 use crate::chain::{Chain, Chained};
 use crate::slabs::{Handful, MAX_SLOTS, Slabs};
 
@@ -104,24 +105,12 @@ fn refill(cache: Option<&DescriptorCache>) -> Option<NonNull<Ult>> {
     let mut global = lock(&GLOBAL);
     let Some(cache) = cache else { return global.take().map(at) };
     let kept = global.warm.len().saturating_sub(BATCH);
-    cache.0.extend(global.warm.drain(kept..).inspect(|&slot| prefetch(slot)));
+    // A descriptor that has passed through the global pool has probably left the nearest cache.
+    cache.0.extend(global.warm.drain(kept..).inspect(|&slot| prefetch_descriptor(slot)));
     if !cache.0.is_stocked() {
         cache.0.extend(std::iter::from_fn(|| global.take()).take(BATCH));
     }
     cache.0.pop().map(at)
-}
-
-/// A descriptor that has passed through the global pool has probably left the nearest cache.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "Rust has no portable prefetch"))]
-fn prefetch(slot: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for line in (0..size_of::<Ult>()).step_by(64) {
-        // SAFETY: a prefetch is only a hint.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(ptr::without_provenance(slot + line))
-        };
-    }
 }
 
 /// # Safety

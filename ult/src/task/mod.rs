@@ -13,6 +13,7 @@ pub(crate) mod locals;
 pub(crate) mod observe;
 mod payload;
 pub(crate) mod placement;
+pub(crate) mod prefetch;
 pub(crate) mod state;
 pub(crate) mod wait;
 

@@ -48,7 +48,7 @@ impl Parts {
     pub fn install(self) -> (NonNull<Worker>, (UltRef, Runnable)) {
         let Self { shared, remote, deque, mut signal_stack, os_stack } = self;
         signal_stack.install(report_if_in_guard);
-        let (switches, parks, maintenance, search, helping) = Default::default();
+        let (is_crowded, switches, parks, maintenance, search, helping) = Default::default();
         let number = remote.number;
         let mut host = Host::new(&HOST_OPS, number, ptr::from_ref::<Ult>(&os_stack.0).cast());
         host.is_tied = super::openmp::watch_thread();
@@ -59,6 +59,7 @@ impl Parts {
             deadlines: Deadlines::new(&remote, &shared.timekeeper),
             stacks: StackCache::new(shared.stacks.clone(), shared.stack_size),
             queue: RunQueue::new(shared, remote, deque),
+            is_crowded,
             switches,
             parks,
             maintenance,

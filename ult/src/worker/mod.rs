@@ -49,6 +49,8 @@ pub(crate) mod switch;
 mod thread_end;
 mod waker;
 
+use std::cell::Cell;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -61,6 +63,7 @@ use crate::stack::faults::SignalStack;
 use crate::task::clock::advance_clock;
 use crate::task::current::Current;
 use crate::task::placement::{Why, WorkerId};
+use crate::task::prefetch::prefetch_descriptor;
 use crate::task::{Placement, Runnable, Ult};
 use belongings::Belongings;
 use budget::Maintenance;
@@ -69,6 +72,9 @@ use remote::Remote;
 use run_queue::RunQueue;
 use search::Search;
 use shared::Shared;
+
+/// With so many ULTs on one worker, even shallow stacks outgrow its cache and its TLB.
+const CROWD: isize = 2048;
 
 /// An OS thread that runs ULTs. Only that thread touches this.
 ///
@@ -80,6 +86,8 @@ pub struct Worker {
     switch: switch::Switcher,
     pub(crate) belongings: Belongings,
     pub(crate) queue: RunQueue,
+    /// Whether it had a [`CROWD`] at its last maintenance.
+    is_crowded: Cell<bool>,
     pub(crate) switches: Watched<usize>,
     pub(crate) parks: Watched<usize>,
     pub(crate) maintenance: Maintenance,
@@ -151,10 +159,36 @@ impl Worker {
         // The models are of the idle path, which does all this too.
         if !MODEL {
             advance_clock();
+            self.is_crowded.set(self.remote().tally.residents.count() >= CROWD);
             Errno::kept_during(|| {
                 self.deadlines.fire_if_due(now);
                 self.search.steal_while_busy(&self.queue);
             });
+        }
+    }
+
+    /// In a crowd, fetches the memory of the ULT at the front of a queue, and the descriptor of the ULT that `follows`
+    /// it. Call this after a pick, so that the fetching overlaps with the turn of the ULT that was picked.
+    ///
+    /// # Safety
+    ///
+    /// The queue must own the `Runnable` of its front, and be the caller's meanwhile.
+    #[inline(always)]
+    pub unsafe fn look_ahead(&self, front: Option<NonNull<Ult>>, follows: impl FnOnce(&Ult) -> Option<NonNull<Ult>>) {
+        #[cold]
+        #[inline(never)]
+        fn fetch(front: &Ult, second: Option<NonNull<Ult>>) {
+            front.prefetch_frames();
+            if let Some(second) = second {
+                prefetch_descriptor(second.addr().get());
+            }
+        }
+        if self.is_crowded.get()
+            && let Some(front) = front
+        {
+            // SAFETY: the caller's promise.
+            let front = unsafe { front.as_ref() };
+            fetch(front, follows(front));
         }
     }
 

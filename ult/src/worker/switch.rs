@@ -265,7 +265,15 @@ impl Worker {
     #[inline(always)]
     pub(super) fn next(&self) -> Option<Runnable> {
         self.collect();
-        self.queue.pop()
+        let next = self.queue.pop();
+        self.look_ahead_in_ready_list();
+        next
+    }
+
+    #[inline(always)]
+    fn look_ahead_in_ready_list(&self) {
+        // SAFETY: the list is this thread's, and owns the `Runnable` of each ULT in it.
+        unsafe { self.look_ahead(self.queue.ready.front().map(NonNull::from), |front| front.next.get()) };
     }
 
     /// The policy under which the caller runs, directly or as a joiner's child.
@@ -299,10 +307,9 @@ impl Worker {
             if !is_plain {
                 return self.yield_slowly(is_polling);
             }
-            self.switch_to(
-                self.queue.ready.rotate(Runnable::from_raw(running.into())).into_raw(),
-                None::<fn(&Worker, Runnable)>,
-            );
+            let next = self.queue.ready.rotate(Runnable::from_raw(running.into()));
+            self.look_ahead_in_ready_list();
+            self.switch_to(next.into_raw(), None::<fn(&Worker, Runnable)>);
         }
         true
     }

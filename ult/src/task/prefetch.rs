@@ -1,0 +1,39 @@
+//! Fetches a ULT's memory into the cache before it is needed.
+//!
+//! A ULT that resumes in a crowd returns through its frames one by one, and would wait for each cache line in turn.
+
+use std::ops::Range;
+
+use super::Ult;
+
+/// How much is fetched of the frames that a ULT is in, and of the room below them that its next calls will use.
+const FRAME_BYTES: usize = 2048;
+const CALL_BYTES: usize = 512;
+
+impl Ult {
+    /// Only for the holder of its [`Runnable`](super::Runnable).
+    pub(crate) fn prefetch_frames(&self) {
+        if self.has_started() {
+            let (pointer, top) = (self.context.stack_pointer(), self.stack().staggered().end);
+            prefetch(pointer..top.min(pointer + FRAME_BYTES));
+            prefetch(pointer.saturating_sub(CALL_BYTES)..pointer);
+        }
+    }
+}
+
+/// For the descriptor at this address.
+#[inline(always)]
+pub(crate) fn prefetch_descriptor(address: usize) {
+    prefetch(address..address + size_of::<Ult>());
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "Rust has no portable prefetch"))]
+fn prefetch(addresses: Range<usize>) {
+    #[cfg(target_arch = "x86_64")]
+    for line in addresses.step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch is only a hint, at any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(line)) };
+    }
+}
