@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use roving_pthread::lock;
 
-use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Error, Handle, Kind, Out, Status, object};
 use crate::thread::Thread;
 use crate::{caller, open_mpi, reserve};
 
@@ -29,10 +29,7 @@ pub struct Key {
     destructor: Option<Destructor>,
 }
 
-impl Object for Key {
-    const KIND: Kind = Kind::Key;
-    const INVALID: Error = Error::INV_KEY;
-}
+object!(Key, Kind::Key, Error::INV_KEY);
 
 /// One unit's values, in the order of their keys' ids.
 #[derive(Default)]

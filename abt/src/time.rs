@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Error, Handle, Kind, Out, Status, actions, getters, object};
 
 /// Seconds since the epoch, as `ABT_get_wtime` gives them.
 pub fn now() -> f64 {
@@ -30,10 +30,7 @@ struct Timer {
     stop: Cell<Instant>,
 }
 
-impl Object for Timer {
-    const KIND: Kind = Kind::Timer;
-    const INVALID: Error = Error::INV_TIMER;
-}
+object!(Timer, Kind::Timer, Error::INV_TIMER, free: ABT_timer_free);
 
 impl Timer {
     fn new() -> Self {
@@ -68,31 +65,14 @@ extern "C" fn ABT_timer_dup(timer: Handle<Timer>, created: Out<Handle<Timer>>) -
     created.create(|| timer.get().cloned())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_timer_free(timer: Out<Handle<Timer>>) -> Status {
-    timer.free()
+actions! {
+    ABT_timer_start(timer: Timer) = timer.start.set(Instant::now());
+    ABT_timer_stop(timer: Timer) = timer.stop();
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_timer_start(timer: Handle<Timer>) -> Status {
-    timer.get()?.start.set(Instant::now());
-    Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_timer_stop(timer: Handle<Timer>) -> Status {
-    timer.get()?.stop();
-    Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_timer_read(timer: Handle<Timer>, seconds: Out<f64>) -> Status {
-    seconds.set(timer.get()?.seconds())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_timer_stop_and_read(timer: Handle<Timer>, seconds: Out<f64>) -> Status {
-    seconds.set(timer.get()?.stop().seconds())
+getters! {
+    ABT_timer_read(timer: Timer) -> f64 = timer.seconds();
+    ABT_timer_stop_and_read(timer: Timer) -> f64 = timer.stop().seconds();
 }
 
 #[unsafe(no_mangle)]

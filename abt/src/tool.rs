@@ -11,7 +11,7 @@ use roving_sync::wait::host::worker_number;
 use roving_ult::inspect::{self, Audience};
 use roving_ult::no_suspend;
 
-use crate::ffi::{CachePadded, Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{CachePadded, Error, Handle, Kind, Out, Status, object};
 use crate::pool::Pool;
 use crate::stream::Stream;
 use crate::thread::{Role, Thread};
@@ -79,10 +79,7 @@ struct Context {
     cause: Cause,
 }
 
-impl Object for Context {
-    const KIND: Kind = Kind::ToolContext;
-    const INVALID: Error = Error::INV_TOOL_CONTEXT;
-}
+object!(Context, Kind::ToolContext, Error::INV_TOOL_CONTEXT);
 
 /// Whether every unit must go back to its scheduler, so that events come in order or a dump can begin.
 #[inline(always)]

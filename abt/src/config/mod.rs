@@ -6,7 +6,7 @@ use std::ffi::{c_double, c_int, c_void};
 
 use roving_sync::Mutex;
 
-use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Error, Handle, Kind, Out, Status, actions, object};
 
 const INT: c_int = 0;
 const DOUBLE: c_int = 1;
@@ -87,10 +87,7 @@ impl Table {
 #[derive(Default)]
 pub struct SchedConfig(Table);
 
-impl Object for SchedConfig {
-    const KIND: Kind = Kind::SchedConfig;
-    const INVALID: Error = Error::INV_SCHED_CONFIG;
-}
+object!(SchedConfig, Kind::SchedConfig, Error::INV_SCHED_CONFIG, free: ABT_sched_config_free);
 
 impl SchedConfig {
     /// Whether the scheduler is freed with whatever runs it, if that was set.
@@ -108,10 +105,7 @@ impl SchedConfig {
 #[derive(Default)]
 pub struct PoolConfig(Table);
 
-impl Object for PoolConfig {
-    const KIND: Kind = Kind::PoolConfig;
-    const INVALID: Error = Error::INV_POOL_CONFIG;
-}
+object!(PoolConfig, Kind::PoolConfig, Error::INV_POOL_CONFIG, free: ABT_pool_config_free);
 
 impl PoolConfig {
     /// Whether the pool is freed with its last scheduler, if that was set.
@@ -120,42 +114,18 @@ impl PoolConfig {
     }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_sched_config_free(config: Out<Handle<SchedConfig>>) -> Status {
-    config.free()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_sched_config_set(config: Handle<SchedConfig>, key: c_int, kind: c_int, value: Out<u8>) -> Status {
-    config.get()?.0.set(key, kind, value)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_sched_config_get(
-    config: Handle<SchedConfig>,
-    key: c_int,
-    kind: Out<c_int>,
-    value: Out<u8>,
-) -> Status {
-    config.get()?.0.get(key, kind, value)
+actions! {
+    ABT_sched_config_set(config: SchedConfig, key: c_int, kind: c_int, value: Out<u8>) =
+        config.0.set(key, kind, value)?;
+    ABT_sched_config_get(config: SchedConfig, key: c_int, kind: Out<c_int>, value: Out<u8>) =
+        config.0.get(key, kind, value)?;
+    ABT_pool_config_set(config: PoolConfig, key: c_int, kind: c_int, value: Out<u8>) =
+        config.0.set(key, kind, value)?;
+    ABT_pool_config_get(config: PoolConfig, key: c_int, kind: Out<c_int>, value: Out<u8>) =
+        config.0.get(key, kind, value)?;
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_pool_config_create(config: Out<Handle<PoolConfig>>) -> Status {
     config.create(|| Ok(PoolConfig::default()))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_config_free(config: Out<Handle<PoolConfig>>) -> Status {
-    config.free()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_config_set(config: Handle<PoolConfig>, key: c_int, kind: c_int, value: Out<u8>) -> Status {
-    config.get()?.0.set(key, kind, value)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_config_get(config: Handle<PoolConfig>, key: c_int, kind: Out<c_int>, value: Out<u8>) -> Status {
-    config.get()?.0.get(key, kind, value)
 }

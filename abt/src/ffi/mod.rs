@@ -4,11 +4,13 @@
 //! `abt.h` entitles them to: a handle names a live object, and a pointer is valid. That trust is given here, once.
 
 mod error;
+mod families;
 mod handle;
 mod pointer;
 mod shared;
 
 pub use error::{Error, Status};
+pub(crate) use families::{actions, getters, object};
 pub use handle::{Handle, Kind, Object};
 pub use pointer::{Bool, Out};
 pub use roving_pthread::CachePadded;

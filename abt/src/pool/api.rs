@@ -8,7 +8,7 @@ use roving_sync::wait::{WaitClass, WaitKind};
 use roving_ult::ext::Worker;
 
 use super::{Access, Context, Pool, Storage, Unit};
-use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
+use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, actions, getters};
 use crate::ready::wait_for_queues;
 use crate::stream::Stream;
 use crate::thread::{Ready, Role, Thread};
@@ -105,39 +105,18 @@ extern "C" fn ABT_pool_free(pool: Out<Handle<Pool>>) -> Status {
     pool.set(Handle::NULL)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_get_access(pool: Handle<Pool>, access: Out<c_int>) -> Status {
-    access.set(pool.get()?.access as c_int)
+getters! {
+    ABT_pool_get_access(pool: Pool) -> c_int = pool.access as c_int;
+    ABT_pool_get_id(pool: Pool) -> c_int = pool.id;
+    ABT_pool_is_empty(pool: Pool) -> Bool = pool.is_empty().into();
+    ABT_pool_get_size(pool: Pool) -> usize = pool.size()?;
+    ABT_pool_get_total_size(pool: Pool) -> usize = pool.total_size()?;
+    ABT_pool_get_data(pool: Pool) -> *mut c_void = pool.data.load(Relaxed);
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_get_id(pool: Handle<Pool>, id: Out<c_int>) -> Status {
-    id.set(pool.get()?.id)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_is_empty(pool: Handle<Pool>, result: Out<Bool>) -> Status {
-    result.set(pool.get()?.is_empty().into())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_get_size(pool: Handle<Pool>, size: Out<usize>) -> Status {
-    size.set(pool.get()?.size()?)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_get_total_size(pool: Handle<Pool>, size: Out<usize>) -> Status {
-    size.set(pool.get()?.total_size()?)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_set_data(pool: Handle<Pool>, data: *mut c_void) -> Status {
-    pool.get().map(|pool| pool.data.store(data, Relaxed))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_get_data(pool: Handle<Pool>, data: Out<*mut c_void>) -> Status {
-    data.set(pool.get()?.data.load(Relaxed))
+actions! {
+    ABT_pool_set_data(pool: Pool, data: *mut c_void) = pool.data.store(data, Relaxed);
+    ABT_pool_push(pool: Pool, unit: Unit) = pool.push_given(unit.thread()?, Context::OTHER)?;
 }
 
 #[unsafe(no_mangle)]
@@ -232,11 +211,6 @@ extern "C" fn ABT_pool_pop_timedwait(pool: Handle<Pool>, unit: Out<Unit>, time: 
         Some(user) => user.pop_timedwait(pool, now + until_next_timer(time - now)).map(as_unit),
         None => pool.pop_wait(time - now, Context::OTHER).map(as_unit),
     })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_pool_push(pool: Handle<Pool>, unit: Unit) -> Status {
-    pool.get()?.push_given(unit.thread()?, Context::OTHER)
 }
 
 #[unsafe(no_mangle)]

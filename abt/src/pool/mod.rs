@@ -18,7 +18,7 @@ pub use api::until_next_timer;
 pub use unit::{Unit, forget_units};
 use user::UserPool;
 
-use crate::ffi::{Counted, Error, Handle, Kept, Kind, Object};
+use crate::ffi::{Counted, Error, Handle, Kept, Kind, object};
 use crate::ready::{End, Queue};
 use crate::runtime;
 use crate::stream::Stream;
@@ -87,10 +87,7 @@ pub struct Pool {
     kept: Kept<Self>,
 }
 
-impl Object for Pool {
-    const KIND: Kind = Kind::Pool;
-    const INVALID: Error = Error::INV_POOL;
-}
+object!(Pool, Kind::Pool, Error::INV_POOL);
 
 impl Counted for Pool {
     fn kept(&self) -> &Kept<Self> {

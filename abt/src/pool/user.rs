@@ -11,7 +11,7 @@ use roving_ult::no_suspend;
 
 use super::{Access, Context, Pool, Storage, Unit};
 use crate::config::PoolConfig;
-use crate::ffi::{Bool, Counted, Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Bool, Counted, Error, Handle, Kind, Out, Status, object};
 use crate::reserve;
 use crate::thread::{Ready, State, Thread};
 
@@ -88,10 +88,7 @@ struct Definition {
     newer: Cell<Newer>,
 }
 
-impl Object for Definition {
-    const KIND: Kind = Kind::PoolUserDef;
-    const INVALID: Error = Error::INV_POOL_USER_DEF;
-}
+object!(Definition, Kind::PoolUserDef, Error::INV_POOL_USER_DEF);
 
 /// Marks a [`Definition`], in the place of an older one's access mode.
 const NEWER: c_int = 0x4e45_5752;

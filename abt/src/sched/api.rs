@@ -7,7 +7,7 @@ use roving_pthread::lock;
 
 use super::{Definition, Policy, Sched, Use, pools_from, request};
 use crate::config::SchedConfig;
-use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
+use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, actions, getters};
 use crate::pool::{Access, Context, Pool};
 use crate::thread::{Birth, Role};
 use crate::{caller, reserve};
@@ -51,9 +51,9 @@ extern "C" fn ABT_sched_free(handle: Out<Handle<Sched>>) -> Status {
     handle.set(Handle::NULL)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_sched_get_num_pools(sched: Handle<Sched>, count: Out<c_int>) -> Status {
-    count.set(sched.get()?.pools.len() as c_int)
+getters! {
+    ABT_sched_get_num_pools(sched: Sched) -> c_int = sched.pools.len() as c_int;
+    ABT_sched_get_data(sched: Sched) -> *mut c_void = sched.data.load(Relaxed);
 }
 
 #[unsafe(no_mangle)]
@@ -69,14 +69,10 @@ extern "C" fn ABT_sched_get_pools(
     pools.fill(wanted.iter().map(|pool| Handle::of(&**pool)))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_sched_finish(sched: Handle<Sched>) -> Status {
-    sched.get().map(|sched| sched.request(request::FINISH))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_sched_exit(sched: Handle<Sched>) -> Status {
-    sched.get().map(|sched| sched.request(request::EXIT))
+actions! {
+    ABT_sched_finish(sched: Sched) = sched.request(request::FINISH);
+    ABT_sched_exit(sched: Sched) = sched.request(request::EXIT);
+    ABT_sched_set_data(sched: Sched, data: *mut c_void) = sched.data.store(data, Relaxed);
 }
 
 #[unsafe(no_mangle)]
@@ -95,16 +91,6 @@ extern "C" fn ABT_xstream_check_events(sched: Handle<Sched>) -> Status {
     Error::INV_THREAD.unless(sched.thread.is(caller::suspendable()?))?;
     stream.check_events(sched);
     Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_sched_set_data(sched: Handle<Sched>, data: *mut c_void) -> Status {
-    sched.get().map(|sched| sched.data.store(data, Relaxed))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_sched_get_data(sched: Handle<Sched>, data: Out<*mut c_void>) -> Status {
-    data.set(sched.get()?.data.load(Relaxed))
 }
 
 fn sum(sched: Handle<Sched>, size: Out<usize>, of_pool: fn(&Pool) -> Result<usize, Error>) -> Status {

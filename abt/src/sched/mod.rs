@@ -14,7 +14,7 @@ use roving_ult::ext::Stack;
 pub use predefined::{Predefined, Rule, Run};
 
 use crate::config::SchedConfig;
-use crate::ffi::{Counted, Error, Handle, Kept, Kind, Link, Object, Out, Status};
+use crate::ffi::{Counted, Error, Handle, Kept, Kind, Link, Out, Status, object};
 use crate::pool::{Access, Pool, Storage};
 use crate::ready::Queue;
 use crate::thread::Thread;
@@ -70,10 +70,7 @@ pub struct Sched {
     kept: Kept<Self>,
 }
 
-impl Object for Sched {
-    const KIND: Kind = Kind::Sched;
-    const INVALID: Error = Error::INV_SCHED;
-}
+object!(Sched, Kind::Sched, Error::INV_SCHED);
 
 impl Counted for Sched {
     fn kept(&self) -> &Kept<Self> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Stream, roster};
 use crate::config::SchedConfig;
-use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
+use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, actions, getters};
 use crate::pool::Pool;
 use crate::sched::Sched;
 use crate::{caller, runtime};
@@ -94,14 +94,9 @@ extern "C" fn ABT_xstream_free(stream: Out<Handle<Stream>>) -> Status {
     stream.set(Handle::NULL)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_xstream_revive(stream: Handle<Stream>) -> Status {
-    stream.get()?.revive()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_xstream_cancel(stream: Handle<Stream>) -> Status {
-    stream.get()?.cancel()
+actions! {
+    ABT_xstream_revive(stream: Stream) = stream.revive()?;
+    ABT_xstream_cancel(stream: Stream) = stream.cancel()?;
 }
 
 #[unsafe(no_mangle)]
@@ -147,25 +142,17 @@ extern "C" fn ABT_xstream_set_rank(stream: Handle<Stream>, rank: c_int) -> Statu
     roster::change_rank(stream, rank).map(|()| stream.bind_by_rank())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_xstream_get_rank(stream: Handle<Stream>, rank: Out<c_int>) -> Status {
-    rank.set(stream.get()?.rank())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_xstream_get_main_sched(stream: Handle<Stream>, sched: Out<Handle<Sched>>) -> Status {
-    sched.set(Handle::of(&stream.get()?.main_sched()))
+getters! {
+    ABT_xstream_get_rank(stream: Stream) -> c_int = stream.rank();
+    ABT_xstream_get_main_sched(stream: Stream) -> Handle<Sched> = Handle::of(&stream.main_sched());
+    ABT_xstream_get_state(stream: Stream) -> c_int = (!stream.is_running()).into();
+    ABT_xstream_is_primary(stream: Stream) -> Bool = stream.is_primary.into();
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_xstream_get_main_pools(stream: Handle<Stream>, most: c_int, pools: Out<Handle<Pool>>) -> Status {
     let (sched, most) = (stream.get()?.main_sched(), usize::try_from(most).map_err(|_| Error::INV_ARG)?);
     pools.fill(sched.pools.iter().take(most).map(|pool| Handle::of(&**pool)))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_xstream_get_state(stream: Handle<Stream>, state: Out<c_int>) -> Status {
-    state.set((!stream.get()?.is_running()).into())
 }
 
 #[unsafe(no_mangle)]
@@ -177,9 +164,4 @@ extern "C" fn ABT_xstream_equal(first: Handle<Stream>, second: Handle<Stream>, r
 extern "C" fn ABT_xstream_get_num(count: Out<c_int>) -> Status {
     runtime::check_initialized()?;
     count.set(roster::count() as c_int)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_xstream_is_primary(stream: Handle<Stream>, result: Out<Bool>) -> Status {
-    result.set(stream.get()?.is_primary.into())
 }

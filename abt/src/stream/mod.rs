@@ -21,7 +21,7 @@ use roving_ult::ext::{ExtraWorker, WorkerRef};
 
 pub use roster::{all, drain_all, stop_all, wake_all_from_signal};
 
-use crate::ffi::{Error, Handle, Kind, Link, Object, Status};
+use crate::ffi::{Error, Handle, Kind, Link, Status, object};
 use crate::pool::{Context, Pool};
 use crate::sched::{self, Sched, Use};
 use crate::thread::{Birth, Ready, Record, Role, Thread};
@@ -66,10 +66,7 @@ struct Joiner {
     outer: Option<&'static Joiner>,
 }
 
-impl Object for Stream {
-    const KIND: Kind = Kind::Xstream;
-    const INVALID: Error = Error::INV_XSTREAM;
-}
+object!(Stream, Kind::Xstream, Error::INV_XSTREAM);
 
 impl Stream {
     /// The caller's stream, if its worker has become one.

@@ -3,20 +3,14 @@
 use roving_sync::Barrier;
 
 use super::{refuse_tasklet, waiting_on};
-use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Error, Handle, Kind, Out, Status, object};
 use crate::tool::SyncKind;
 
 struct StreamBarrier(Barrier);
 
-impl Object for Barrier {
-    const KIND: Kind = Kind::Barrier;
-    const INVALID: Error = Error::INV_BARRIER;
-}
+object!(Barrier, Kind::Barrier, Error::INV_BARRIER, free: ABT_barrier_free);
 
-impl Object for StreamBarrier {
-    const KIND: Kind = Kind::XstreamBarrier;
-    const INVALID: Error = Error::INV_XSTREAM_BARRIER;
-}
+object!(StreamBarrier, Kind::XstreamBarrier, Error::INV_XSTREAM_BARRIER, free: ABT_xstream_barrier_free);
 
 fn size(waiters: u32) -> Result<usize, Error> {
     Error::INV_ARG.unless(waiters > 0).map(|()| waiters as usize)
@@ -30,11 +24,6 @@ extern "C" fn ABT_barrier_create(waiters: u32, created: Out<Handle<Barrier>>) ->
 #[unsafe(no_mangle)]
 extern "C" fn ABT_barrier_reinit(barrier: Handle<Barrier>, waiters: u32) -> Status {
     Error::BARRIER.unless(barrier.get()?.resize(size(waiters)?))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_barrier_free(barrier: Out<Handle<Barrier>>) -> Status {
-    barrier.free()
 }
 
 #[unsafe(no_mangle)]
@@ -53,11 +42,6 @@ extern "C" fn ABT_barrier_wait(barrier: Handle<Barrier>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn ABT_xstream_barrier_create(waiters: u32, created: Out<Handle<StreamBarrier>>) -> Status {
     created.create(|| size(waiters).map(Barrier::new).map(StreamBarrier))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_xstream_barrier_free(barrier: Out<Handle<StreamBarrier>>) -> Status {
-    barrier.free()
 }
 
 #[unsafe(no_mangle)]

@@ -8,7 +8,7 @@ use super::memory::{Memory, Zeroable};
 use super::mutex::Mutex;
 use super::{refuse_tasklet, waiting_on};
 use crate::caller;
-use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Error, Handle, Kind, Out, Status, actions, object};
 use crate::sched::Run;
 use crate::thread::Router;
 use crate::time::deadline_at;
@@ -19,10 +19,7 @@ type Cond = Memory<Condvar>;
 // SAFETY: `roving-sync` promises this of its primitives.
 unsafe impl Zeroable for Condvar {}
 
-impl Object for Cond {
-    const KIND: Kind = Kind::Cond;
-    const INVALID: Error = Error::INV_COND;
-}
+object!(Cond, Kind::Cond, Error::INV_COND);
 
 #[inline(always)]
 fn wait(cond: &Cond, mutex: &Mutex, deadline: Option<Instant>) -> Status {
@@ -67,14 +64,7 @@ extern "C" fn ABT_cond_timedwait(cond: Handle<Cond>, mutex: Handle<Mutex>, time:
     wait(cond.get()?, mutex.get()?, deadline_at(time)?)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_cond_signal(cond: Handle<Cond>) -> Status {
-    cond.get()?.notify_one();
-    Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_cond_broadcast(cond: Handle<Cond>) -> Status {
-    cond.get()?.notify_all();
-    Ok(())
+actions! {
+    ABT_cond_signal(cond: Cond) = cond.notify_one();
+    ABT_cond_broadcast(cond: Cond) = cond.notify_all();
 }

@@ -8,7 +8,7 @@ use roving_sync::Event;
 
 use super::memory::{Memory, Zeroable};
 use super::{refuse_tasklet, waiting_on};
-use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, object};
 use crate::time::deadline_at;
 use crate::tool::SyncKind;
 
@@ -24,10 +24,7 @@ struct State {
 // SAFETY: all zero is an unset event with no buffer.
 unsafe impl Zeroable for State {}
 
-impl Object for Eventual {
-    const KIND: Kind = Kind::Eventual;
-    const INVALID: Error = Error::INV_EVENTUAL;
-}
+object!(Eventual, Kind::Eventual, Error::INV_EVENTUAL);
 
 fn wait(eventual: &Eventual, value: Out<*mut c_void>, deadline: Option<Instant>) -> Status {
     refuse_tasklet(Error::EVENTUAL)?;

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 use roving_sync::Event;
 
 use super::{refuse_tasklet, waiting_on};
-use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, actions, object};
 use crate::tool::SyncKind;
 
 type Callback = extern "C" fn(*mut *mut c_void);
@@ -19,10 +19,7 @@ struct Future {
     ready: Event,
 }
 
-impl Object for Future {
-    const KIND: Kind = Kind::Future;
-    const INVALID: Error = Error::INV_FUTURE;
-}
+object!(Future, Kind::Future, Error::INV_FUTURE, free: ABT_future_free);
 
 impl Future {
     fn new(compartments: usize, filled: Option<Callback>) -> Result<Self, Error> {
@@ -74,19 +71,9 @@ extern "C" fn ABT_future_create(compartments: u32, filled: Option<Callback>, cre
     created.create(|| Future::new(compartments as usize, filled))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_future_free(future: Out<Handle<Future>>) -> Status {
-    future.free()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_future_set(future: Handle<Future>, value: *mut c_void) -> Status {
-    future.get()?.set(value)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_future_reset(future: Handle<Future>) -> Status {
-    future.get().map(Future::reset)
+actions! {
+    ABT_future_set(future: Future, value: *mut c_void) = future.set(value)?;
+    ABT_future_reset(future: Future) = future.reset();
 }
 
 #[unsafe(no_mangle)]

@@ -8,7 +8,7 @@ use roving_sync::{RawMutex, RawReentrantMutex};
 
 use super::memory::{Memory, Zeroable};
 use super::waiting_on;
-use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, object};
 use crate::stream::Stream;
 use crate::tool::SyncKind;
 use crate::{caller, open_mpi};
@@ -28,10 +28,7 @@ unsafe impl Zeroable for RawMutex {}
 // SAFETY: as above.
 unsafe impl Zeroable for RawReentrantMutex {}
 
-impl Object for Mutex {
-    const KIND: Kind = Kind::Mutex;
-    const INVALID: Error = Error::INV_MUTEX;
-}
+object!(Mutex, Kind::Mutex, Error::INV_MUTEX, free: ABT_mutex_free);
 
 impl Mutex {
     #[inline(always)]
@@ -140,10 +137,7 @@ struct Attributes {
     recursive: Cell<bool>,
 }
 
-impl Object for Attributes {
-    const KIND: Kind = Kind::MutexAttr;
-    const INVALID: Error = Error::INV_MUTEX_ATTR;
-}
+object!(Attributes, Kind::MutexAttr, Error::INV_MUTEX_ATTR, free: ABT_mutex_attr_free);
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_mutex_create(created: Out<Handle<Mutex>>) -> Status {
@@ -154,11 +148,6 @@ extern "C" fn ABT_mutex_create(created: Out<Handle<Mutex>>) -> Status {
 extern "C" fn ABT_mutex_create_with_attr(attributes: Handle<Attributes>, created: Out<Handle<Mutex>>) -> Status {
     let recursive = attributes.optional().is_some_and(|attributes| attributes.recursive.get());
     created.create(|| Ok(Mutex::new(recursive.into())))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_mutex_free(mutex: Out<Handle<Mutex>>) -> Status {
-    mutex.free()
 }
 
 /// Defines entry points that differ only by a hint, which Argobots ignores too.
@@ -206,11 +195,6 @@ extern "C" fn ABT_mutex_get_attr(mutex: Handle<Mutex>, created: Out<Handle<Attri
 #[unsafe(no_mangle)]
 extern "C" fn ABT_mutex_attr_create(created: Out<Handle<Attributes>>) -> Status {
     created.create(|| Ok(Attributes { recursive: false.into() }))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_mutex_attr_free(attributes: Out<Handle<Attributes>>) -> Status {
-    attributes.free()
 }
 
 #[unsafe(no_mangle)]

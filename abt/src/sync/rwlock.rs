@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use roving_sync::RawRwLock;
 
 use super::{refuse_tasklet, waiting_on};
-use crate::ffi::{Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Error, Handle, Kind, Out, Status, actions, object};
 use crate::reserve;
 use crate::tool::SyncKind;
 
@@ -40,10 +40,7 @@ struct RwLock {
     writers: AtomicUsize,
 }
 
-impl Object for RwLock {
-    const KIND: Kind = Kind::Rwlock;
-    const INVALID: Error = Error::INV_RWLOCK;
-}
+object!(RwLock, Kind::Rwlock, Error::INV_RWLOCK, free: ABT_rwlock_free);
 
 impl RwLock {
     fn read(&self) {
@@ -114,19 +111,9 @@ extern "C" fn ABT_rwlock_create(created: Out<Handle<RwLock>>) -> Status {
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_rwlock_free(lock: Out<Handle<RwLock>>) -> Status {
-    lock.free()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_rwlock_rdlock(lock: Handle<RwLock>) -> Status {
-    acquire(lock.get()?, RwLock::read)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_rwlock_wrlock(lock: Handle<RwLock>) -> Status {
-    acquire(lock.get()?, RwLock::write)
+actions! {
+    ABT_rwlock_rdlock(lock: RwLock) = acquire(lock, RwLock::read)?;
+    ABT_rwlock_wrlock(lock: RwLock) = acquire(lock, RwLock::write)?;
 }
 
 #[unsafe(no_mangle)]

@@ -8,7 +8,7 @@ use roving_ult::ext::Stack;
 
 use super::migrate::{Callback, CallbackFn};
 use super::{Role, Thread};
-use crate::ffi::{Bool, Error, Handle, Kind, Object, Out, Status};
+use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, actions, object};
 use crate::runtime;
 
 /// An `ABT_thread_attr`.
@@ -19,10 +19,7 @@ pub struct Attr {
     callback: Cell<Option<Callback>>,
 }
 
-impl Object for Attr {
-    const KIND: Kind = Kind::ThreadAttr;
-    const INVALID: Error = Error::INV_THREAD_ATTR;
-}
+object!(Attr, Kind::ThreadAttr, Error::INV_THREAD_ATTR, free: ABT_thread_attr_free);
 
 impl Attr {
     pub fn new(stack: Stack, is_migratable: bool) -> Self {
@@ -51,11 +48,6 @@ extern "C" fn ABT_thread_attr_create(attr: Out<Handle<Attr>>) -> Status {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ABT_thread_attr_free(attr: Out<Handle<Attr>>) -> Status {
-    attr.free()
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn ABT_thread_attr_set_stack(attr: Handle<Attr>, bottom: *mut c_void, size: usize) -> Status {
     let attr = attr.get()?;
     Error::INV_ARG.unless(bottom.addr().is_multiple_of(8))?;
@@ -69,9 +61,9 @@ extern "C" fn ABT_thread_attr_get_stack(attr: Handle<Attr>, bottom: Out<usize>, 
     bottom.set(stack.bottom).and(size.set(stack.size))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_thread_attr_set_stacksize(attr: Handle<Attr>, size: usize) -> Status {
-    attr.get().map(|attr| attr.stack.set(Stack { size, ..attr.stack() }))
+actions! {
+    ABT_thread_attr_set_stacksize(attr: Attr, size: usize) = attr.stack.set(Stack { size, ..attr.stack() });
+    ABT_thread_attr_set_migratable(attr: Attr, is_migratable: Bool) = attr.is_migratable.set(is_migratable.into());
 }
 
 #[unsafe(no_mangle)]
@@ -86,11 +78,6 @@ extern "C" fn ABT_thread_attr_set_callback(
     argument: *mut c_void,
 ) -> Status {
     attr.get().map(|attr| attr.callback.set(callback.map(|callback| (callback, argument))))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_thread_attr_set_migratable(attr: Handle<Attr>, is_migratable: Bool) -> Status {
-    attr.get().map(|attr| attr.is_migratable.set(is_migratable.into()))
 }
 
 #[unsafe(no_mangle)]

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use roving_pthread::lock;
 
 use super::{Role, Thread, request};
-use crate::ffi::{Bool, Counted, Error, Handle, Out, Status};
+use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, actions};
 use crate::pool::Pool;
 use crate::sched::Sched;
 use crate::stream::{self, Stream};
@@ -57,14 +57,9 @@ impl Thread {
     }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_thread_migrate_to_pool(thread: Handle<Thread>, pool: Handle<Pool>) -> Status {
-    thread.get()?.request_migration(pool.get()?)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ABT_thread_migrate_to_sched(thread: Handle<Thread>, sched: Handle<Sched>) -> Status {
-    thread.get()?.request_migration_to_sched(sched.get()?)
+actions! {
+    ABT_thread_migrate_to_pool(thread: Thread, to: Handle<Pool>) = thread.request_migration(to.get()?)?;
+    ABT_thread_migrate_to_sched(thread: Thread, to: Handle<Sched>) = thread.request_migration_to_sched(to.get()?)?;
 }
 
 #[unsafe(no_mangle)]

@@ -37,7 +37,7 @@ use roving_ult::ext::{self, Payload, Ult};
 pub use birth::Birth;
 pub use route::{Ready, Router};
 
-use crate::ffi::{Error, Kind, Link, Object};
+use crate::ffi::{Error, Kind, Link, object};
 use crate::key::Values;
 use crate::open_mpi::Hints;
 use crate::pool::Pool;
@@ -54,10 +54,7 @@ pub type Function = extern "C" fn(*mut c_void);
 #[repr(transparent)]
 pub struct Thread(Ult);
 
-impl Object for Thread {
-    const KIND: Kind = Kind::Thread;
-    const INVALID: Error = Error::INV_THREAD;
-}
+object!(Thread, Kind::Thread, Error::INV_THREAD);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Function, Role, Thread};
 use crate::caller;
-use crate::ffi::{Bool, Handle, Out, Status};
+use crate::ffi::{Bool, Handle, Out, Status, actions, getters};
 use crate::pool::Pool;
 use crate::stream::{self, Stream};
 
@@ -28,44 +28,23 @@ impl Thread {
     }
 }
 
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_get_last_xstream(thread: Handle<Thread>, stream: Out<Handle<Stream>>) -> Status {
-    stream.set(thread.get()?.last_stream())
+getters! {
+    pub ABT_thread_get_last_xstream(thread: Thread) -> Handle<Stream> = thread.last_stream();
+    ABT_thread_get_state(thread: Thread) -> c_int = thread.state() as c_int;
+    pub ABT_thread_get_last_pool(thread: Thread) -> Handle<Pool> = thread.last_pool();
+    pub ABT_thread_get_last_pool_id(thread: Thread) -> c_int = thread.last_pool().optional().map_or(-1, |pool| pool.id);
+    pub ABT_thread_get_unit(thread: Thread) -> *mut c_void = thread.unit();
+    pub ABT_thread_is_primary(thread: Thread) -> Bool = (thread.role == Role::Primary).into();
+    pub ABT_thread_is_unnamed(thread: Thread) -> Bool = (!thread.is_named).into();
+    ABT_thread_get_stacksize(thread: Thread) -> usize = thread.stack_size;
+    pub ABT_thread_get_id(thread: Thread) -> u64 = thread.id();
+    pub ABT_thread_get_arg(thread: Thread) -> *mut c_void = thread.argument();
+    pub ABT_thread_get_thread_func(thread: Thread) -> Option<Function> = thread.function();
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn ABT_thread_get_state(thread: Handle<Thread>, state: Out<c_int>) -> Status {
-    state.set(thread.get()?.state() as c_int)
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_get_last_pool(thread: Handle<Thread>, pool: Out<Handle<Pool>>) -> Status {
-    pool.set(thread.get()?.last_pool())
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_get_last_pool_id(thread: Handle<Thread>, id: Out<c_int>) -> Status {
-    id.set(thread.get()?.last_pool().optional().map_or(-1, |pool| pool.id))
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_get_unit(thread: Handle<Thread>, unit: Out<*mut c_void>) -> Status {
-    unit.set(thread.get()?.unit())
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_set_associated_pool(thread: Handle<Thread>, pool: Handle<Pool>) -> Status {
-    thread.get()?.associate(pool.get()?)
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_is_primary(thread: Handle<Thread>, result: Out<Bool>) -> Status {
-    result.set((thread.get()?.role == Role::Primary).into())
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_is_unnamed(thread: Handle<Thread>, result: Out<Bool>) -> Status {
-    result.set((!thread.get()?.is_named).into())
+actions! {
+    pub ABT_thread_set_associated_pool(thread: Thread, pool: Handle<Pool>) = thread.associate(pool.get()?)?;
+    pub ABT_thread_set_arg(thread: Thread, argument: *mut c_void) = thread.argument.store(argument, Relaxed);
 }
 
 #[unsafe(no_mangle)]
@@ -74,34 +53,9 @@ pub(super) extern "C" fn ABT_thread_equal(first: Handle<Thread>, second: Handle<
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ABT_thread_get_stacksize(thread: Handle<Thread>, size: Out<usize>) -> Status {
-    size.set(thread.get()?.stack_size)
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn ABT_thread_get_stack(thread: Handle<Thread>, bottom: Out<usize>, size: Out<usize>) -> Status {
     let stack = thread.get()?.stack();
     bottom.set_if_given(stack.bottom);
     size.set_if_given(stack.size);
     Ok(())
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_get_id(thread: Handle<Thread>, id: Out<u64>) -> Status {
-    id.set(thread.get()?.id())
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_set_arg(thread: Handle<Thread>, argument: *mut c_void) -> Status {
-    thread.get().map(|thread| thread.argument.store(argument, Relaxed))
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_get_arg(thread: Handle<Thread>, argument: Out<*mut c_void>) -> Status {
-    argument.set(thread.get()?.argument())
-}
-
-#[unsafe(no_mangle)]
-pub(super) extern "C" fn ABT_thread_get_thread_func(thread: Handle<Thread>, function: Out<Option<Function>>) -> Status {
-    function.set(thread.get()?.function())
 }
