@@ -83,8 +83,8 @@ impl Table {
     }
 }
 
-/// An `ABT_sched_config`.
-#[derive(Default)]
+/// An `ABT_sched_config`. `variadic.c` makes it as a [`PoolConfig`], so the two must have the same layout.
+#[repr(transparent)]
 pub struct SchedConfig(Table);
 
 object!(SchedConfig, Kind::SchedConfig, Error::INV_SCHED_CONFIG, free: ABT_sched_config_free);
@@ -102,7 +102,7 @@ impl SchedConfig {
 }
 
 /// An `ABT_pool_config`.
-#[derive(Default)]
+#[repr(transparent)]
 pub struct PoolConfig(Table);
 
 object!(PoolConfig, Kind::PoolConfig, Error::INV_POOL_CONFIG, free: ABT_pool_config_free);
@@ -127,5 +127,5 @@ actions! {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_pool_config_create(config: Out<Handle<PoolConfig>>) -> Status {
-    config.create(|| Ok(PoolConfig::default()))
+    config.create(|| Ok(PoolConfig(Table::default())))
 }

@@ -4,8 +4,6 @@
 
 #include "../../include/abt.h"
 
-int roving_sched_config_new(ABT_sched_config *config);
-
 static int set_next(ABT_sched_config config, ABT_sched_config_var variable, va_list *arguments)
 {
     switch (variable.type) {
@@ -21,7 +19,13 @@ static int set_next(ABT_sched_config config, ABT_sched_config_var variable, va_l
 
 int roving_sched_config_create(ABT_sched_config *config, ...)
 {
-    int status = roving_sched_config_new(config);
+    if (config == NULL)
+        return ABT_ERR_INV_ARG;
+
+    /* Both kinds of configuration are the same table, and abt.h has another way to make only this kind. */
+    ABT_pool_config table;
+    int status = ABT_pool_config_create(&table);
+    *config = status == ABT_SUCCESS ? (ABT_sched_config)table : ABT_SCHED_CONFIG_NULL;
     if (status != ABT_SUCCESS)
         return status;
 
