@@ -3,7 +3,6 @@
 use std::ffi::{c_char, c_int};
 use std::io::{Write, stderr};
 use std::sync::Once;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
 use roving::Runtime;
@@ -33,12 +32,6 @@ pub struct Globals {
     /// One counter, so that ids are consecutive, as they are in Argobots.
     pub thread_ids: CachePadded<AtomicU64>,
     pub pool_ids: AtomicI32,
-}
-
-impl Globals {
-    pub fn note_rank(&self, rank: c_int) {
-        self.max_streams.fetch_max(rank.saturating_add(1), Relaxed);
-    }
 }
 
 struct Session {

@@ -17,8 +17,6 @@ use crate::runtime;
 
 pub(super) struct Binding {
     thread: libc::pthread_t,
-    /// Whether the thread outlives the stream.
-    is_borrowed: bool,
     is_bound: AtomicBool,
 }
 
@@ -27,7 +25,7 @@ impl Binding {
     pub fn of(worker: Option<&ExtraWorker>) -> Self {
         // SAFETY: `pthread_self` has no preconditions.
         let thread = worker.map_or_else(|| unsafe { libc::pthread_self() }, ExtraWorker::os_thread);
-        Self { thread, is_borrowed: worker.is_none(), is_bound: false.into() }
+        Self { thread, is_bound: false.into() }
     }
 
     /// No CPUs stands for those that the session began with.
@@ -72,7 +70,7 @@ impl Stream {
 
     /// Gives a thread that was only lent to us the CPUs that it came with.
     pub(super) fn restore_binding(&self) {
-        if self.binding.is_borrowed && self.binding.is_bound.load(Relaxed) {
+        if self.is_borrowed && self.binding.is_bound.load(Relaxed) {
             let _ = self.binding.set(&[]);
         }
     }

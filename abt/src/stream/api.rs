@@ -82,7 +82,7 @@ extern "C" fn ABT_xstream_set_main_sched_basic(
 #[unsafe(no_mangle)]
 extern "C" fn ABT_xstream_join(stream: Handle<Stream>) -> Status {
     let stream = stream.get()?;
-    Error::INV_XSTREAM.unless(!stream.is_borrowed() && !Stream::current().is_some_and(|own| ptr::eq(own, stream)))?;
+    Error::INV_XSTREAM.unless(!stream.is_borrowed && !Stream::current().is_some_and(|own| ptr::eq(own, stream)))?;
     stream.join();
     Ok(())
 }
@@ -102,7 +102,7 @@ actions! {
 #[unsafe(no_mangle)]
 extern "C" fn ABT_xstream_exit() -> Status {
     let (caller, stream) = (caller::suspendable()?, caller::stream()?);
-    Error::INV_XSTREAM.unless(!stream.is_borrowed())?;
+    Error::INV_XSTREAM.unless(!stream.is_borrowed)?;
     caller.check_can_exit()?;
     stream.cancel()?;
     caller.exit(None)

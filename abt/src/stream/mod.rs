@@ -39,6 +39,8 @@ const FORWARDED: u8 = 2;
 pub struct Stream {
     requests: AtomicU8,
     pub is_primary: bool,
+    /// Whether its worker, and so its thread, outlives it.
+    pub is_borrowed: bool,
     /// Whether it ends once its main scheduler has no work left.
     is_finishing: AtomicBool,
     /// How many schedulers are running a unit here, one inside the other. Only its own thread writes it.
@@ -89,10 +91,10 @@ impl Stream {
             added.map(|_| ExtraWorker::add()).transpose().map_err(|error| runtime::report(Error::SYS, error))?;
         let worker =
             added_worker.as_ref().map(ExtraWorker::worker).or_else(WorkerRef::current).ok_or(Error::INV_XSTREAM)?;
-        let is_primary = worker.number() == 0;
         let stream = Arc::new(Self {
             requests: 0.into(),
-            is_primary,
+            is_primary: worker.number() == 0,
+            is_borrowed: added.is_none(),
             is_finishing: false.into(),
             depth: 0.into(),
             joiner: Link::none(),
@@ -184,10 +186,6 @@ impl Stream {
         joiners.filter(|joiner| ptr::eq(joiner.pool, pool)).count()
     }
 
-    pub fn is_borrowed(&self) -> bool {
-        lock(&self.added_worker).is_none()
-    }
-
     pub fn main_sched(&self) -> Arc<Sched> {
         lock(&self.main).clone()
     }
@@ -259,7 +257,7 @@ impl Stream {
     }
 
     pub fn cancel(&self) -> Status {
-        Error::INV_XSTREAM.unless(!self.is_borrowed()).map(|()| self.request(CANCEL))
+        Error::INV_XSTREAM.unless(!self.is_borrowed).map(|()| self.request(CANCEL))
     }
 
     fn finish(&self) {
@@ -311,7 +309,7 @@ impl Stream {
     /// Whether it ends, now that its main scheduler has returned.
     fn has_ended(&self, sched: &Sched) -> bool {
         // A borrowed stream has to last as long as the ULTs that cannot leave it.
-        let is_asked = self.is_finishing() || (sched.has_request(sched::request::FINISH) && !self.is_borrowed());
+        let is_asked = self.is_finishing() || (sched.has_request(sched::request::FINISH) && !self.is_borrowed);
         self.requests.load(Relaxed) & CANCEL != 0 || (is_asked && !sched.has_work_left())
     }
 }
@@ -332,10 +330,10 @@ extern "C" fn serve(stream: *mut c_void) {
         if stream.has_ended(&sched) {
             break;
         }
-        sched.withdraw(sched::request::EXIT | if stream.is_borrowed() { sched::request::FINISH } else { 0 });
+        sched.withdraw(sched::request::EXIT | if stream.is_borrowed { sched::request::FINISH } else { 0 });
         stream.check_events(&sched);
     }
-    if stream.is_borrowed() {
+    if stream.is_borrowed {
         of_thread::set(ptr::null());
     }
 }

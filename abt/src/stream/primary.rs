@@ -33,9 +33,9 @@ pub(super) struct Doorstep {
     primary: Option<Ready>,
     /// The id of the ULT that keeps it waiting, and since when.
     obstacle: Option<(usize, Instant)>,
-    is_having_turn: bool,
-    /// When its turns began, since it last suspended by itself.
-    running_since: Option<Instant>,
+    /// While it is having a turn, from when that may be ended.
+    turn_ends: Option<Instant>,
+    /// Whether its last turn was ended for it. It has then used up its time, until it suspends by itself.
     was_interrupted: bool,
     locks: u32,
 }
@@ -57,7 +57,7 @@ impl Stream {
         self.requests.fetch_and(!FORWARDED, Relaxed);
         let mut doorstep = lock(&self.doorstep);
         let primary = doorstep.primary.take();
-        (doorstep.obstacle, doorstep.running_since) = (None, None);
+        (doorstep.obstacle, doorstep.was_interrupted) = (None, false);
         NEEDS_TURNS.store(false, Relaxed);
         drop(doorstep);
         if let Some(primary) = primary {
@@ -79,10 +79,9 @@ impl Stream {
         if doorstep.locks != 0 {
             return;
         }
-        if doorstep.is_having_turn {
-            doorstep.was_interrupted =
-                doorstep.running_since.is_some_and(|since| since.elapsed() >= PATIENCE_WITH_PRIMARY);
-            if doorstep.was_interrupted {
+        if let Some(end) = doorstep.turn_ends {
+            if Instant::now() >= end {
+                doorstep.was_interrupted = true;
                 drop(doorstep);
                 Ready::end_turn_of_primary();
             }
@@ -91,15 +90,12 @@ impl Stream {
         let since = doorstep.obstacle.filter(|&(ult, _)| ult == caller).map_or_else(Instant::now, |(_, since)| since);
         doorstep.obstacle = Some((caller, since));
         let Some(primary) = doorstep.primary.take_if(|_| since.elapsed() >= PATIENCE) else { return };
-        if !std::mem::take(&mut doorstep.was_interrupted) {
-            doorstep.running_since = None;
-        }
-        doorstep.running_since.get_or_insert_with(Instant::now);
-        doorstep.is_having_turn = true;
+        let length = if std::mem::take(&mut doorstep.was_interrupted) { Duration::ZERO } else { PATIENCE_WITH_PRIMARY };
+        doorstep.turn_ends = Some(Instant::now() + length);
         drop(doorstep);
         primary.run(self, None);
         let mut doorstep = lock(&self.doorstep);
-        doorstep.is_having_turn = false;
+        doorstep.turn_ends = None;
         NEEDS_TURNS.store(doorstep.primary.is_some(), Relaxed);
     }
 }

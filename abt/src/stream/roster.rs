@@ -47,7 +47,7 @@ pub(super) fn enter(
     stream.thread.set(Some(&unit));
     let mut streams = lock(&STREAMS);
     // Rank 0 is kept for the primary stream, and a resident one goes by its worker's number if it can.
-    let lowest = if stream.is_borrowed() { stream.worker.number() as c_int } else { 1 };
+    let lowest = if stream.is_borrowed { stream.worker.number() as c_int } else { 1 };
     let Some(rank) = wanted.map_or(lowest..=c_int::MAX, |rank| rank..=rank).find(|&rank| is_free(&streams, rank))
     else {
         drop(streams);
@@ -64,7 +64,9 @@ pub(super) fn enter(
 fn assign(streams: &mut [Arc<Stream>], stream: &Stream, rank: c_int) {
     stream.rank.store(rank, Relaxed);
     streams.sort_by_key(|stream| stream.rank());
-    let _ = runtime::globals().inspect(|globals| globals.note_rank(rank));
+    if let Ok(globals) = runtime::globals() {
+        globals.max_streams.fetch_max(rank.saturating_add(1), Relaxed);
+    }
 }
 
 pub(super) fn change_rank(stream: &Stream, rank: c_int) -> Status {

@@ -132,7 +132,7 @@ impl Thread {
 
     /// Whether it can be left where it stands. Rust's frames cannot, and a stream that is not ours cannot end.
     pub fn check_can_exit(&self) -> Status {
-        let ends_own_stream = self.role == Role::MainSched && !caller::stream()?.is_borrowed();
+        let ends_own_stream = self.role == Role::MainSched && !caller::stream()?.is_borrowed;
         Error::INV_THREAD.unless((self.role == Role::Ult || ends_own_stream) && !self.0.is_inside_wait())
     }
 }
