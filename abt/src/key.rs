@@ -40,6 +40,10 @@ impl Values {
         self.0.binary_search_by_key(&key.id, |(key, _)| key.id)
     }
 
+    fn get(&self, key: &Key) -> *mut c_void {
+        self.place_of(key).map_or(ptr::null_mut(), |place| self.0[place].1)
+    }
+
     fn set(&mut self, key: &Key, value: *mut c_void) -> Status {
         // Before growing, drop what can be neither read nor destroyed, so that a stream of keys takes no memory.
         if self.0.len() == self.0.capacity() && self.place_of(key).is_err() {
@@ -63,18 +67,6 @@ impl Values {
         let (key, value) = self.0.pop()?;
         Some(move || _ = key.destructor.filter(|_| !value.is_null()).map(|destroy| destroy(value)))
     }
-}
-
-fn set(thread: Result<&Thread, Error>, key: Handle<Key>, value: *mut c_void) -> Status {
-    let (thread, key) = (thread?, key.get()?);
-    lock(thread.try_extras()?).values.set(key, value)
-}
-
-fn get(thread: Result<&Thread, Error>, key: Handle<Key>, value: Out<*mut c_void>) -> Status {
-    let (thread, key) = (thread?, key.get()?);
-    let found =
-        thread.extras_if_any().map(lock).and_then(|extras| Some(extras.values.0[extras.values.place_of(key).ok()?].1));
-    value.set(found.unwrap_or(ptr::null_mut()))
 }
 
 #[unsafe(no_mangle)]
@@ -101,12 +93,12 @@ extern "C" fn ABT_key_free(handle: Out<Handle<Key>>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_key_set(key: Handle<Key>, value: *mut c_void) -> Status {
-    set(key.get().and(caller::thread()), key, value)
+    ABT_thread_set_specific(Handle::of(key.get().and(caller::thread())?), key, value)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_key_get(key: Handle<Key>, value: Out<*mut c_void>) -> Status {
-    get(key.get().and(caller::thread()), key, value)
+    ABT_thread_get_specific(Handle::of(key.get().and(caller::thread())?), key, value)
 }
 
 #[unsafe(no_mangle)]
@@ -121,10 +113,12 @@ extern "C" fn ABT_self_get_specific(key: Handle<Key>, value: Out<*mut c_void>) -
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_thread_set_specific(thread: Handle<Thread>, key: Handle<Key>, value: *mut c_void) -> Status {
-    set(thread.get(), key, value)
+    let (thread, key) = (thread.get()?, key.get()?);
+    lock(thread.try_extras()?).values.set(key, value)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_thread_get_specific(thread: Handle<Thread>, key: Handle<Key>, value: Out<*mut c_void>) -> Status {
-    get(thread.get(), key, value)
+    let (thread, key) = (thread.get()?, key.get()?);
+    value.set(thread.extras_if_any().map_or(ptr::null_mut(), |extras| lock(extras).values.get(key)))
 }

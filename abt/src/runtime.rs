@@ -58,7 +58,7 @@ pub fn check_initialized() -> Status {
 }
 
 /// Says why on standard error, since a code cannot.
-pub fn report(code: Error, cause: impl std::fmt::Display) -> Error {
+pub fn report<E>(code: E, cause: impl std::fmt::Display) -> E {
     say(cause);
     code
 }

@@ -136,8 +136,8 @@ fn announce(event: Event, thread: &Thread, cause: Cause) {
 
 /// Runs a call that may block, so that a tool hears which object the caller suspends for.
 #[inline(always)]
-pub fn waiting_on<R>(kind: SyncKind, object: *const (), wait: impl FnOnce() -> R) -> R {
-    let cause = Cause(kind, object);
+pub fn waiting_on<T, R>(kind: SyncKind, object: &T, wait: impl FnOnce() -> R) -> R {
+    let cause = Cause(kind, ptr::from_ref(object).cast());
     let watched = if is_alert() { begin_wait(&cause) } else { None };
     let result = wait();
     if let Some(thread) = watched {

@@ -7,10 +7,11 @@ mod affinity;
 
 use std::ffi::c_int;
 use std::fmt::Display;
-use std::io::{Write, stderr};
 use std::ops::RangeInclusive;
 
 pub use affinity::Affinity;
+
+use crate::runtime::say;
 
 /// What `ABT_STACK_OVERFLOW_CHECK` asks for, beyond the guard below every stack that we allocate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +84,7 @@ impl Variables<'_> {
     fn parse<T, E: Display>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Option<T> {
         let names = [format!("ABT_{name}"), format!("ABT_ENV_{name}")];
         let (name, text) = names.iter().find_map(|name| Some((name, self.0(name)?)))?;
-        parse(text.trim()).map_err(|why| writeln!(stderr(), "roving: ignoring {name}={text:?}: {why}")).ok()
+        parse(text.trim()).map_err(|why| say(format_args!("ignoring {name}={text:?}: {why}"))).ok()
     }
 
     fn flag(&self, name: &str, default: bool) -> bool {

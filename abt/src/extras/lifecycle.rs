@@ -9,7 +9,8 @@ use roving::{ErrorKind, Runtime};
 use roving_sync::Mutex;
 
 use super::{Errno, Outcome};
-use crate::{reserve, runtime};
+use crate::reserve;
+use crate::runtime::{self, report};
 
 /// The starts that have yet to be undone.
 struct Starts {
@@ -33,20 +34,25 @@ static STARTS: Mutex<Starts> = Mutex::new(Starts { held: None, borrowed: 0 });
 #[unsafe(no_mangle)]
 extern "C" fn roving_start(workers: c_int) -> Outcome {
     let Ok(workers) = usize::try_from(workers) else {
-        return Err(Errno::INVALID
-            .report(format_args!("cannot start {workers} workers: give a count, or 0 for ROVING_WORKERS")));
+        return Err(report(
+            Errno::INVALID,
+            format_args!("cannot start {workers} workers: give a count, or 0 for ROVING_WORKERS"),
+        ));
     };
     let mut starts = STARTS.lock();
     let Some(running) = Runtime::current_settings().map(|settings| settings.workers.value) else {
-        reserve::probe().map_err(Errno::from_shortage)?;
+        reserve::probe().map_err(|_| Errno::NO_RESOURCES)?;
         starts.held = Some((1, Hold::Own(Box::new(start(workers).map_err(refusal)?))));
         return Ok(());
     };
     if workers != 0 && workers != running {
-        return Err(Errno::BUSY.report(format_args!(
-            "cannot start with a worker count of {workers}, since a runtime with {running} is running: \
+        return Err(report(
+            Errno::BUSY,
+            format_args!(
+                "cannot start with a worker count of {workers}, since a runtime with {running} is running: \
              call roving_start before ABT_init and MPI_Init, or ask for 0 workers to share that runtime"
-        )));
+            ),
+        ));
     }
     let is_primary = roving_ult::is_primary();
     match &mut starts.held {
@@ -71,7 +77,7 @@ fn refusal(error: roving::Error) -> Errno {
         ErrorKind::Resources => Errno::NO_RESOURCES,
         _ => Errno::NOT_PERMITTED,
     };
-    code.report(format_args!("roving_start failed: {error}"))
+    report(code, format_args!("roving_start failed: {error}"))
 }
 
 #[unsafe(no_mangle)]
@@ -79,14 +85,14 @@ extern "C" fn roving_stop() -> Outcome {
     let mut starts = STARTS.lock();
     let Some((count, hold)) = starts.held.as_mut().filter(|_| roving_ult::is_primary()) else {
         let unmatched = "roving_stop has no roving_start to undo; only the caller that started the runtime can end it";
-        starts.borrowed = starts.borrowed.checked_sub(1).ok_or_else(|| Errno::NOT_PERMITTED.report(unmatched))?;
+        starts.borrowed = starts.borrowed.checked_sub(1).ok_or_else(|| report(Errno::NOT_PERMITTED, unmatched))?;
         return Ok(());
     };
     if *count > 1 {
         *count -= 1;
         return Ok(());
     }
-    let in_callback = || Errno::NOT_PERMITTED.report("roving_stop cannot end the runtime from inside a callback");
+    let in_callback = || report(Errno::NOT_PERMITTED, "roving_stop cannot end the runtime from inside a callback");
     if matches!(hold, Hold::Own(runtime) if !runtime.can_stop()) {
         return Err(in_callback());
     }

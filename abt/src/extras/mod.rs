@@ -30,17 +30,6 @@ impl Errno {
     const fn new(code: c_int) -> Self {
         Self(NonZero::new(code).unwrap())
     }
-
-    /// What a call that makes something returns while memory is short.
-    fn from_shortage(_: crate::ffi::Error) -> Self {
-        Self::NO_RESOURCES
-    }
-
-    /// Says why on standard error, since a code cannot.
-    fn report(self, cause: impl std::fmt::Display) -> Self {
-        crate::runtime::say(cause);
-        self
-    }
 }
 
 /// An error that has been given a message has only its kind left.

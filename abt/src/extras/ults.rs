@@ -9,6 +9,7 @@ use roving_ult::{Builder, JoinHandle, SpawnError};
 use super::unfinished::Unfinished;
 use super::{Argument, Body, Errno, Outcome};
 use crate::ffi::Out;
+use crate::runtime::report;
 use crate::{caller, reserve};
 
 /// A `roving_ult *`, which is the address of the ULT's descriptor.
@@ -18,7 +19,7 @@ type Handle = Option<NonNull<Ult>>;
 extern "C" fn roving_spawn(body: Option<Body>, argument: *mut c_void, handle: Out<Handle>) -> Outcome {
     handle.set_if_given(None);
     let (body, argument) = (body.ok_or(Errno::INVALID)?, Argument(argument));
-    reserve::check().map_err(Errno::from_shortage)?;
+    reserve::check().map_err(|_| Errno::NO_RESOURCES)?;
     let counted = Unfinished::admit();
     let life = move || {
         body(argument);
@@ -34,10 +35,12 @@ extern "C" fn roving_spawn(body: Option<Body>, argument: *mut c_void, handle: Ou
 #[cold]
 fn refusal(error: SpawnError) -> Errno {
     match error {
-        SpawnError::NoRuntime => Errno::NOT_PERMITTED
-            .report("cannot spawn: no runtime is running; call roving_start first, or in C++ make a roving::runtime"),
-        SpawnError::Resources(_) => Errno::NO_RESOURCES.report(error),
-        _ => Errno::NOT_PERMITTED.report(error),
+        SpawnError::NoRuntime => report(
+            Errno::NOT_PERMITTED,
+            "cannot spawn: no runtime is running; call roving_start first, or in C++ make a roving::runtime",
+        ),
+        SpawnError::Resources(_) => report(Errno::NO_RESOURCES, error),
+        _ => report(Errno::NOT_PERMITTED, error),
     }
 }
 

@@ -55,7 +55,7 @@ impl<T> Link<T> {
     #[inline(always)]
     pub fn set(&self, object: Option<&T>) {
         // Release: pairs with the acquire in `get`.
-        self.0.store(address(object), Release);
+        self.0.store(object.map_or(ptr::null(), ptr::from_ref).cast_mut(), Release);
     }
 
     #[inline(always)]
@@ -75,9 +75,4 @@ impl<T: Object> Link<T> {
     pub fn handle(&self) -> Handle<T> {
         ptr::NonNull::new(self.0.load(Relaxed)).map_or(Handle::NULL, Handle::from)
     }
-}
-
-#[inline(always)]
-fn address<T>(object: Option<&T>) -> *mut T {
-    object.map_or(ptr::null_mut(), |object| ptr::from_ref(object).cast_mut())
 }

@@ -187,10 +187,12 @@ extern "C" fn ABT_info_print_task(file: *mut libc::FILE, task: Handle<Thread>) -
 extern "C" fn ABT_info_print_thread_attr(file: *mut libc::FILE, attr: Handle<Attr>) -> Status {
     let (attr, file) = (attr.get()?, File::new(file)?);
     file.line(format_args!("attributes {:p}", ptr::from_ref(attr)));
-    file.field("stack", format_args!("{} bytes at {:#x}", attr.stack().size, attr.stack().bottom));
-    file.field("migratable", attr.is_migratable());
-    attr.callback()
-        .inspect(|(callback, argument)| file.field("callback", format_args!("{:p}({:p})", *callback, *argument)));
+    let stack = attr.stack.get();
+    file.field("stack", format_args!("{} bytes at {:#x}", stack.size, stack.bottom));
+    file.field("migratable", attr.is_migratable.get());
+    if let Some((callback, argument)) = attr.callback.get() {
+        file.field("callback", format_args!("{callback:p}({argument:p})"));
+    }
     Ok(())
 }
 

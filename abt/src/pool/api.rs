@@ -59,7 +59,7 @@ fn as_thread(unit: Option<Ready>) -> Handle<Thread> {
 }
 
 fn as_unit(unit: Option<Ready>) -> Unit {
-    unit.map_or(Unit::NULL, |unit| Unit(unit.into_unit()))
+    unit.map_or(Unit::NULL, Ready::into_unit)
 }
 
 /// Checks `result` before anything is taken, so that no unit is lost.
@@ -172,7 +172,7 @@ extern "C" fn ABT_pool_push_threads_ex(
     let Some(user) = pool.user().filter(|user| !user.is_older()) else {
         return threads.try_for_each(|thread| pool.push_given(Handle::of(thread), context));
     };
-    user.push_many(&pool, &threads.map(|thread| Unit(thread.unit())).collect::<Vec<_>>(), context);
+    user.push_many(&pool, &threads.map(Thread::unit).collect::<Vec<_>>(), context);
     Ok(())
 }
 
@@ -242,5 +242,5 @@ extern "C" fn ABT_pool_print_all(
     print: Option<extern "C" fn(*mut c_void, Unit)>,
 ) -> Status {
     let (pool, print) = (pool.get()?, print.ok_or(Error::INV_ARG)?);
-    pool.for_each(&mut |thread| print(argument, thread.optional().map_or(Unit::NULL, |thread| Unit(thread.unit()))))
+    pool.for_each(&mut |thread| print(argument, thread.optional().map_or(Unit::NULL, Thread::unit)))
 }

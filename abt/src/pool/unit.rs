@@ -62,9 +62,9 @@ impl Unit {
 }
 
 impl Thread {
-    pub fn unit(&self) -> *mut c_void {
+    pub fn unit(&self) -> Unit {
         let own = ptr::from_ref(self).cast_mut().map_addr(|address| address + 1).cast();
-        Some(self.unit.load(Relaxed)).filter(|unit| !unit.is_null()).unwrap_or(own)
+        Unit(Some(self.unit.load(Relaxed)).filter(|unit| !unit.is_null()).unwrap_or(own))
     }
 
     /// Makes `pool` the one that it goes to from now on. It must be in no pool.

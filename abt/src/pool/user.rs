@@ -138,7 +138,7 @@ impl UserPool {
     }
 
     pub(super) fn push(&self, pool: &Pool, unit: Ready, context: Context) {
-        let (pool, unit) = (Handle::of(pool), Unit(unit.into_unit()));
+        let (pool, unit) = (Handle::of(pool), unit.into_unit());
         either!(self: push => push(pool, unit, context), push => push(pool, unit));
     }
 
@@ -210,7 +210,7 @@ impl UserPool {
 
     pub(super) fn remove_if_present(&self, pool: &Pool, thread: &Thread) -> Result<Option<Ready>, Error> {
         let (is_in_pool, _) = self.older.is_in_pool.zip(self.older.remove).ok_or(Error::POOL)?;
-        let unit = Unit(thread.unit());
+        let unit = thread.unit();
         if !bool::from(is_in_pool(unit)) || thread.state() != State::Ready {
             return Ok(None);
         }

@@ -269,7 +269,7 @@ impl Stream {
     fn join(&self) {
         self.finish();
         if self.is_running() {
-            self.thread().wait_until_done(SyncKind::StreamJoin, ptr::from_ref(self).cast());
+            self.thread().wait_until_done(SyncKind::StreamJoin, self);
         }
         tool::emit(Event::Join, self.thread());
     }

@@ -2,9 +2,9 @@
 
 use roving_sync::Barrier;
 
-use super::{refuse_tasklet, waiting_on};
+use super::refuse_tasklet;
 use crate::ffi::{Error, Handle, Kind, Out, Status, object};
-use crate::tool::SyncKind;
+use crate::tool::{SyncKind, waiting_on};
 
 struct StreamBarrier(Barrier);
 

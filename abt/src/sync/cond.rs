@@ -6,13 +6,13 @@ use roving_sync::Condvar;
 
 use super::memory::{Memory, Zeroable};
 use super::mutex::Mutex;
-use super::{refuse_tasklet, waiting_on};
+use super::refuse_tasklet;
 use crate::caller;
 use crate::ffi::{Error, Handle, Kind, Out, Status, actions, object};
 use crate::sched::Run;
 use crate::thread::Router;
 use crate::time::deadline_at;
-use crate::tool::SyncKind;
+use crate::tool::{SyncKind, waiting_on};
 
 type Cond = Memory<Condvar>;
 

@@ -7,10 +7,10 @@ use std::time::Instant;
 use roving_sync::Event;
 
 use super::memory::{Memory, Zeroable};
-use super::{refuse_tasklet, waiting_on};
+use super::refuse_tasklet;
 use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, object};
 use crate::time::deadline_at;
-use crate::tool::SyncKind;
+use crate::tool::{SyncKind, waiting_on};
 
 type Eventual = Memory<State>;
 

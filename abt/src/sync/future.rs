@@ -5,9 +5,9 @@ use std::sync::{Mutex, MutexGuard};
 
 use roving_sync::Event;
 
-use super::{refuse_tasklet, waiting_on};
+use super::refuse_tasklet;
 use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, actions, object};
-use crate::tool::SyncKind;
+use crate::tool::{SyncKind, waiting_on};
 
 type Callback = extern "C" fn(*mut *mut c_void);
 

@@ -10,13 +10,6 @@ mod rwlock;
 
 use crate::caller;
 use crate::ffi::{Error, Status};
-use crate::tool::{self, SyncKind};
-
-/// Runs a call that may block, and lets a tool see the object that it blocks on.
-#[inline(always)]
-fn waiting_on<T, R>(kind: SyncKind, object: &T, wait: impl FnOnce() -> R) -> R {
-    tool::waiting_on(kind, std::ptr::from_ref(object).cast(), wait)
-}
 
 /// Argobots refuses most waits to a tasklet, even those that would not block.
 #[inline]

@@ -7,10 +7,9 @@ use roving_sync::wait::{WaitClass, WaitKind};
 use roving_sync::{RawMutex, RawReentrantMutex};
 
 use super::memory::{Memory, Zeroable};
-use super::waiting_on;
 use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, object};
 use crate::stream::Stream;
-use crate::tool::SyncKind;
+use crate::tool::{SyncKind, waiting_on};
 use crate::{caller, open_mpi};
 
 static CONTENDED: WaitKind = WaitKind::on_object("mutex", WaitClass::Other);

@@ -15,10 +15,10 @@ use std::time::{Duration, Instant};
 
 use roving_sync::RawRwLock;
 
-use super::{refuse_tasklet, waiting_on};
+use super::refuse_tasklet;
 use crate::ffi::{Error, Handle, Kind, Out, Status, actions, object};
 use crate::reserve;
-use crate::tool::SyncKind;
+use crate::tool::{SyncKind, waiting_on};
 
 /// For how long readers are first held back.
 const FIRST_SPAN: Duration = Duration::from_millis(1);

@@ -14,9 +14,9 @@ use crate::runtime;
 /// An `ABT_thread_attr`.
 pub struct Attr {
     /// A bottom of zero asks for a stack of ours.
-    stack: Cell<Stack>,
-    is_migratable: Cell<bool>,
-    callback: Cell<Option<Callback>>,
+    pub stack: Cell<Stack>,
+    pub is_migratable: Cell<bool>,
+    pub callback: Cell<Option<Callback>>,
 }
 
 object!(Attr, Kind::ThreadAttr, Error::INV_THREAD_ATTR, free: ABT_thread_attr_free);
@@ -24,21 +24,6 @@ object!(Attr, Kind::ThreadAttr, Error::INV_THREAD_ATTR, free: ABT_thread_attr_fr
 impl Attr {
     pub fn new(stack: Stack, is_migratable: bool) -> Self {
         Self { stack: stack.into(), is_migratable: is_migratable.into(), callback: None.into() }
-    }
-
-    #[inline]
-    pub fn stack(&self) -> Stack {
-        self.stack.get()
-    }
-
-    #[inline]
-    pub fn is_migratable(&self) -> bool {
-        self.is_migratable.get()
-    }
-
-    #[inline]
-    pub fn callback(&self) -> Option<Callback> {
-        self.callback.get()
     }
 }
 
@@ -57,18 +42,18 @@ extern "C" fn ABT_thread_attr_set_stack(attr: Handle<Attr>, bottom: *mut c_void,
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_thread_attr_get_stack(attr: Handle<Attr>, bottom: Out<usize>, size: Out<usize>) -> Status {
-    let stack = attr.get()?.stack();
+    let stack = attr.get()?.stack.get();
     bottom.set(stack.bottom).and(size.set(stack.size))
 }
 
 actions! {
-    ABT_thread_attr_set_stacksize(attr: Attr, size: usize) = attr.stack.set(Stack { size, ..attr.stack() });
+    ABT_thread_attr_set_stacksize(attr: Attr, size: usize) = attr.stack.set(Stack { size, ..attr.stack.get() });
     ABT_thread_attr_set_migratable(attr: Attr, is_migratable: Bool) = attr.is_migratable.set(is_migratable.into());
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_thread_attr_get_stacksize(attr: Handle<Attr>, size: Out<usize>) -> Status {
-    size.set(attr.get()?.stack().size)
+    size.set(attr.get()?.stack.get().size)
 }
 
 #[unsafe(no_mangle)]

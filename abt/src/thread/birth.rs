@@ -58,11 +58,12 @@ impl Birth<'_> {
         let settings = &globals.settings;
         let function = likely_some(self.function).ok_or(Error::INV_ARG)?;
         let has_stack = self.role != Role::Tasklet;
-        let stack = self.attr.map_or(ext::Stack { bottom: 0, size: settings.thread_stacksize }, Attr::stack);
+        let stack =
+            self.attr.map_or(ext::Stack { bottom: 0, size: settings.thread_stacksize }, |attr| attr.stack.get());
         let marks = Marks::new(Pool::queue_of(pool), Stage::Ready);
         let mut record = Record::new(marks, self.role, self.is_named, Some(function), self.argument);
         record.stack_size = if has_stack { stack.size } else { 0 };
-        record.is_migratable = AtomicBool::new(self.attr.is_none_or(Attr::is_migratable));
+        record.is_migratable = AtomicBool::new(self.attr.is_none_or(|attr| attr.is_migratable.get()));
         record.is_guarded_inside = has_stack && settings.stack_guard != StackGuard::None;
         record.has_own_stack = stack.bottom != 0;
         record.ends_specially = record.is_guarded_inside || (record.has_own_stack && !self.is_named);
@@ -79,7 +80,7 @@ impl Birth<'_> {
 
     #[inline(always)]
     fn announce(self, unit: Ready) -> Ready {
-        if let Some(callback) = self.attr.and_then(Attr::callback) {
+        if let Some(callback) = self.attr.and_then(|attr| attr.callback.get()) {
             lock(unit.extras()).migration.callback = Some(callback);
         }
         tool::emit(Event::Create, &unit);
@@ -97,6 +98,7 @@ fn spec(role: Role, stack: ext::Stack, home: Home) -> Spec {
 }
 
 #[cold]
+#[inline(never)]
 fn refusal(error: roving_ult::SpawnError) -> Error {
     runtime::report(if matches!(error, roving_ult::SpawnError::Forked) { Error::OTHER } else { Error::MEM }, error)
 }
@@ -138,8 +140,7 @@ impl Ready {
 
 /// Makes a unit, gives out its handle if one is wanted, and queues it.
 #[inline(always)]
-pub(super) fn create(birth: Birth<'_>, pool: Result<&Pool, Error>, handle: &Out<Handle<Thread>>) -> Status {
-    let pool = pool?;
+pub(super) fn create(birth: Birth<'_>, pool: &Pool, handle: &Out<Handle<Thread>>) -> Status {
     let unit = birth.in_pool(pool)?;
     handle.set_if_given(Handle::of(&unit));
     pool.push(unit, Context::CREATE, false);
@@ -174,12 +175,12 @@ extern "C" fn ABT_thread_create(
         attr: Handle<Attr>,
         thread: Out<Handle<Thread>>,
     ) -> Status {
-        create(ult_birth(function, argument, attr, &thread), pool.get(), &thread)
+        create(ult_birth(function, argument, attr, &thread), pool.get()?, &thread)
     }
     if !attr.is_null() {
         return with_attr(pool, function, argument, attr, thread);
     }
-    create(ult_birth(function, argument, Handle::NULL, &thread), pool.get(), &thread)
+    create(ult_birth(function, argument, Handle::NULL, &thread), pool.get()?, &thread)
 }
 
 #[unsafe(no_mangle)]
@@ -203,7 +204,7 @@ extern "C" fn ABT_thread_create_many(
     attr: Handle<Attr>,
     threads: Out<Handle<Thread>>,
 ) -> Status {
-    Error::INV_THREAD_ATTR.unless(attr.optional().is_none_or(|attr| attr.stack().bottom == 0))?;
+    Error::INV_THREAD_ATTR.unless(attr.optional().is_none_or(|attr| attr.stack.get().bottom == 0))?;
     (0..count.max(0) as usize).try_for_each(|index| {
         let argument = arguments.at(index).get().unwrap_or(ptr::null_mut());
         ABT_thread_create(pools.at(index).get()?, functions.at(index).get()?, argument, attr, threads.at(index))

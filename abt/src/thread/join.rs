@@ -73,13 +73,13 @@ impl Thread {
         }
         // Any other joiner waits here, and so does one that was woken from another stream a moment early.
         if !self.0.is_done() {
-            self.wait_until_done(SyncKind::ThreadJoin, ptr::from_ref(self).cast());
+            self.wait_until_done(SyncKind::ThreadJoin, self);
         }
         Ok(())
     }
 
     #[inline(never)]
-    pub fn wait_until_done(&self, kind: SyncKind, object: *const ()) {
+    pub fn wait_until_done<T>(&self, kind: SyncKind, object: &T) {
         tool::waiting_on(kind, object, || self.0.wait_until_done(None));
     }
 

@@ -7,7 +7,7 @@ use super::query::*;
 use super::{Function, Role, Thread, life};
 use crate::caller;
 use crate::ffi::{Bool, Handle, Out, Status};
-use crate::pool::Pool;
+use crate::pool::{Pool, Unit};
 
 /// Defines each entry point as another that is applied to the caller, as `caller::$who` finds it. Where a value follows
 /// `else`, that is the result if the call fails.
@@ -32,7 +32,7 @@ on_caller! {
     ABT_self_get_last_pool(pool: Out<Handle<Pool>>) = ABT_thread_get_last_pool(thread);
     ABT_self_get_last_pool_id(id: Out<c_int>) = ABT_thread_get_last_pool_id(thread) else -1;
     ABT_self_set_associated_pool(pool: Handle<Pool>) = ABT_thread_set_associated_pool(thread);
-    ABT_self_get_unit(unit: Out<*mut c_void>) = ABT_thread_get_unit(thread);
+    ABT_self_get_unit(unit: Out<Unit>) = ABT_thread_get_unit(thread);
     ABT_self_set_arg(argument: *mut c_void) = ABT_thread_set_arg(thread);
     ABT_self_get_arg(argument: Out<*mut c_void>) = ABT_thread_get_arg(thread) else ptr::null_mut();
     ABT_self_get_thread_func(function: Out<Option<Function>>) = ABT_thread_get_thread_func(thread);

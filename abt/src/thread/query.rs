@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Function, Role, Thread};
 use crate::caller;
 use crate::ffi::{Bool, Handle, Out, Status, actions, getters};
-use crate::pool::Pool;
+use crate::pool::{Pool, Unit};
 use crate::stream::{self, Stream};
 
 impl Thread {
@@ -33,7 +33,7 @@ getters! {
     ABT_thread_get_state(thread: Thread) -> c_int = thread.state() as c_int;
     pub ABT_thread_get_last_pool(thread: Thread) -> Handle<Pool> = thread.last_pool();
     pub ABT_thread_get_last_pool_id(thread: Thread) -> c_int = thread.last_pool().optional().map_or(-1, |pool| pool.id);
-    pub ABT_thread_get_unit(thread: Thread) -> *mut c_void = thread.unit();
+    pub ABT_thread_get_unit(thread: Thread) -> Unit = thread.unit();
     pub ABT_thread_is_primary(thread: Thread) -> Bool = (thread.role == Role::Primary).into();
     pub ABT_thread_is_unnamed(thread: Thread) -> Bool = (!thread.is_named).into();
     ABT_thread_get_stacksize(thread: Thread) -> usize = thread.stack_size;

@@ -1,6 +1,5 @@
 //! A unit's way into its pool, and out of it on to a stream.
 
-use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +10,7 @@ use roving_ult::inspect::Event as Change;
 use super::{Record, Role, Thread, request};
 use crate::caller;
 use crate::ffi::{Counted, Error, Handle};
-use crate::pool::{Access, Context, Pool};
+use crate::pool::{Access, Context, Pool, Unit};
 use crate::ready::Stage;
 use crate::sched::Run;
 use crate::stream::Stream;
@@ -257,7 +256,7 @@ impl Ready {
     }
 
     /// What stands for it in its pool.
-    pub fn into_unit(self) -> *mut c_void {
+    pub fn into_unit(self) -> Unit {
         ManuallyDrop::new(self).unit()
     }
 }

@@ -52,11 +52,8 @@ extern "C" fn ABT_task_create(
     task: Out<Task>,
 ) -> Status {
     task.set_if_given(NULL);
-    birth::create(
-        Birth { role: Role::Tasklet, function, argument, attr: None, is_named: task.is_given() },
-        pool.get(),
-        &task,
-    )
+    let birth = Birth { role: Role::Tasklet, function, argument, attr: None, is_named: task.is_given() };
+    birth::create(birth, pool.get()?, &task)
 }
 
 #[unsafe(no_mangle)]
