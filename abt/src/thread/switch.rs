@@ -182,20 +182,23 @@ extern "C" fn yield_from(site: usize) -> Status {
 #[inline(always)]
 fn yield_now() -> Status {
     let Some(worker) = caller::worker() else { return Ok(()) };
-    let Some(run) = Run::picking(worker) else { return yield_to_runner(worker) };
-    // SAFETY: a scheduler picks only for units that have records, and the caller may suspend.
-    let (caller, has_yielded) = unsafe { (Thread::of(worker.running()), run.first.yield_running(worker).is_some()) };
-    if !has_yielded {
-        return yield_slowly();
-    }
+    let yielded = match Run::picking(worker) {
+        // SAFETY: a scheduler picks only for units that have records, and the caller may suspend.
+        Some(run) => unsafe {
+            let caller = Thread::of(worker.running());
+            run.first.yield_running(worker).map(|_| caller)
+        },
+        None => yield_to_runner(worker),
+    };
+    let Some(caller) = yielded else { return yield_slowly() };
     if caller.marks.has_request(!0) { heed_cancellation() } else { Ok(()) }
 }
 
-/// For a caller that may suspend, and whose scheduler is not one that picks successors.
+/// For a caller that may suspend, and whose scheduler is not one that picks successors. Returns it, if it has yielded.
 #[inline(always)]
-fn yield_to_runner(worker: &Worker) -> Status {
+fn yield_to_runner(worker: &Worker) -> Option<&Thread> {
     let is_plain = |caller: &&Thread| caller.pool().is_some() && !caller.marks.has_request(!0) && !tool::is_alert();
-    let Some(caller) = Thread::known(worker.running()).filter(is_plain) else { return yield_slowly() };
+    let caller = Thread::known(worker.running()).filter(is_plain)?;
     #[inline(always)]
     fn requeue(_: &Worker, ult: Runnable) {
         ult.note(Change::Yielded);
@@ -203,7 +206,7 @@ fn yield_to_runner(worker: &Worker) -> Status {
     }
     // SAFETY: the caller may suspend.
     unsafe { worker.suspend(None, requeue) };
-    if caller.marks.has_request(!0) { heed_cancellation() } else { Ok(()) }
+    Some(caller)
 }
 
 /// For a caller that may suspend.
