@@ -12,6 +12,6 @@ mod shared;
 pub use error::{Error, Status};
 pub(crate) use families::{actions, getters, object};
 pub use handle::{Handle, Kind, Object};
-pub use pointer::{Bool, Out};
+pub use pointer::{Bool, Out, non_negative};
 pub use roving_pthread::CachePadded;
 pub use shared::{Counted, Kept, Link};

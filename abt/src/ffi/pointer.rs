@@ -1,4 +1,4 @@
-//! Result parameters, and C's booleans.
+//! Result parameters, and C's booleans and counts.
 
 use std::ffi::c_int;
 
@@ -21,6 +21,12 @@ impl From<Bool> for bool {
     fn from(value: Bool) -> Self {
         value.0 != 0
     }
+}
+
+/// A count or a size. One that is negative is `ABT_ERR_INV_ARG`.
+#[inline]
+pub fn non_negative(count: c_int) -> Result<usize, Error> {
+    usize::try_from(count).map_err(|_| Error::INV_ARG)
 }
 
 /// Where the caller wants a result. Null is `ABT_ERR_INV_ARG`, unless the result is optional.

@@ -7,7 +7,7 @@ use roving_pthread::lock;
 
 use super::{Definition, Policy, Sched, Use, pools_from, request};
 use crate::config::SchedConfig;
-use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, actions, getters};
+use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, actions, getters, non_negative};
 use crate::pool::{Access, Context, Pool};
 use crate::thread::{Birth, Role};
 use crate::{caller, reserve};
@@ -21,7 +21,7 @@ extern "C" fn ABT_sched_create(
     handle: Out<Handle<Sched>>,
 ) -> Status {
     handle.set(Handle::NULL).map_err(|_| Error::SCHED)?;
-    let given = pools.slice(usize::try_from(count).map_err(|_| Error::INV_ARG)?)?;
+    let given = pools.slice(non_negative(count)?)?;
     let definition = *definition.filter(|definition| definition.run.is_some()).ok_or(Error::INV_ARG)?;
     reserve::check()?;
     let is_automatic = config.optional().and_then(SchedConfig::automatic).unwrap_or(false);

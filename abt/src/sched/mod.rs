@@ -14,7 +14,7 @@ use roving_ult::ext::Stack;
 pub use predefined::{Predefined, Rule, Run};
 
 use crate::config::SchedConfig;
-use crate::ffi::{Counted, Error, Handle, Kept, Kind, Link, Out, Status, object};
+use crate::ffi::{Counted, Error, Handle, Kept, Kind, Link, Out, Status, non_negative, object};
 use crate::pool::{Access, Pool, Storage};
 use crate::ready::Queue;
 use crate::thread::Thread;
@@ -115,7 +115,7 @@ impl Sched {
         pools: &Out<Handle<Pool>>,
         config: Handle<SchedConfig>,
     ) -> Result<Arc<Self>, Error> {
-        let (count, rule) = (usize::try_from(count).map_err(|_| Error::INV_ARG)?, Rule::from_c(rule)?);
+        let (count, rule) = (non_negative(count)?, Rule::from_c(rule)?);
         Self::following(rule, pools.is_given().then(|| pools.slice(count)).transpose()?, config.optional())
     }
 

@@ -12,7 +12,7 @@ use roving_pthread::affinity;
 use roving_ult::ext::ExtraWorker;
 
 use super::Stream;
-use crate::ffi::{Error, Handle, Out, Status};
+use crate::ffi::{Error, Handle, Out, Status, non_negative};
 use crate::runtime;
 
 pub(super) struct Binding {
@@ -90,8 +90,7 @@ extern "C" fn ABT_xstream_get_cpubind(stream: Handle<Stream>, cpu: Out<c_int>) -
 #[unsafe(no_mangle)]
 extern "C" fn ABT_xstream_set_affinity(stream: Handle<Stream>, count: c_int, cpus: Out<c_int>) -> Status {
     let stream = stream.get()?;
-    let cpus: Vec<_> =
-        cpus.slice(usize::try_from(count).map_err(|_| Error::INV_ARG)?)?.iter().map(|&cpu| cpu as usize).collect();
+    let cpus: Vec<_> = cpus.slice(non_negative(count)?)?.iter().map(|&cpu| cpu as usize).collect();
     stream.binding.set(&cpus)
 }
 
@@ -102,7 +101,7 @@ extern "C" fn ABT_xstream_get_affinity(
     cpus: Out<c_int>,
     count: Out<c_int>,
 ) -> Status {
-    let (stream, most) = (stream.get()?, usize::try_from(most).map_err(|_| Error::INV_ARG)?);
+    let (stream, most) = (stream.get()?, non_negative(most)?);
     let bound = stream.binding.get()?;
     count.set_if_given(bound.len() as c_int);
     cpus.fill(bound.into_iter().take(most))

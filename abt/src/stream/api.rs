@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Stream, roster};
 use crate::config::SchedConfig;
-use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, actions, getters};
+use crate::ffi::{Bool, Counted, Error, Handle, Out, Status, actions, getters, non_negative};
 use crate::pool::Pool;
 use crate::sched::Sched;
 use crate::{caller, runtime};
@@ -151,7 +151,7 @@ getters! {
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_xstream_get_main_pools(stream: Handle<Stream>, most: c_int, pools: Out<Handle<Pool>>) -> Status {
-    let (sched, most) = (stream.get()?.main_sched(), usize::try_from(most).map_err(|_| Error::INV_ARG)?);
+    let (sched, most) = (stream.get()?.main_sched(), non_negative(most)?);
     pools.fill(sched.pools.iter().take(most).map(|pool| Handle::of(&**pool)))
 }
 

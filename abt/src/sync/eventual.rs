@@ -8,7 +8,7 @@ use roving_sync::Event;
 
 use super::memory::{Memory, Zeroable};
 use super::refuse_tasklet;
-use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, object};
+use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, non_negative, object};
 use crate::time::deadline_at;
 use crate::tool::{SyncKind, waiting_on};
 
@@ -43,7 +43,7 @@ fn wait(eventual: &Eventual, value: Out<*mut c_void>, deadline: Option<Instant>)
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_eventual_create(size: c_int, created: Out<Handle<Eventual>>) -> Status {
-    let size = usize::try_from(size).map_err(|_| Error::INV_ARG)?;
+    let size = non_negative(size)?;
     created.create(|| Ok(Eventual::new(0)))?;
     if size > 0 {
         // SAFETY: `malloc` has no preconditions.
@@ -69,7 +69,7 @@ extern "C" fn ABT_eventual_free(eventual: Out<Handle<Eventual>>) -> Status {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ABT_eventual_set(eventual: Handle<Eventual>, value: *const c_void, size: c_int) -> Status {
     let eventual = eventual.get()?;
-    let size = usize::try_from(size).map_err(|_| Error::INV_ARG)?;
+    let size = non_negative(size)?;
     Error::INV_EVENTUAL.unless(size <= eventual.size.get())?;
     Error::INV_ARG.unless(size == 0 || !value.is_null())?;
     // SAFETY: the caller has that many bytes, the buffer has room, and only the setter that wins copies.

@@ -7,7 +7,7 @@ use roving_sync::wait::{WaitClass, WaitKind};
 use roving_sync::{RawMutex, RawReentrantMutex};
 
 use super::memory::{Memory, Zeroable};
-use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, object};
+use crate::ffi::{Bool, Error, Handle, Kind, Out, Status, actions, object};
 use crate::stream::Stream;
 use crate::tool::{SyncKind, waiting_on};
 use crate::{caller, open_mpi};
@@ -149,18 +149,15 @@ extern "C" fn ABT_mutex_create_with_attr(attributes: Handle<Attributes>, created
     created.create(|| Ok(Mutex::new(recursive.into())))
 }
 
-/// Defines entry points that differ only by a hint, which Argobots ignores too.
-macro_rules! synonyms {
-    ($method:ident: $($name:ident),*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name(mutex: Handle<Mutex>) -> Status {
-            mutex.get()?.$method()
-        }
-    )*};
+// The names with a suffix add only a hint, which Argobots ignores too.
+actions! {
+    ABT_mutex_lock(mutex: Mutex) = mutex.lock()?;
+    ABT_mutex_lock_high(mutex: Mutex) = mutex.lock()?;
+    ABT_mutex_lock_low(mutex: Mutex) = mutex.lock()?;
+    ABT_mutex_unlock(mutex: Mutex) = mutex.unlock()?;
+    ABT_mutex_unlock_de(mutex: Mutex) = mutex.unlock()?;
+    ABT_mutex_unlock_se(mutex: Mutex) = mutex.unlock()?;
 }
-
-synonyms!(lock: ABT_mutex_lock, ABT_mutex_lock_high, ABT_mutex_lock_low);
-synonyms!(unlock: ABT_mutex_unlock, ABT_mutex_unlock_de, ABT_mutex_unlock_se);
 
 #[unsafe(no_mangle)]
 extern "C" fn ABT_mutex_trylock(mutex: Handle<Mutex>) -> Status {
