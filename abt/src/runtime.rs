@@ -149,7 +149,9 @@ impl Session {
         ext::set_shutdown_hook(None);
         let primary = caller::known().filter(|_| self.runtime.is_some());
         stream::stop_all();
-        primary.inspect(|primary| primary.dispose());
+        if let Some(primary) = primary {
+            primary.dispose();
+        }
         info::forget_dump();
         pool::forget_units();
         unfinished::set_counting(false);

@@ -83,7 +83,9 @@ impl Parser<'_> {
     }
 
     fn accept(&mut self, symbol: char) -> bool {
-        self.0.trim_start().strip_prefix(symbol).map(|rest| self.0 = rest).is_some()
+        let Some(rest) = self.0.trim_start().strip_prefix(symbol) else { return false };
+        self.0 = rest;
+        true
     }
 
     fn expected(&self, what: &str) -> String {

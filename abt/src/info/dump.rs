@@ -62,10 +62,14 @@ pub fn stop_for_dump() {
         }
         gathering = CHANGED.wait_timeout(gathering, RECOUNT).unwrap_or_else(PoisonError::into_inner).0;
     };
-    let _ = File::new(FILE.load(Relaxed)).inspect(|file| print_all(file, missing));
+    if let Ok(file) = File::new(FILE.load(Relaxed)) {
+        print_all(&file, missing);
+    }
     // SAFETY: only null or a `Callback` is ever stored.
     let callback = unsafe { std::mem::transmute::<*mut (), Option<Callback>>(CALLBACK.load(Relaxed)) };
-    callback.inspect(|callback| callback((missing > 0).into(), ARGUMENT.load(Relaxed)));
+    if let Some(callback) = callback {
+        callback((missing > 0).into(), ARGUMENT.load(Relaxed));
+    }
     *gathering = Gathering { stopped: 0, dumps: gathering.dumps + 1 };
     forget_dump();
     CHANGED.notify_all();

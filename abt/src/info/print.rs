@@ -74,23 +74,33 @@ impl File {
         self.field("access", format_args!("{:?}", pool.access));
         self.field("automatic", pool.is_automatic);
         self.field("schedulers", pool.scheds.load(Relaxed));
-        let _ = pool.size().inspect(|size| self.field("ready", size));
+        if let Ok(size) = pool.size() {
+            self.field("ready", size);
+        }
         self.field("blocked", pool.queue.blocked());
     }
 
     pub fn thread(&self, thread: &Thread) {
         self.line(format_args!("unit {:p}", ptr::from_ref(thread)));
         self.field("id", thread.id());
-        thread.ult().name().inspect(|name| self.field("name", name));
+        if let Some(name) = thread.ult().name() {
+            self.field("name", name);
+        }
         self.field("kind", format_args!("{:?}", thread.role));
         self.field("state", format_args!("{:?}", thread.state()));
-        thread.ult().reason().inspect(|reason| self.field("waits for", reason));
-        thread.function().inspect(|function| self.field("function", format_args!("{:p}", *function)));
+        if let Some(reason) = thread.ult().reason() {
+            self.field("waits for", reason);
+        }
+        if let Some(function) = thread.function() {
+            self.field("function", format_args!("{function:p}"));
+        }
         self.field("argument", format_args!("{:p}", thread.argument()));
         if let Some(pool) = thread.pool() {
             self.field("pool", format_args!("{pool:p}"));
         }
-        let _ = thread.stream.handle().pointer().inspect(|stream| self.field("stream", format_args!("{:p}", *stream)));
+        if let Ok(stream) = thread.stream.handle().pointer() {
+            self.field("stream", format_args!("{stream:p}"));
+        }
         self.field("named", thread.is_named);
         self.field("migratable", thread.is_migratable());
         let stack = thread.stack();

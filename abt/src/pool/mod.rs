@@ -109,8 +109,10 @@ impl Pool {
     }
 
     pub fn free(this: &Arc<Self>) {
-        if Self::release(this) {
-            this.user().inspect(|user| user.free(this));
+        if Self::release(this)
+            && let Some(user) = this.user()
+        {
+            user.free(this);
         }
     }
 

@@ -112,7 +112,11 @@ impl Thread {
         fn give_back(thread: &Thread) {
             let unit = Unit(thread.unit.swap(ptr::null_mut(), Relaxed));
             let entry = unit.table().remove(&unit.0.addr());
-            entry.inspect(|(_, pool)| _ = pool.user().inspect(|user| user.free_unit(pool, unit)));
+            if let Some((_, pool)) = entry
+                && let Some(user) = pool.user()
+            {
+                user.free_unit(&pool, unit);
+            }
         }
         if !self.unit.load(Relaxed).is_null() {
             give_back(self);

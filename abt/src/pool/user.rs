@@ -133,8 +133,11 @@ impl UserPool {
     }
 
     pub(super) fn free(&self, pool: &Pool) {
-        self.newer.free.inspect(|free| free(Handle::of(pool)));
-        self.older.free.inspect(|free| _ = free(Handle::of(pool)));
+        if let Some(free) = self.newer.free {
+            free(Handle::of(pool));
+        } else if let Some(free) = self.older.free {
+            free(Handle::of(pool));
+        }
     }
 
     pub(super) fn push(&self, pool: &Pool, unit: Ready, context: Context) {
@@ -219,7 +222,9 @@ impl UserPool {
 
     /// Passes the program's own function and argument on, if the pool takes that style. Returns whether it does.
     pub(super) fn print_threads(&self, pool: &Pool, argument: *mut c_void, print: Visit<Handle<Thread>>) -> bool {
-        self.newer.print_all.inspect(|print_all| print_all(Handle::of(pool), argument, print)).is_some()
+        let Some(print_all) = self.newer.print_all else { return false };
+        print_all(Handle::of(pool), argument, print);
+        true
     }
 
     pub(super) fn for_each(&self, pool: &Pool, mut visit: &mut dyn FnMut(Handle<Thread>)) -> Status {

@@ -240,7 +240,11 @@ impl Sched {
     pub fn run(&self) {
         match &self.policy {
             Policy::Predefined(predefined) => predefined.run(self),
-            Policy::User(definition) => _ = definition.run.inspect(|run| run(Handle::of(self))),
+            Policy::User(definition) => {
+                if let Some(run) = definition.run {
+                    run(Handle::of(self));
+                }
+            }
         }
     }
 }

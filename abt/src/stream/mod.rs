@@ -284,9 +284,9 @@ impl Stream {
     }
 
     fn retire_worker(&self) {
-        let worker = lock(&self.added_worker).take();
+        let Some(worker) = lock(&self.added_worker).take() else { return };
         // SAFETY: the one raw unit that is ever pinned there is done, or was never made.
-        worker.into_iter().for_each(|worker| unsafe { worker.retire() });
+        unsafe { worker.retire() };
     }
 
     /// Frees a stream that has been joined.
@@ -324,7 +324,9 @@ extern "C" fn serve(stream: *mut c_void) {
     tool::emit(Event::Run, stream.thread());
     loop {
         let sched = Handle::of(&**lock(&stream.main));
-        sched.optional().inspect(|sched| sched.run());
+        if let Some(sched) = sched.optional() {
+            sched.run();
+        }
         stream.install_replacement();
         let sched = stream.main_sched();
         if stream.has_ended(&sched) {

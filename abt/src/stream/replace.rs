@@ -41,9 +41,11 @@ impl Stream {
         move_over(caller, &old, &sched).inspect_err(|_| sched.end_use())?;
         let pending = lock(&self.replacement).take();
         if let Some(Replacement { sched: overridden, waiter }) = pending {
-            // If its pool cannot take it over, it stays in the one that it has.
-            let _ = waiter.as_ref().map(|waiter| move_over(waiter, &overridden, &sched));
-            waiter.into_iter().for_each(Ready::wake);
+            if let Some(waiter) = waiter {
+                // If its pool cannot take it over, it stays in the one that it has.
+                let _ = move_over(&waiter, &overridden, &sched);
+                waiter.wake();
+            }
             Sched::dismiss(overridden);
         }
         let ask = |waiter| {
@@ -69,6 +71,8 @@ impl Stream {
     pub(super) fn install_replacement(&self) {
         let Some(Replacement { sched, waiter }) = lock(&self.replacement).take() else { return };
         self.swap_main_sched(sched);
-        waiter.into_iter().for_each(Ready::wake);
+        if let Some(waiter) = waiter {
+            waiter.wake();
+        }
     }
 }

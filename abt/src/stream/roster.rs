@@ -57,7 +57,9 @@ pub(super) fn enter(
     streams.push(stream.clone());
     COUNT.store(streams.len(), Relaxed);
     assign(&mut streams, stream, rank);
-    WAKEABLE.iter().find(|slot| slot.get().is_none()).inspect(|slot| slot.set(Some(&unit)));
+    if let Some(slot) = WAKEABLE.iter().find(|slot| slot.get().is_none()) {
+        slot.set(Some(&unit));
+    }
     Ok(unit)
 }
 

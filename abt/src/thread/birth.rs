@@ -131,10 +131,11 @@ impl Thread {
 impl Ready {
     /// Frees a named unit that has never run.
     pub fn discard(self) {
-        let thread = Handle::of(&*self);
+        // SAFETY: it has a record, and its handle's reference keeps it until it is freed below.
+        let thread = unsafe { Thread::of(&self.0) };
         // SAFETY: it has not started.
         unsafe { self.0.abandon() };
-        thread.optional().inspect(|thread| thread.free());
+        thread.free();
     }
 }
 

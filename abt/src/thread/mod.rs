@@ -358,6 +358,8 @@ impl Thread {
         // SAFETY: `extras` boxed them, and this is their last user.
         let extras = unsafe { Box::from_raw(self.extras.swap(ptr::null_mut(), Relaxed)) };
         let stacked = lock(&extras).sched.take();
-        stacked.into_iter().for_each(Sched::dismiss);
+        if let Some(sched) = stacked {
+            Sched::dismiss(sched);
+        }
     }
 }
