@@ -12,7 +12,7 @@ enum { FORWARD, REVERSE, RANDOM };
 enum { RECV, IRECV, PROBE, MPROBE };
 
 extern struct options {
-    int how, waiters, order, size, any_source, receive, comms, workers, unwanted, blocked;
+    int how, waiters, order, size, any_source, receive, comms, workers, unwanted, blocked, posted;
     int rounds, time, late, gap, cells, work, is_multiple;
 } options;
 

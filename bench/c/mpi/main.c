@@ -57,6 +57,7 @@ static const struct option {
     {"workers", &options.workers, 1, NULL, "streams that the ULTs are dealt to"},
     {"unwanted", &options.unwanted, 0, NULL, "messages that lie unreceived on each rank"},
     {"blocked", &options.blocked, 0, NULL, "more threads, blocked in receives on another communicator"},
+    {"posted", &options.posted, 0, NULL, "how many of those call MPI_Irecv and MPI_Wait"},
     {"rounds", &options.rounds, 0, NULL, "timed rounds; with 0, as many as fit in the time"},
     {"time", &options.time, 1, NULL, "ms to measure for"},
     {"late", &options.late, 0, NULL, "ms by which rank 0 starts late, which are not counted"},
@@ -224,7 +225,13 @@ static MPI_Comm idle_comm;
 static void stay_blocked(int tag)
 {
     int word;
-    MPI_Recv(&word, 1, MPI_INT, peer, tag, idle_comm, MPI_STATUS_IGNORE);
+    if (tag < options.posted) {
+        MPI_Request request;
+        MPI_Irecv(&word, 1, MPI_INT, peer, tag, idle_comm, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Recv(&word, 1, MPI_INT, peer, tag, idle_comm, MPI_STATUS_IGNORE);
+    }
     CHECK(word == tag);
 }
 
