@@ -106,7 +106,8 @@ pub(super) struct Line {
     conditions: [usize; 3],
     /// Where the last completions began.
     frontier: usize,
-    /// How many more rounds test only near it, and how many have since the last whole test.
+    /// How many more rounds test only near it, and how many have since the last whole test. Each waiter that they wake
+    /// counts as `NEAR` rounds, which bounds its share of the next whole test.
     near_rounds_left: usize,
     near_rounds_made: usize,
     /// For the chores, and where they have got to.
@@ -169,6 +170,8 @@ impl Line {
             self.do_chores();
         }
         if self.live < before {
+            // Or in a flood of completions the last would wait for many rounds, while later waiters got ahead of them.
+            self.near_rounds_made += if is_near { NEAR * (before - self.live) } else { 0 };
             self.tidy();
         }
         before - self.live
