@@ -299,8 +299,17 @@ unsafe fn release_and_wake(list: *mut List, held: Held, is_pushed: bool) {
 impl List {
     #[inline(always)]
     fn look_ahead(&self, worker: &Worker) {
-        // SAFETY: the list is locked, and owns the `Runnable` of each ULT in it.
-        unsafe { worker.look_ahead(self.front, |front| Marks::of(front).next.get()) };
+        #[cold]
+        #[inline(never)]
+        fn prefetch_front(list: &List) {
+            if let Some(front) = list.front {
+                // SAFETY: the list is locked, and owns the `Runnable` of each ULT in it.
+                unsafe { front.as_ref().prefetch(Marks::of(front.as_ref()).next.get()) };
+            }
+        }
+        if worker.is_crowded() {
+            prefetch_front(self);
+        }
     }
 
     #[inline(always)]

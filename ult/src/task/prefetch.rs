@@ -3,6 +3,7 @@
 //! A ULT that resumes in a crowd returns through its frames one by one, and would wait for each cache line in turn.
 
 use std::ops::Range;
+use std::ptr::NonNull;
 
 use super::Ult;
 
@@ -11,12 +12,19 @@ const FRAME_BYTES: usize = 2048;
 const CALL_BYTES: usize = 512;
 
 impl Ult {
-    /// Only for the holder of its [`Runnable`](super::Runnable).
-    pub(crate) fn prefetch_frames(&self) {
+    /// For the front of a queue: fetches its frames, and the descriptor of the ULT `behind` it.
+    ///
+    /// # Safety
+    ///
+    /// The caller must have the right to run it, or have locked the queue that has.
+    pub unsafe fn prefetch(&self, behind: Option<NonNull<Ult>>) {
         if self.has_started() {
             let (pointer, top) = (self.context.stack_pointer(), self.stack().staggered().end);
             prefetch(pointer..top.min(pointer + FRAME_BYTES));
             prefetch(pointer.saturating_sub(CALL_BYTES)..pointer);
+        }
+        if let Some(behind) = behind {
+            prefetch_descriptor(behind.addr().get());
         }
     }
 }

@@ -50,7 +50,6 @@ mod thread_end;
 mod waker;
 
 use std::cell::Cell;
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -63,7 +62,6 @@ use crate::stack::faults::SignalStack;
 use crate::task::clock::advance_clock;
 use crate::task::current::Current;
 use crate::task::placement::{Why, WorkerId};
-use crate::task::prefetch::prefetch_descriptor;
 use crate::task::{Placement, Runnable, Ult};
 use belongings::Belongings;
 use budget::Maintenance;
@@ -167,29 +165,10 @@ impl Worker {
         }
     }
 
-    /// In a crowd, fetches the memory of the ULT at the front of a queue, and the descriptor of the ULT that `follows`
-    /// it. Call this after a pick, so that the fetching overlaps with the turn of the ULT that was picked.
-    ///
-    /// # Safety
-    ///
-    /// The queue must own the `Runnable` of its front, and be the caller's meanwhile.
+    /// Whether it has so many ULTs that a queue should [prefetch](Ult::prefetch) its front after each pick.
     #[inline(always)]
-    pub unsafe fn look_ahead(&self, front: Option<NonNull<Ult>>, follows: impl FnOnce(&Ult) -> Option<NonNull<Ult>>) {
-        #[cold]
-        #[inline(never)]
-        fn fetch(front: &Ult, second: Option<NonNull<Ult>>) {
-            front.prefetch_frames();
-            if let Some(second) = second {
-                prefetch_descriptor(second.addr().get());
-            }
-        }
-        if self.is_crowded.get()
-            && let Some(front) = front
-        {
-            // SAFETY: the caller's promise.
-            let front = unsafe { front.as_ref() };
-            fetch(front, follows(front));
-        }
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded.get()
     }
 
     /// What has been learnt of whether this thread should spin before it sleeps.

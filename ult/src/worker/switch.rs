@@ -266,14 +266,15 @@ impl Worker {
     pub(super) fn next(&self) -> Option<Runnable> {
         self.collect();
         let next = self.queue.pop();
-        self.look_ahead_in_ready_list();
+        self.look_ahead();
         next
     }
 
     #[inline(always)]
-    fn look_ahead_in_ready_list(&self) {
-        // SAFETY: the list is this thread's, and owns the `Runnable` of each ULT in it.
-        unsafe { self.look_ahead(self.queue.ready.front().map(NonNull::from), |front| front.next.get()) };
+    fn look_ahead(&self) {
+        if self.is_crowded() {
+            self.queue.ready.prefetch_front();
+        }
     }
 
     /// The policy under which the caller runs, directly or as a joiner's child.
@@ -308,7 +309,7 @@ impl Worker {
                 return self.yield_slowly(is_polling);
             }
             let next = self.queue.ready.rotate(Runnable::from_raw(running.into()));
-            self.look_ahead_in_ready_list();
+            self.look_ahead();
             self.switch_to(next.into_raw(), None::<fn(&Worker, Runnable)>);
         }
         true

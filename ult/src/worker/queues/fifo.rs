@@ -36,6 +36,15 @@ impl Fifo {
         self.head.get().map(|head| unsafe { head.as_ref() })
     }
 
+    #[cold]
+    #[inline(never)]
+    pub fn prefetch_front(&self) {
+        if let Some(front) = self.front() {
+            // SAFETY: the queue owns its `Runnable`.
+            unsafe { front.prefetch(front.next.get()) };
+        }
+    }
+
     /// Takes out all that it holds.
     pub fn take(&self) -> Self {
         Self { head: self.head.take().into(), tail: self.tail.clone() }
