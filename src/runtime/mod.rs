@@ -162,7 +162,11 @@ impl Drop for Runtime {
         let must_abandon = match &backend {
             // The scheduler says that it cannot stop from here, and keeps running.
             Backend::Workers(scheduler) if !scheduler.can_stop() => return mem::forget((diagnosis, claim)),
-            Backend::Workers(scheduler) => scheduler.must_abandon(),
+            Backend::Workers(scheduler) if scheduler.must_abandon() => true,
+            Backend::Workers(scheduler) => {
+                scheduler.await_neighbours_panic();
+                false
+            }
             Backend::OsThreads(_) => false,
         };
         // Abandoned ULTs, or a panicking caller, may never do what the offloaded calls wait for.

@@ -194,6 +194,27 @@ fn a_neighbour_that_is_unwinding_does_not_cut_the_shutdown_short() {
 }
 
 #[test]
+fn a_neighbour_that_is_unwinding_leaves_offloaded_calls_their_runtime() {
+    isolated(ONE_WORKER, || {
+        static SHUTTING_DOWN: Event = Event::new();
+        let runtime = Runtime::new().unwrap();
+        roving::spawn(|| {
+            let _cleanup = OnDrop(|| SHUTTING_DOWN.wait());
+            panic!("unjoined");
+        });
+        let late = roving::blocking_async(|| {
+            SHUTTING_DOWN.wait();
+            thread::sleep(200 * MILLISECOND);
+            roving::spawn(|| 7).join().unwrap()
+        });
+        eventually(thread::panicking);
+        SHUTTING_DOWN.set();
+        drop(runtime);
+        assert_eq!(roving::block_on(late).unwrap(), 7);
+    });
+}
+
+#[test]
 fn an_offloaded_call_can_have_a_runtime_of_its_own() {
     isolated(BACKENDS, || {
         let whole_life = || Runtime::new().map(|_runtime| roving::spawn(use_every_service).join().unwrap());

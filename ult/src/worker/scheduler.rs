@@ -100,6 +100,14 @@ impl Scheduler {
         thread_end::is_too_late_to_resume()
     }
 
+    /// Gives a neighbour that is unwinding time to finish. Until then, the caller cannot tell whether it is panicking too.
+    pub fn await_neighbours_panic(&self) {
+        let end = shim::now() + PANIC_GRACE;
+        while std::thread::panicking() && !crate::ext::is_unwinding() && shim::now() < end {
+            crate::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// Waits until every other ULT has finished, or says why it cannot. Foreign threads can spawn none afterwards.
     fn drain(&self) -> Result<(), &'static str> {
         if self.must_abandon() {
