@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use roving::ThreadLevel;
 use roving::diagnosis::Noted;
-use roving_pthread::{lock, spawn_service};
+use roving_pthread::{OnDrop, lock, spawn_service};
 use roving_sync::{PollBackoff, WaitSync};
 
 use super::bell::Bell;
@@ -107,19 +107,11 @@ impl<T> Submitted<T> {
 
 /// Waits, in an async task, for something that the service thread's rounds complete.
 pub(crate) async fn await_sync(call: &Reason, sync: &WaitSync) -> Result<()> {
-    struct Awaiting;
-
-    impl Drop for Awaiting {
-        fn drop(&mut self) {
-            AWAITED.fetch_sub(1, Relaxed);
-        }
-    }
-
     if sync.pending() == 0 {
         return Ok(());
     }
     AWAITED.fetch_add(1, Relaxed);
-    let _awaiting = (Awaiting, Noted::task(call));
+    let _awaiting = (OnDrop(|| _ = AWAITED.fetch_sub(1, Relaxed)), Noted::task(call));
     if wake() {
         let _ = sync.all().wait_async().await;
         return Ok(());

@@ -49,11 +49,4 @@ pub fn use_every_service() {
     assert_eq!(waited.unwrap_err().kind(), io::ErrorKind::TimedOut);
 }
 
-/// Runs a closure when dropped.
-pub struct OnDrop<F: FnMut()>(pub F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        (self.0)();
-    }
-}
+pub use roving_pthread::OnDrop;

@@ -6,7 +6,7 @@
 use std::arch::asm;
 use std::cell::Cell;
 
-use roving_pthread::{cold_path, likely};
+use roving_pthread::{OnDrop, cold_path, likely};
 
 /// One ULT's modes.
 #[derive(Debug, Default)]
@@ -102,18 +102,10 @@ impl Rounding {
     /// Puts it in force until the result is dropped.
     #[inline]
     pub fn impose(self) -> impl Sized {
-        struct Undo(Rounding);
-
-        impl Drop for Undo {
-            fn drop(&mut self) {
-                self.0.set();
-            }
-        }
-
         let earlier = Self::current();
         (earlier != self).then(|| {
             self.set();
-            Undo(earlier)
+            OnDrop(move || earlier.set())
         })
     }
 
