@@ -7,9 +7,8 @@ use std::ptr::NonNull;
 
 use super::Ult;
 
-/// How much is fetched of the frames that a ULT is in, and of the room below them that its next calls will use.
-const FRAME_BYTES: usize = 2048;
-const CALL_BYTES: usize = 512;
+/// How much is fetched of a ULT's innermost frames. Twice as much gains nothing more.
+const FRAME_BYTES: usize = 1024;
 
 impl Ult {
     /// For the front of a queue: fetches its frames, and the descriptor of the ULT `behind` it.
@@ -21,7 +20,6 @@ impl Ult {
         if self.has_started() {
             let (pointer, top) = (self.context.stack_pointer(), self.stack().staggered().end);
             prefetch(pointer..top.min(pointer + FRAME_BYTES));
-            prefetch(pointer.saturating_sub(CALL_BYTES)..pointer);
         }
         if let Some(behind) = behind {
             prefetch_descriptor(behind.addr().get());
